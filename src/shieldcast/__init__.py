@@ -1,0 +1,1 @@
+"""Forecast where a shield tunnelling machine is heading."""
