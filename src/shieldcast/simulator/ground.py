@@ -1,0 +1,93 @@
+"""The ground along the drive, and the properties of it that the shield feels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shieldcast.simulator.series import Floats, Vectors, lagged, vectors, wander
+
+_SPACING = 0.5  # m between the points at which the ground is drawn
+_ZONE_LENGTH = (30.0, 130.0)  # m of one stratum, least and most
+_MIXED_FACE = 5.0  # m over which one stratum gives way to the next
+
+
+@dataclass(frozen=True)
+class Stratum:
+    """One kind of ground. Factors are 1 in average ground."""
+
+    name: str
+    speed: float
+    """Factor on the advance speed."""
+    thrust: float
+    """Thrust needed to advance, kN."""
+    steerability: float
+    """Factor on the machine's steering gains."""
+    roughness: float
+    """Factor on the shaking of the shield."""
+    sinking: float
+    """How far the shield travels below the line it points along, mm/m."""
+
+
+# The strata are those reported on the Fangbai drive. Their figures are calibrated.
+STRATA = (
+    Stratum("silty clay", 1.30, 19_000.0, 1.20, 0.80, 1.2),
+    Stratum("gravelly sand", 1.15, 23_000.0, 1.05, 0.95, 0.6),
+    Stratum("strongly weathered rock", 1.00, 24_000.0, 1.00, 1.00, 0.3),
+    Stratum("moderately weathered rock", 0.85, 27_000.0, 0.90, 1.05, 0.0),
+    Stratum("limestone", 0.75, 29_000.0, 0.85, 1.20, -0.3),
+)
+
+
+@dataclass(frozen=True)
+class Ground:
+    """The ground at a series of chainages. The first four fields are those of `Stratum`."""
+
+    chainage: Floats
+    speed: Floats
+    thrust: Floats
+    steerability: Floats
+    roughness: Floats
+    water_pressure: Floats
+    """At the axis, bar."""
+    balance: Vectors
+    """The jack moment that holds a straight line, against an uneven face and the head's weight."""
+    crab: Vectors
+    """Direction of travel less the direction the shield points in, mm/m."""
+
+    def at(self, chainage: Floats) -> "Ground":
+        """Return the same ground, interpolated at other chainages."""
+        return Ground(
+            **{name: np.interp(chainage, self.chainage, v) for name, v in vars(self).items()}
+        )
+
+
+def draw_ground(length: float, strata: Sequence[Stratum], rng: np.random.Generator) -> Ground:
+    """Draw `length` metres of ground: zones of `strata`, each of which varies within itself."""
+    chainage = np.arange(0.0, length + 2 * _SPACING, _SPACING)
+    ends = np.cumsum(rng.uniform(*_ZONE_LENGTH, size=int(length / _ZONE_LENGTH[0]) + 2))
+    # Dealing the strata out in shuffled rounds gives every long drive a like share of each.
+    order = np.concatenate([rng.permutation(len(strata)) for _ in ends])
+    kind = order[np.searchsorted(ends, chainage)]
+
+    def zoned(name: str) -> Floats:
+        values = np.array([getattr(stratum, name) for stratum in strata], dtype=np.float64)
+        return lagged(values[kind], _MIXED_FACE / _SPACING)
+
+    def varying(metres: float) -> Floats:
+        return lagged(wander(rng, len(chainage), metres / _SPACING), 0.2 * metres / _SPACING)
+
+    hardness = varying(12.0)
+    return Ground(
+        chainage=chainage,
+        speed=zoned("speed") * np.exp(-0.10 * hardness),
+        thrust=zoned("thrust") * np.exp(0.06 * hardness),
+        steerability=zoned("steerability"),
+        roughness=zoned("roughness"),
+        water_pressure=2.3 + 0.5 * np.tanh(varying(300.0)),
+        balance=vectors(
+            0.030 * varying(60.0) + 0.030 * varying(4.0),
+            0.030 * varying(60.0) + 0.030 * varying(4.0) - 0.08 - 0.03 * zoned("sinking"),
+        ),
+        crab=vectors(1.2 * varying(20.0), 1.2 * varying(20.0) - zoned("sinking")),
+    )

@@ -1,0 +1,63 @@
+"""The dimensions of the shield, and how readily it answers its jacks."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Machine:
+    """An articulated slurry shield.
+
+    The diameter and the six jack groups are those of the Fangbai Intercity Railway machine. Its
+    other dimensions are unpublished, so they are typical of its class. The response is calibrated.
+    """
+
+    diameter: float = 8.84
+    """Excavated diameter, m."""
+    lining_diameter: float = 8.5
+    """Outer diameter of a ring, m."""
+    ring_width: float = 1.6
+    """Advance per ring, m."""
+    face_to_tail: float = 10.0
+    """Length of the shield, m."""
+    face_to_articulation: float = 4.4
+    """Length of the front body, m."""
+    jack_bearings: tuple[float, ...] = (0.0, 60.0, 120.0, 180.0, 240.0, 300.0)
+    """Where each jack group acts, degrees clockwise from the crown."""
+    piston_area: float = 0.33
+    """Total piston area of one jack group, m²."""
+    horizontal_gain: float = 4.5
+    """Turn away from the thrust in average ground: mm/m, per metre driven, per unit jack moment.
+
+    The jack moment is where the thrust acts, as a fraction of the jack circle's radius.
+    """
+    vertical_gain: float = 3.0
+    """The same in the vertical plane."""
+    response_delay: int = 2
+    """Advancing samples between a change of pressures and the start of the turn."""
+    response_lag: float = 0.12
+    """Advance over which the turn then builds up to 63% of its final rate, m."""
+    articulation_efficiency: float = 0.92
+    """Share of the curvature of its bent shape that the shield follows without jack moment."""
+
+    def __post_init__(self) -> None:
+        for name in ("ring_width", "piston_area", "horizontal_gain", "vertical_gain"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)}.")
+        if not 0 < self.lining_diameter < self.diameter:
+            raise ValueError("lining_diameter must lie between 0 and diameter.")
+        if not 0 < self.face_to_articulation < self.face_to_tail:
+            raise ValueError("face_to_articulation must lie between 0 and face_to_tail.")
+        if self.response_delay < 0 or self.response_lag < 0:
+            raise ValueError("response_delay and response_lag cannot be negative.")
+        if len(self.jack_bearings) < 3:
+            raise ValueError("jack_bearings needs at least 3 groups to steer in both planes.")
+
+    @property
+    def articulation_to_tail(self) -> float:
+        """Length of the rear body, m."""
+        return self.face_to_tail - self.face_to_articulation
+
+    @property
+    def jack_radius(self) -> float:
+        """Radius of the jack circle, m: the middle of a lining 0.4 m thick."""
+        return self.lining_diameter / 2 - 0.2

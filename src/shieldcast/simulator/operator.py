@@ -1,0 +1,132 @@
+"""Who steers: the interface to the controls, and a human-like operator behind it."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from shieldcast.simulator.machine import Machine
+from shieldcast.simulator.series import directions
+
+
+class Display(NamedTuple):
+    """What the cabin shows before a step. Complex values are right + 1j * up."""
+
+    seconds: int
+    """Time since the start of the drive."""
+    ring: int
+    chainage: float
+    """Of the face, m."""
+    head: complex
+    """Deviation from the design axis, mm."""
+    tail: complex
+    """Deviation from the design axis, mm."""
+    bend: complex
+    """The articulation that fits the shield to the design axis here, mm/m."""
+
+
+class Settings(NamedTuple):
+    """What the controls are set to."""
+
+    jacks: tuple[float, ...]
+    """Each group's pressure on any scale. The ground sets the total, so only the ratios count."""
+    articulation: complex
+    """Heading of the front body less that of the rear, mm/m, as right + 1j * up."""
+
+
+class Operator(Protocol):
+    """Anything that can steer the simulated shield."""
+
+    def steer(self, display: Display) -> Settings:
+        """Return the settings for the coming step. It is called once for every advancing row."""
+
+
+@dataclass(frozen=True)
+class _Habits:
+    """How one crew steers. The figures in `_CREWS` are calibrated to the spread of deviations."""
+
+    delay: int  # steps by which the reading acted on is out of date
+    hold: float  # typical steps between looks at the display
+    deadband: float  # mm of expected deviation that is left alone
+    eagerness: float  # factor on every correction
+    foresight: float  # m ahead to which the trend is projected
+
+
+_CREWS = (
+    _Habits(delay=20, hold=45.0, deadband=8.0, eagerness=1.0, foresight=6.0),
+    _Habits(delay=30, hold=60.0, deadband=12.0, eagerness=1.4, foresight=4.5),
+    _Habits(delay=40, hold=75.0, deadband=15.0, eagerness=0.8, foresight=6.0),
+)
+_SHIFT_SECONDS = 12 * 3600
+_CORRECTION = 0.028  # mm/m of turn per metre, asked for each mm of expected deviation
+_LEARNING_DISTANCE = 40.0  # m over which a lasting correction becomes the usual setting
+_AIM = 6.0  # mm; spread of the point that a shift steers for
+_SLOPPINESS = 0.015  # spread of the jack moment set around the one intended
+_MOST_MOMENT = 0.35
+_JACK_NOTCH = 5.0  # % of the mean pressure
+_ARTICULATION_NOTCH = 0.35  # mm/m, or 0.02°
+
+
+class HumanOperator:
+    """Crews who take turns to steer by eye, and so make the shield snake.
+
+    Each looks at the display only now and then, acts on an old reading, ignores small deviations,
+    corrects large ones too hard for too long, and sets the jacks in notches.
+    """
+
+    def __init__(self, machine: Machine, rng: np.random.Generator) -> None:
+        self._machine = machine
+        self._rng = rng
+        self._jacks = directions(machine.jack_bearings)
+        self._seen: deque[Display] = deque(maxlen=max(crew.delay for crew in _CREWS) + 1)
+        self._shift = -1
+        self._aim = 0j
+        self._usual = -0.08j  # every crew knows that the head is heavy
+        self._moment = self._usual
+        self._last_look = 0.0
+        self._wait = 0
+        self._settings = Settings(self._notched(self._moment), 0j)
+
+    def steer(self, display: Display) -> Settings:
+        """Return the settings for the coming step: mostly the same as for the last."""
+        self._seen.append(display)
+        self._wait -= 1
+        if self._wait <= 0:
+            self._look(display)
+        return self._settings
+
+    def _look(self, now: Display) -> None:
+        shift = now.seconds // _SHIFT_SECONDS
+        if shift != self._shift:
+            self._shift, self._aim = shift, _AIM * self._scatter()
+        crew = _CREWS[shift % len(_CREWS)]
+        self._wait = round(crew.hold * self._rng.lognormal(0.0, 0.45))
+
+        seen = self._seen[max(len(self._seen) - 1 - crew.delay, 0)]
+        trend = (seen.head - seen.tail) / self._machine.face_to_tail
+        expected = seen.head + crew.foresight * trend - self._aim
+        driven, self._last_look = now.chainage - self._last_look, now.chainage
+        self._usual += (self._moment - self._usual) * min(driven / _LEARNING_DISTANCE, 1.0)
+
+        slip = _SLOPPINESS * self._scatter()
+        right, up = self._moment.real, self._moment.imag
+        turn = crew.eagerness * _CORRECTION * expected
+        if abs(expected.real) > crew.deadband:
+            right = self._usual.real + turn.real / self._machine.horizontal_gain + slip.real
+        if abs(expected.imag) > crew.deadband:
+            up = self._usual.imag + turn.imag / self._machine.vertical_gain + slip.imag
+        moment = complex(right, up)
+        self._moment = moment / max(abs(moment) / _MOST_MOMENT, 1.0)
+
+        notches = now.bend / _ARTICULATION_NOTCH
+        articulation = _ARTICULATION_NOTCH * complex(round(notches.real), round(notches.imag))
+        self._settings = Settings(self._notched(self._moment), articulation)
+
+    def _scatter(self) -> complex:
+        return complex(*self._rng.standard_normal(2))
+
+    def _notched(self, moment: complex) -> tuple[float, ...]:
+        """Return each group's pressure, as % of the mean, that puts the thrust near `moment`."""
+        percent = 100 * (1 + 2 * (self._jacks * moment.conjugate()).real)
+        return tuple((_JACK_NOTCH * np.round(percent / _JACK_NOTCH)).tolist())

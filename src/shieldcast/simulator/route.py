@@ -1,0 +1,69 @@
+"""The design axis: a straight, a right curve and a left curve, through one sag."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shieldcast.simulator.series import Floats, Indices, Vectors, vectors
+
+SECTIONS = ("straight", "right", "left")
+
+# Shares of the length at which the curves begin. The straight is the Fangbai drive's 208 rings in
+# 1,480. The right curve is the longer, so the left one turns back through headings already driven.
+_RIGHT_BEGINS = 0.14
+_LEFT_BEGINS = 0.60
+_NORTH_AT = 0.92
+
+_TRANSITION = 30.0  # m of clothoid at each end of a curve; less on a short drive
+_SAG_RADIUS = 5000.0  # m
+_GRADIENT = 8.0  # mm/m; gives pitch the Fangbai drive's standard deviation of about 0.44°
+
+
+@dataclass(frozen=True)
+class Route:
+    """A design axis from chainage 0 to `length`, continued beyond both ends."""
+
+    length: float
+    """Length of the drive, m."""
+    radius: float = 350.0
+    """Radius of both curves, m."""
+    start_azimuth: float | None = None
+    """Azimuth of the straight, degrees. None: the one that crosses north once in each curve."""
+
+    def section(self, chainage: Floats) -> Indices:
+        """Return the position in `SECTIONS` of the section that holds each chainage."""
+        begins = [_RIGHT_BEGINS * self.length, _LEFT_BEGINS * self.length]
+        return np.searchsorted(begins, chainage).astype(np.int64)
+
+    def heading(self, chainage: Floats) -> Vectors:
+        """Return the direction of the axis in mrad: turn from the straight, and gradient."""
+        transition = min(_TRANSITION, 0.04 * self.length)
+
+        def turn_since(begin: float) -> Floats:
+            beyond = np.maximum(chainage - begin, 0.0)
+            within = np.minimum(beyond, transition)
+            return (within**2 / (2 * transition) + beyond - within) * 1000 / self.radius
+
+        reversal = _LEFT_BEGINS * self.length
+        turn = (
+            turn_since(_RIGHT_BEGINS * self.length)
+            - turn_since(reversal - transition)
+            - turn_since(reversal)
+        )
+        gradient = (chainage - self.length / 2) * 1000 / _SAG_RADIUS
+        return vectors(turn, np.clip(gradient, -_GRADIENT, _GRADIENT))
+
+    def chord(self, chainage: Floats, length: float) -> Vectors:
+        """Return the `heading` of the chord from `length` metres behind each chainage up to it."""
+        nodes, weights = np.polynomial.legendre.leggauss(5)
+        mean = np.zeros(len(chainage), dtype=np.complex128)
+        for node, weight in zip(nodes, weights, strict=True):
+            mean += self.heading(chainage - length * (node + 1) / 2) * weight / 2
+        return mean
+
+    def azimuth(self, heading: Vectors) -> Floats:
+        """Return the azimuth of each `heading` in degrees, not yet wrapped to one turn."""
+        start = self.start_azimuth
+        if start is None:
+            start = -np.degrees(self.heading(np.array([_NORTH_AT * self.length]))[0].real / 1000)
+        return start + np.degrees(heading.real / 1000)

@@ -1,0 +1,124 @@
+"""The working cycle: when the shield advances, builds a ring or stands, and what gets logged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shieldcast.simulator.ground import Ground
+from shieldcast.simulator.series import Flags, Floats, Indices, wander
+
+SAMPLE_SECONDS = 48
+
+# The Fangbai drive logged 173,228 advancing samples in 1,480 rings. With rings of 1.6 m:
+_MEAN_SPEED = 1600 * 1480 / 173_228 * 60 / SAMPLE_SECONDS  # mm/min
+
+# Stoppages are typical of a slurry drive making about eight rings a day. Durations are in samples.
+_HOUR = 3600 // SAMPLE_SECONDS
+_BUILD = 45
+_PAUSES_PER_RING = 0.35
+_PAUSE = 8
+_HOURS_CHANCE = 0.06  # of a standstill of hours after a ring
+_DAYS_CHANCE = 0.005
+_LOGGER_RUNS_ON = 4 * _HOUR  # into a standstill, until it is switched off
+_LOGGER_WAKES = 10  # before work resumes
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The drive's rows, and its steps: the rows in which the shield advances."""
+
+    seconds: Indices
+    """By row: time since the start."""
+    ring: Indices
+    """By row: the ring being excavated or built, from 1."""
+    advancing: Flags
+    """By row: whether it is a step."""
+    step: Indices
+    """By row: the latest step. Indexing with it spreads values by step over the rows."""
+    built: Floats
+    """By row: the share of the present ring that has been built, 0 while it is excavated."""
+    advance: Floats
+    """By step: distance driven in it, m."""
+    chainage: Floats
+    """By step: chainage of the face at its end, m."""
+    restart: Flags
+    """By step: whether the shield starts from rest."""
+
+    @property
+    def step_ring(self) -> Indices:
+        """By step: the ring being excavated."""
+        return self.ring[self.advancing]
+
+    @property
+    def first_steps(self) -> Indices:
+        """By ring: its first step."""
+        return np.flatnonzero(np.diff(self.step_ring, prepend=0))
+
+
+def draw_timeline(
+    rings: int, ring_width: float, ground: Ground, rng: np.random.Generator
+) -> Timeline:
+    """Draw the advance and the stoppages of `rings` rings, each `ring_width` metres wide."""
+    counts = _steps_per_ring(rings, ring_width, ground, rng)
+    ring = np.repeat(np.arange(rings), counts)
+    last = np.cumsum(counts) - 1
+    steps = len(ring)
+
+    # `build` and `idle` are the samples spent in each way after each step.
+    build = np.zeros(steps, dtype=np.int64)
+    build[last] = np.ceil(_BUILD * rng.lognormal(0.0, 0.2, rings))
+    paused = rng.random(steps) < _PAUSES_PER_RING * rings / steps
+    idle = paused * rng.geometric(1 / _PAUSE, steps)
+    idle[last] = _standstills(rings, rng)
+    idle[-1] = 0
+    logged = np.minimum(idle, _LOGGER_RUNS_ON + _LOGGER_WAKES)
+
+    rows = 1 + build + logged
+    step = np.repeat(np.arange(steps), rows)
+    since_step = np.arange(len(step)) - (np.cumsum(rows) - rows)[step]
+    elapsed = 1 + build + idle
+    unlogged = (idle - logged)[step] * (since_step > build[step] + _LOGGER_RUNS_ON)
+    sample = (np.cumsum(elapsed) - elapsed)[step] + since_step + unlogged
+
+    restart = np.concatenate([[True], rows[:-1] > 1])
+    pace = _pace(restart, rng)
+    advance = pace * ring_width / np.bincount(ring, pace)[ring]
+    return Timeline(
+        seconds=sample * SAMPLE_SECONDS,
+        ring=ring[step] + 1,
+        advancing=since_step == 0,
+        step=step,
+        built=np.minimum(since_step, build[step]) / np.maximum(build[step], 1),
+        advance=advance,
+        chainage=np.cumsum(advance),
+        restart=restart,
+    )
+
+
+def _steps_per_ring(
+    rings: int, ring_width: float, ground: Ground, rng: np.random.Generator
+) -> Indices:
+    """Share the drive's advancing time among its rings, the harder ground taking the more."""
+    middles = (np.arange(rings) + 0.5) * ring_width
+    slowness = rng.lognormal(0.0, 0.07, rings) / ground.at(middles).speed
+    mean_steps = 1000 * ring_width / _MEAN_SPEED * 60 / SAMPLE_SECONDS
+    return np.maximum(np.rint(mean_steps * slowness / slowness.mean()), 1).astype(np.int64)
+
+
+def _standstills(rings: int, rng: np.random.Generator) -> Indices:
+    """Return the samples for which work stands after each ring is built."""
+    luck = rng.random(rings)
+    hours = np.select(
+        [luck < _DAYS_CHANCE, luck < _DAYS_CHANCE + _HOURS_CHANCE],
+        [24 * (1 + rng.exponential(2.5, rings)), 1 + rng.exponential(3.5, rings)],
+        default=rng.exponential(0.1, rings),
+    )
+    return (hours * _HOUR).astype(np.int64)
+
+
+def _pace(restart: Flags, rng: np.random.Generator) -> Floats:
+    """Return each step's relative speed: it builds up after every stop, then fluctuates."""
+    index = np.arange(len(restart))
+    running = index - np.maximum.accumulate(index * restart)
+    fluctuation = 0.09 * wander(rng, len(index), 25.0) + 0.06 * wander(rng, len(index), 1.5)
+    return (1 - 0.6 * np.exp(-running / 2)) * np.exp(fluctuation)
