@@ -49,6 +49,7 @@ def measure(drive: SimulatedDrive) -> Figures:
     for step, fact, error in zip(STEPS, AZIMUTH_MAE, azimuth, strict=True):
         figures[f"Azimuth MAE, step {step}, °"] = (f"{fact:.3f}", error.mean())
     return figures | {
+        "Azimuth median error, step 5, °": ("0.012", np.median(azimuth[-1])),
         "Roll and pitch MAE, steps 1 to 5, °": ("0.00146", np.concatenate(tilt).mean()),
         "Position RMSE, steps 1 to 5, mm": ("1.81", rmse(position)),
         "Azimuth RMSE, steps 1 to 5, °": ("0.070", rmse(azimuth)),

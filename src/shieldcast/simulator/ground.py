@@ -31,11 +31,11 @@ class Stratum:
 
 # The strata are those reported on the Fangbai drive. Their figures are calibrated.
 STRATA = (
-    Stratum("silty clay", 1.30, 19_000.0, 1.20, 0.80, 1.2),
-    Stratum("gravelly sand", 1.15, 23_000.0, 1.05, 0.95, 0.6),
+    Stratum("silty clay", 1.30, 19_000.0, 1.20, 0.80, 0.9),
+    Stratum("gravelly sand", 1.15, 23_000.0, 1.05, 0.95, 0.5),
     Stratum("strongly weathered rock", 1.00, 24_000.0, 1.00, 1.00, 0.3),
-    Stratum("moderately weathered rock", 0.85, 27_000.0, 0.90, 1.05, 0.0),
-    Stratum("limestone", 0.75, 29_000.0, 0.85, 1.20, -0.3),
+    Stratum("moderately weathered rock", 0.85, 27_000.0, 0.90, 1.05, 0.1),
+    Stratum("limestone", 0.75, 29_000.0, 0.85, 1.20, 0.0),
 )
 
 
@@ -86,8 +86,8 @@ def draw_ground(length: float, strata: Sequence[Stratum], rng: np.random.Generat
         roughness=zoned("roughness"),
         water_pressure=2.3 + 0.5 * np.tanh(varying(300.0)),
         balance=vectors(
-            0.030 * varying(60.0) + 0.030 * varying(4.0),
-            0.030 * varying(60.0) + 0.030 * varying(4.0) - 0.08 - 0.03 * zoned("sinking"),
+            0.025 * varying(60.0) + 0.030 * varying(4.0),
+            0.025 * varying(60.0) + 0.030 * varying(4.0) - 0.08 - 0.03 * zoned("sinking"),
         ),
-        crab=vectors(1.2 * varying(20.0), 1.2 * varying(20.0) - zoned("sinking")),
+        crab=vectors(0.6 * varying(12.0), 0.5 * varying(12.0) - zoned("sinking")),
     )

@@ -22,11 +22,11 @@ _POSITION_NOISE = 0.04  # mm
 _INCLINOMETER_NOISE = 0.0002  # degrees
 _AZIMUTH_NOISE = 0.0012  # degrees
 
-# The Fangbai azimuths move about three times as much as its deviations allow a rigid shield to.
-# The excess is taken as an instrument error that wanders while the machine vibrates.
-_AZIMUTH_DRIFT = 0.0072  # degrees per step
-_DRIFT_MEMORY = 1.4  # steps
-_ERROR_MEMORY = 10.0  # steps
+# The Fangbai azimuths move 0.007° a step, which is 1.2 mm over the shield's length, while its
+# deviations move 0.18 mm. The excess is taken as an error that wanders as the instrument vibrates.
+_AZIMUTH_DRIFT = 0.0077  # degrees per step
+_DRIFT_MEMORY = 1.6  # steps
+_ERROR_MEMORY = 12.0  # steps
 
 
 def true_attitude(route: Route, timeline: Timeline, motion: Motion, shaking: Shaking) -> Channels:

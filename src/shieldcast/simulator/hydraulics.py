@@ -50,7 +50,8 @@ def _placing(machine: Machine, timeline: Timeline, group: int) -> Floats:
     Segments are placed from the invert upwards.
     """
     order = np.argsort(directions(machine.jack_bearings).imag.round(6), kind="stable")
-    return np.clip(timeline.built * len(order) - order.tolist().index(group), 0.0, 1.0)
+    turn: int = order.tolist().index(group)
+    return np.clip(timeline.built * len(order) - turn, 0.0, 1.0)
 
 
 def _jack_pressures(

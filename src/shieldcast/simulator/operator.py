@@ -54,14 +54,14 @@ class _Habits:
 
 
 _CREWS = (
-    _Habits(delay=20, hold=45.0, deadband=8.0, eagerness=1.0, foresight=6.0),
-    _Habits(delay=30, hold=60.0, deadband=12.0, eagerness=1.4, foresight=4.5),
-    _Habits(delay=40, hold=75.0, deadband=15.0, eagerness=0.8, foresight=6.0),
+    _Habits(delay=20, hold=45.0, deadband=8.0, eagerness=1.0, foresight=8.0),
+    _Habits(delay=30, hold=60.0, deadband=12.0, eagerness=1.4, foresight=6.0),
+    _Habits(delay=40, hold=75.0, deadband=16.0, eagerness=0.8, foresight=8.0),
 )
 _SHIFT_SECONDS = 12 * 3600
-_CORRECTION = 0.028  # mm/m of turn per metre, asked for each mm of expected deviation
+_CORRECTION = 0.016  # mm/m of turn per metre, asked for each mm of expected deviation
 _LEARNING_DISTANCE = 40.0  # m over which a lasting correction becomes the usual setting
-_AIM = 6.0  # mm; spread of the point that a shift steers for
+_AIM = (26.0, 28.0)  # mm to either side, and up or down, within which a shift picks its line
 _SLOPPINESS = 0.015  # spread of the jack moment set around the one intended
 _MOST_MOMENT = 0.35
 _JACK_NOTCH = 5.0  # % of the mean pressure
@@ -99,7 +99,7 @@ class HumanOperator:
     def _look(self, now: Display) -> None:
         shift = now.seconds // _SHIFT_SECONDS
         if shift != self._shift:
-            self._shift, self._aim = shift, _AIM * self._scatter()
+            self._shift, self._aim = shift, complex(*self._rng.uniform(-1, 1, 2) * _AIM)
         crew = _CREWS[shift % len(_CREWS)]
         self._wait = round(crew.hold * self._rng.lognormal(0.0, 0.45))
 
@@ -109,7 +109,7 @@ class HumanOperator:
         driven, self._last_look = now.chainage - self._last_look, now.chainage
         self._usual += (self._moment - self._usual) * min(driven / _LEARNING_DISTANCE, 1.0)
 
-        slip = _SLOPPINESS * self._scatter()
+        slip = complex(*self._rng.normal(0.0, _SLOPPINESS, 2))
         right, up = self._moment.real, self._moment.imag
         turn = crew.eagerness * _CORRECTION * expected
         if abs(expected.real) > crew.deadband:
@@ -122,9 +122,6 @@ class HumanOperator:
         notches = now.bend / _ARTICULATION_NOTCH
         articulation = _ARTICULATION_NOTCH * complex(round(notches.real), round(notches.imag))
         self._settings = Settings(self._notched(self._moment), articulation)
-
-    def _scatter(self) -> complex:
-        return complex(*self._rng.standard_normal(2))
 
     def _notched(self, moment: complex) -> tuple[float, ...]:
         """Return each group's pressure, as % of the mean, that puts the thrust near `moment`."""

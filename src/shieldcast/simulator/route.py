@@ -42,7 +42,8 @@ class Route:
         def turn_since(begin: float) -> Floats:
             beyond = np.maximum(chainage - begin, 0.0)
             within = np.minimum(beyond, transition)
-            return (within**2 / (2 * transition) + beyond - within) * 1000 / self.radius
+            arc: Floats = within**2 / (2 * transition) + beyond - within
+            return arc * 1000 / self.radius
 
         reversal = _LEFT_BEGINS * self.length
         turn = (

@@ -12,20 +12,22 @@ from shieldcast.simulator.series import Floats, Vectors, fading_sum, lagged, vec
 from shieldcast.simulator.timeline import Timeline
 
 # Pairs are horizontal, then vertical. Its own weight steadies the shield vertically.
-_SHIFT = (0.185, 0.115)  # mm per step
-_TILT = (0.024, 0.0058)  # mm/m per step
+_SHIFT = (0.160, 0.100)  # mm per step
+_TILT = (0.022, 0.0060)  # mm/m per step
+_FLEX = (0.022, 0.0060)  # mm/m per step
 _PUSH_MEMORY = 1.6  # steps for which one push from the face lasts
 _SWAY_MEMORY = 14.0  # steps in which the ground presses the shield back
 
-_SLIPS_PER_METRE = 0.16
-_SLIP = (5.5, 3.5)  # mm
+_SLIPS_PER_METRE = 0.28
+_SLIP = (8.5, 6.0)  # mm
 _SLIP_TILT = (0.35, 0.02)  # mm/m
-_RESTART = 0.25  # a lurch on taking up thrust, relative to a slip
-_SLIP_MEMORY = 150.0  # steps
-_OVERCUT = 30.0  # mm of room to lurch into
+_SLIP_ROLL = 0.002  # degrees
+_RESTART = 0.15  # a lurch on taking up thrust, relative to a slip
+_SLIP_MEMORY = 45.0  # steps
+_OVERCUT = 40.0  # mm of room to lurch into
 
-_ROLL_RATE = 0.018  # degrees per metre, against the cutterhead's rotation
-_ROLL_SHAKE = 0.0006  # degrees per step
+_ROLL_RATE = 0.015  # degrees per metre, against the cutterhead's rotation
+_ROLL_SHAKE = 0.0007  # degrees per step
 _ROLL_TOLERATED = (0.05, 0.35)  # degrees, at which the crew reverses the cutterhead
 
 
@@ -39,6 +41,8 @@ class Shaking:
     """Displacement of the whole shield, mm."""
     tilt: Vectors
     """Rotation of the whole shield about its articulation, mm/m."""
+    flex: Vectors
+    """Give of the articulation joint, on top of the angle it is set to, mm/m."""
     front_roll: Floats
     """Degrees clockwise."""
     rear_roll: Floats
@@ -48,8 +52,8 @@ class Shaking:
 def draw_shaking(timeline: Timeline, ground: Ground, rng: np.random.Generator) -> Shaking:
     """Draw the unsteered motion. `ground` is given at the timeline's steps."""
     steps = len(timeline.advance)
-    spells = 0.65 * wander(rng, steps, 20.0) + 0.30 * wander(rng, steps, 500.0)
-    unrest = ground.roughness * np.exp(np.minimum(spells, 2.2) - 0.25)
+    spells = 0.90 * wander(rng, steps, 20.0) + 0.35 * wander(rng, steps, 500.0)
+    unrest = ground.roughness * np.exp(np.minimum(spells, 2.6) - 0.45)
     slips = rng.random(steps) < _SLIPS_PER_METRE * timeline.advance * ground.roughness
     lurching = np.where(slips, 1.0, _RESTART * timeline.restart)
 
@@ -63,15 +67,17 @@ def draw_shaking(timeline: Timeline, ground: Ground, rng: np.random.Generator) -
 
     shift = vectors(confined(sway(_SHIFT[0], _SLIP[0])), confined(sway(_SHIFT[1], _SLIP[1])))
     tilt = vectors(sway(_TILT[0], _SLIP_TILT[0]), sway(_TILT[1], _SLIP_TILT[1]))
-    roll = _roll(timeline, ground, rng) + sway(_ROLL_SHAKE, 0.002)
+    flex = vectors(sway(_FLEX[0], 0.0), sway(_FLEX[1], 0.0))
+    roll = _roll(timeline, ground, rng) + sway(_ROLL_SHAKE, _SLIP_ROLL)
     # The articulation joint has a little play, so the rear body rolls late and never quite alike.
     play = 0.02 * lagged(wander(rng, steps, 3000.0), 100.0)
-    return Shaking(unrest, shift, tilt, roll, lagged(roll, 0.7) + play)
+    return Shaking(unrest, shift, tilt, flex, roll, lagged(roll, 0.7) + play)
 
 
 def _roll(timeline: Timeline, ground: Ground, rng: np.random.Generator) -> Floats:
     """Return the roll that the cutting torque builds up, turned back between rings."""
-    twist = _ROLL_RATE * timeline.advance * ground.roughness
+    torque = ground.roughness * np.exp(0.6 * wander(rng, len(timeline.advance), 150.0))
+    twist = _ROLL_RATE * torque * timeline.advance
     ring = timeline.step_ring - 1
     by_ring = np.bincount(ring, twist)
     tolerated = rng.uniform(*_ROLL_TOLERATED, size=len(by_ring))

@@ -101,7 +101,7 @@ def move_shield(
 
         # Bending more than the axis does throws head and tail to the same side of the joint.
         bend = bends.item(step)
-        throw = (articulation - bend) * front * rear / length
+        throw = (articulation + shaking.flex.item(step) - bend) * front * rear / length
         slope = trend + shaking.tilt.item(step)
         joints[step] = joint = offset + shaking.shift.item(step)
         heads[step] = head = joint + front * slope + throw

@@ -102,7 +102,8 @@ def _steps_per_ring(
     middles = (np.arange(rings) + 0.5) * ring_width
     slowness = rng.lognormal(0.0, 0.07, rings) / ground.at(middles).speed
     mean_steps = 1000 * ring_width / _MEAN_SPEED * 60 / SAMPLE_SECONDS
-    return np.maximum(np.rint(mean_steps * slowness / slowness.mean()), 1).astype(np.int64)
+    counts: Floats = np.rint(mean_steps * slowness / slowness.mean())
+    return np.maximum(counts, 1).astype(np.int64)
 
 
 def _standstills(rings: int, rng: np.random.Generator) -> Indices:
