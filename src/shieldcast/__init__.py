@@ -1,1 +1,48 @@
-"""Forecast where a shield tunnelling machine is heading."""
+"""Forecast where a shield tunnelling machine is heading, from its own log."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shieldcast.errors import DriveError, InputError, NotEnoughDataError, ShieldcastError
+
+if TYPE_CHECKING:
+    from shieldcast.api import (
+        backtest_attitude,
+        demo,
+        export,
+        fit_attitude,
+        forecast_attitude,
+        import_files,
+        report,
+        run,
+        simulate,
+        track_attitude,
+    )
+
+__all__ = [
+    "DriveError",
+    "InputError",
+    "NotEnoughDataError",
+    "ShieldcastError",
+    "backtest_attitude",
+    "demo",
+    "export",
+    "fit_attitude",
+    "forecast_attitude",
+    "import_files",
+    "report",
+    "run",
+    "simulate",
+    "track_attitude",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Load the numerical libraries on first use, so that `shieldcast --help` answers at once."""
+    if name in __all__:
+        return getattr(import_module("shieldcast.api"), name)
+    raise AttributeError(f"module 'shieldcast' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

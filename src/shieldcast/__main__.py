@@ -1,0 +1,3 @@
+from shieldcast.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Where the shield is heading: preparation, models, forecasts and backtests."""

@@ -1,0 +1,127 @@
+"""What a forecast and its backtest mean for the crew, in sentences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from shieldcast import wording as say
+from shieldcast.attitude.backtest import Backtest, Scores
+from shieldcast.attitude.outlook import ChannelOutlook, Outlook, State
+from shieldcast.channels import DEVIATIONS, label
+
+URGENCY: tuple[State, ...] = ("outside", "warning", "unknown", "caution", "clear")
+
+COVERAGE_SLACK = 0.05
+
+
+@dataclass(frozen=True)
+class Action:
+    state: State
+    finding: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Trust:
+    verdict: Literal["better", "unproven", "no better"]
+    """How the forecast compares with persistence."""
+    sentence: str
+
+
+def actions(outlook: Outlook) -> list[Action]:
+    """Return what needs attention, the most urgent first. There is always at least one."""
+    found = [action for each in outlook.channels for action in _actions(each, outlook)]
+    if not any(each.channel in DEVIATIONS for each in outlook.channels):
+        found.append(
+            Action(
+                "unknown",
+                "This log has no deviations, so the shield's position cannot be checked.",
+                "Read the position from the guidance display, and import its export too.",
+            )
+        )
+    if not found:
+        highest = max(max(each.chance) for each in outlook.channels if each.chance)
+        finding = (
+            "The shield is well inside tolerance. The highest chance of passing a limit in the "
+            f"next {say.count(outlook.horizon, outlook.step)} is {say.chance(highest)}."
+        )
+        found.append(Action("clear", finding, "Carry on."))
+    return sorted(found, key=lambda action: URGENCY.index(action.state))
+
+
+def _actions(each: ChannelOutlook, outlook: Outlook) -> Iterator[Action]:
+    if each.limit is None or each.chance is None:
+        return
+    name = label(each.channel).capitalize()
+    if each.state == "unknown":
+        finding = f"{name} has had no sound reading for {say.count(each.age, outlook.step)}."
+        yield Action(
+            "unknown", finding, "Check the guidance system before relying on this forecast."
+        )
+        return
+
+    def at(value: float) -> str:
+        return say.offset(value, each.channel, each.unit)
+
+    limit = "±" + say.with_unit(f"{each.limit:g}", each.unit)
+    ahead = f"In {say.count(outlook.horizon, outlook.step)} it should be {at(each.forecast[-1])}."
+    if each.fault == "spike":
+        yield Action(
+            "warning" if abs(each.reading) > each.limit else "caution",
+            f"{name} last read {at(each.reading)}, a leap from {at(each.level)}. "
+            "It is held back as a spike.",
+            "Check the guidance system now: if the reading is real, this forecast is wrong.",
+        )
+    if each.state == "outside":
+        finding = f"{name} is {at(each.level)}, past the {limit} limit. {ahead}"
+        yield Action(
+            "outside", finding, "Confirm the reading by survey, and plan a gradual return."
+        )
+    elif each.state == "warning":
+        finding = (
+            f"{name} is {at(each.level)}, and the chance that it passes the {limit} limit is "
+            f"{say.chance(max(each.chance))}. {ahead}"
+        )
+        yield Action(
+            "warning", finding, "Review the steering now, while a small correction will do."
+        )
+    elif each.state == "caution":
+        finding = f"{name} is {at(each.level)}, near the {limit} limit. {ahead}"
+        yield Action("caution", finding, "Watch it, and do not let it grow.")
+
+
+def trust(backtest: Backtest, scores: Scores) -> Trust:
+    """Say how far one group's forecasts have earned trust on this drive."""
+    score, test = scores.overall, scores.significance
+    if not score.count:
+        return Trust("unproven", "There were no recent readings to check the forecasts against.")
+    if not score.naive.mae > 0:
+        return Trust("unproven", "The readings never changed, so there was nothing to forecast.")
+    own, naive = (
+        say.with_unit(say.error(mae), scores.unit) for mae in (score.mae, score.naive.mae)
+    )
+    errors = f"Forecasts were out by {own} on average, against {naive} for assuming no change"
+    bands = (
+        f"The {say.percent(backtest.interval)} bands held {say.percent(score.coverage)} of readings"
+    )
+    bands += (
+        ", so take them as too narrow."
+        if score.coverage < backtest.interval - COVERAGE_SLACK
+        else "."
+    )
+    if test.significant:
+        return Trust("better", f"{errors}: {say.percent(score.skill)} better. {bands}")
+    if score.skill >= 0.005:
+        return Trust(
+            "unproven", f"{errors}: {say.percent(score.skill)} better, which could be luck. {bands}"
+        )
+    return Trust("no better", f"{errors}. Go by the last reading and the band. {bands}")
+
+
+def fallback(outlook: Outlook) -> str | None:
+    """Say which channels lean on persistence, if any do."""
+    leaning = [label(each.channel) for each in outlook.channels if each.leans_on_persistence]
+    if not leaning:
+        return None
+    names = ", ".join(leaning)
+    return f"The model's recent record is poor for {names}, so it leans towards the last reading."

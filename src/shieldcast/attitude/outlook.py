@@ -1,0 +1,80 @@
+"""One forecast: where each channel is, where it is heading, and how far to trust that."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import polars as pl
+
+State = Literal["clear", "caution", "warning", "outside", "unknown"]
+"""Well inside tolerance; near a limit; likely enough to pass one; past one; or not seen lately."""
+
+LEANING_BELOW = 0.7
+
+
+@dataclass(frozen=True)
+class ChannelOutlook:
+    channel: str
+    unit: str
+    level: float
+    """The last believed reading, from which the forecast starts."""
+    age: int
+    """Steps since that reading."""
+    reading: float
+    """The latest raw reading. It differs from `level` where it is doubted."""
+    fault: str | None
+    forecast: list[float]
+    lower: list[float]
+    upper: list[float]
+    limit: float | None
+    chance: list[float] | None
+    """Of being out of tolerance at each step ahead."""
+    state: State | None
+    skill: float
+    coverage: float
+    """With `skill`, the record over this drive's recent steps."""
+    reliance: float
+    """The share of the model's own forecast that is kept. The rest is persistence."""
+
+    @property
+    def leans_on_persistence(self) -> bool:
+        return self.reliance < LEANING_BELOW
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The forecast from the latest step, whose time, ring and chainage it gives."""
+
+    model: str
+    simulated: bool
+    time: datetime | None
+    ring: int | None
+    chainage: float | None
+    steps_seen: int
+    step: str
+    """What a step is: `ring`, `sample` or `reading`."""
+    horizon: int
+    interval: float
+    channels: list[ChannelOutlook]
+
+    def __getitem__(self, channel: str) -> ChannelOutlook:
+        return {each.channel: each for each in self.channels}[channel]
+
+    def frame(self) -> pl.DataFrame:
+        """Return one row for each channel and step ahead."""
+        rows = [
+            (
+                each.channel,
+                step + 1,
+                each.forecast[step],
+                each.lower[step],
+                each.upper[step],
+                each.chance and each.chance[step],
+            )
+            for each in self.channels
+            for step in range(self.horizon)
+        ]
+        numbers = dict.fromkeys(("forecast", "lower", "upper", "chance"), pl.Float64)
+        return pl.DataFrame(
+            rows, {"channel": pl.String, "step": pl.Int64, **numbers}, orient="row"
+        ).fill_nan(None)

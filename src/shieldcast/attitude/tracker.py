@@ -1,0 +1,147 @@
+"""Follows one drive, row by row. Backtests and live forecasts are both made by this."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from shieldcast.attitude.layout import RING, TIME, Layout
+from shieldcast.attitude.outlook import ChannelOutlook, Outlook, State
+from shieldcast.attitude.predictor import Predictions, Predictor
+from shieldcast.attitude.prepare import Fault, Preparation, Steps
+from shieldcast.channels import GLOSSARY
+from shieldcast.drive.settings import Settings
+from shieldcast.drive.store import Drive
+from shieldcast.errors import NotEnoughDataError
+from shieldcast.scoring.metrics import skill
+from shieldcast.streaming import Array, Stream
+
+Progress = Callable[[int, int], None]
+"""Is told the steps done so far, and the steps in all."""
+
+BATCH_STEPS = 1024
+FEWEST_STEPS = 30
+
+
+class Tracker(Stream):
+    def __init__(self, layout: Layout, settings: Settings, *, simulated: bool = False) -> None:
+        self.layout, self.settings, self.simulated = layout, settings, simulated
+        self.preparation = Preparation(layout)
+        self.predictor = Predictor(layout, settings)
+        self.seen = np.zeros(2, dtype=np.int64)
+        """Steps so far, and those among them that had a reading."""
+        self.last_row = np.full(len(layout.columns), np.nan)
+        self.last_step = np.full((4, len(layout.channels)), np.nan)
+        self.last_predictions = np.full((3, len(layout.channels), layout.horizon), np.nan)
+
+    @classmethod
+    def of(cls, drive: Drive, settings: Settings) -> Self:
+        """Return a tracker for a drive's kind of rows. It has seen none of them yet."""
+        return cls(Layout.of(drive.log, settings), settings, simulated=drive.simulated)
+
+    def update(self, sample: Mapping[str, Any]) -> Outlook:
+        """Take the next row, keyed by channel name, and return the forecast as it now stands."""
+        self.push(self.layout.row(sample))
+        return self.outlook()
+
+    def push(self, rows: Array, progress: Progress | None = None) -> None:
+        """Take the next rows, as made by the layout."""
+        if steps := self.preparation.push(rows):
+            self.predict(steps, keep_from=len(steps) - 1, progress=progress)
+
+    def predict(
+        self, steps: Steps, keep_from: int, progress: Progress | None = None
+    ) -> Predictions:
+        """Take steps that this tracker's preparation made, and return the later ones' forecasts."""
+        kept = np.empty((3, len(steps) - keep_from, *self.last_predictions.shape[1:]))
+        for start in range(0, len(steps), BATCH_STEPS):
+            stop = min(start + BATCH_STEPS, len(steps))
+            made = self.predictor.push(steps[start:stop])
+            if stop > keep_from:
+                first = max(start, keep_from)
+                kept[:, first - keep_from : stop - keep_from] = [
+                    part[first - start :] for part in made
+                ]
+            if progress:
+                progress(stop, len(steps))
+        self.seen = self.seen + np.array([steps.logged.sum(), steps.sound])
+        self.last_row = steps.rows[-1].copy()
+        self.last_step = np.array(
+            [part[-1] for part in (steps.level, steps.age, steps.measured, steps.fault)]
+        )
+        self.last_predictions = kept[:, -1].copy()
+        return Predictions(*kept)
+
+    def outlook(self) -> Outlook:
+        layout, settings = self.layout, self.settings
+        row = [None if math.isnan(value) else value for value in self.last_row.tolist()]
+        time, ring = row[TIME], row[RING]
+        zone = ZoneInfo(settings.log.time_zone) if settings.log.time_zone else None
+        moment = (
+            None if time is None else datetime.fromtimestamp(time, zone or UTC).replace(tzinfo=zone)
+        )
+        return Outlook(
+            model=settings.forecast.model,
+            simulated=self.simulated,
+            time=moment,
+            ring=None if ring is None else int(ring),
+            chainage=next((row[at] for at in layout.find(["chainage"])), None),
+            steps_seen=int(self.seen[0]),
+            step=layout.cadence,
+            horizon=layout.horizon,
+            interval=settings.forecast.interval,
+            channels=list(self._channels()) if self.seen[0] else [],
+        )
+
+    def _channels(self) -> Iterator[ChannelOutlook]:
+        level, age, reading, fault = self.last_step
+        forecast, width, chance = self.last_predictions
+        turns = self.layout.whole_turns(level[None])[0]
+        forecast = forecast - self.layout.whole_turns(forecast[None])[0]
+        error, naive_error, covered = self.predictor.record.mean.mean(axis=-1).tolist()
+        reliance = np.broadcast_to(self.predictor.model.reliance(), level.shape)
+        for at, name in enumerate(self.layout.channels):
+            limit = self.settings.tolerance.limit(name)
+            now, chances = float(level[at] - turns[at]), chance[at].tolist()
+            yield ChannelOutlook(
+                channel=name,
+                unit=GLOSSARY[name].unit,
+                level=now,
+                age=int(age[at]),
+                reading=float(reading[at] - turns[at]),
+                fault=Fault(fault[at]).name.lower() if fault[at] else None,
+                forecast=forecast[at].tolist(),
+                lower=(forecast[at] - width[at]).tolist(),
+                upper=(forecast[at] + width[at]).tolist(),
+                limit=limit,
+                chance=chances if limit else None,
+                state=self._state(abs(now) / limit, max(chances), age[at]) if limit else None,
+                skill=skill(error[at], naive_error[at]),
+                coverage=covered[at],
+                reliance=float(reliance[at]),
+            )
+
+    def _state(self, share: float, chance: float, age: float) -> State:
+        tolerance = self.settings.tolerance
+        if age > self.layout.horizon or math.isnan(share):
+            return "unknown"
+        if share > 1:
+            return "outside"
+        if chance >= tolerance.warning_chance:
+            return "warning"
+        return "caution" if share > tolerance.caution else "clear"
+
+
+def require_enough(sound_steps: int, layout: Layout, name: str) -> None:
+    if sound_steps < FEWEST_STEPS:
+        rows = "rings" if layout.cadence == "ring" else "advancing rows"
+        remedy = "Import more of the log"
+        if layout.cadence != "ring" and "advance_speed" in layout.columns:
+            remedy += ", and check that advance_speed is in mm/min"
+        raise NotEnoughDataError(
+            f"{name} is too short to forecast: it has {sound_steps} {rows} with a sound attitude "
+            f"reading, and {FEWEST_STEPS} are needed. {remedy}."
+        )

@@ -1,0 +1,121 @@
+"""The glossary: each channel's name, unit and sign.
+
+Directions are as seen looking in the direction of drive. Deviations are from the design axis,
+right and up positive. Pitch is positive nose up, and roll and azimuth clockwise.
+"""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from shieldcast.errors import InputError
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A quantity that a log may hold."""
+
+    unit: str
+    usual: tuple[float, float] = (-math.inf, math.inf)
+    """Where a working machine's typical reading lies. Outside it, the unit is probably wrong."""
+
+
+STATIONS = ("head", "articulation", "tail")
+BODIES = ("front", "rear")
+PLANES = ("horizontal", "vertical")
+
+DEVIATIONS = tuple(f"{station}_{plane}" for station in STATIONS for plane in PLANES)
+ROLLS, PITCHES, AZIMUTHS = (
+    tuple(f"{body}_{angle}" for body in BODIES) for angle in ("roll", "pitch", "azimuth")
+)
+TRENDS = tuple(f"{body}_trend_{plane}" for body in BODIES for plane in PLANES)
+
+ATTITUDE = DEVIATIONS + ROLLS + PITCHES + AZIMUTHS
+"""The twelve channels that are forecast."""
+
+GROUPS = {"position": DEVIATIONS, "roll": ROLLS, "pitch": PITCHES, "azimuth": AZIMUTHS}
+"""Attitude channels whose errors may be averaged together."""
+
+ADVANCING_SPEED = 1.0
+"""The least speed, in mm/min, at which the machine counts as advancing."""
+
+GLOSSARY: dict[str, Channel] = {
+    "time": Channel(""),
+    "ring": Channel(""),
+    "chainage": Channel("m"),
+    **dict.fromkeys(DEVIATIONS, Channel("mm", (0, 500))),
+    **dict.fromkeys(ROLLS, Channel("deg", (0, 10))),
+    **dict.fromkeys(PITCHES, Channel("deg", (0, 10))),
+    **dict.fromkeys(AZIMUTHS, Channel("deg", (0, 360))),
+    **dict.fromkeys(TRENDS, Channel("mm/m", (0, 100))),
+    "advance_speed": Channel("mm/min", (1, 300)),
+    "penetration": Channel("mm/rev", (0.1, 150)),
+    "cutter_speed": Channel("rpm", (0.1, 20)),
+    "thrust": Channel("kN", (300, 400_000)),
+    "torque": Channel("kN·m", (20, 80_000)),
+    "face_pressure": Channel("bar", (0, 20)),
+    "jack_pressure_N": Channel("bar", (25, 700)),
+    "articulation_pressure_N": Channel("bar", (0, 700)),
+    "grout_pressure_N": Channel("bar", (0, 30)),
+    "jack_stroke_N": Channel("mm", (10, 4000)),
+    "articulation_stroke_N": Channel("mm", (0, 500)),
+    "tail_gap_N": Channel("mm", (1, 300)),
+    "grout_volume_N": Channel("m³"),
+    "grout_volume": Channel("m³"),
+    "grout_density": Channel("t/m³", (1, 3)),
+    "water_content": Channel("%", (1, 300)),
+    "saturation": Channel("%", (1.5, 101)),
+    "cohesion": Channel("kPa"),
+    "friction_angle": Channel("deg", (0, 60)),
+    "unit_weight": Channel("kN/m³", (10, 32)),
+    "compression_coefficient": Channel("1/MPa"),
+    "lateral_pressure_coefficient": Channel(""),
+    "overburden": Channel("kPa"),
+    "depth": Channel("m"),
+}
+"""A name that ends in `_N` stands for one channel per jack group or port, numbered from 1."""
+
+_NUMBER = re.compile(r"_([1-9]\d?)$")
+
+
+def family(name: str) -> str:
+    """Return the glossary's entry for a name: `jack_pressure_N` for `jack_pressure_3`."""
+    return _NUMBER.sub("_N", name)
+
+
+def is_channel(name: str) -> bool:
+    return family(name) in GLOSSARY and not name.endswith("_N")
+
+
+def channel(name: str) -> Channel:
+    if is_channel(name):
+        return GLOSSARY[family(name)]
+    names = [entry.replace("_N", "_1") for entry in GLOSSARY]
+    close = difflib.get_close_matches(name, names, n=1)
+    remedy = f"Did you mean {close[0]}?" if close else "`shieldcast channels` lists them."
+    raise InputError(f'There is no channel named "{name}". {remedy}')
+
+
+def number(name: str) -> int:
+    """Return a numbered channel's group or port, and 0 for any other channel."""
+    return int(found[1]) if (found := _NUMBER.search(name)) else 0
+
+
+def numbered(stem: str, names: Iterable[str]) -> tuple[str, ...]:
+    """Return the names in one numbered family, such as `jack_pressure`, in order of number."""
+    return tuple(
+        sorted((name for name in names if number(name) and family(name) == f"{stem}_N"), key=number)
+    )
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Return channel names in the glossary's order."""
+    entries = list(GLOSSARY)
+    return sorted(names, key=lambda name: (entries.index(family(name)), number(name)))
+
+
+def label(name: str) -> str:
+    """Return a channel's name as it reads in a sentence."""
+    return name.replace("_", " ")

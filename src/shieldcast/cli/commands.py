@@ -1,0 +1,178 @@
+"""The commands. Each passes its arguments to the Python API and prints the result."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import shieldcast
+from shieldcast.cli import options as o
+from shieldcast.cli.output import progress, show
+
+app = Typer(
+    help="Forecast where a shield tunnelling machine is heading, from its own log.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+attitude = Typer(
+    help="Fit, forecast and score the shield's position and angles.", no_args_is_help=True
+)
+app.add_typer(attitude, name="attitude")
+
+
+@app.callback(invoke_without_command=True)
+def _version(
+    version: Annotated[bool, Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print(f"shieldcast {metadata.version('shieldcast')}")
+        raise Exit
+
+
+@app.command()
+def run(
+    drive: o.Drive,
+    files: o.Files = None,
+    maps: o.Maps = None,
+    time_zone: o.TimeZone = None,
+    json: o.Json = False,
+) -> None:
+    """Import, fit, forecast, and write DRIVE/report.html."""
+    with progress() as tell:
+        result = shieldcast.run(
+            drive, *files or (), columns=o.columns(maps), time_zone=time_zone, progress=tell
+        )
+    show(result, json)
+
+
+@app.command()
+def demo(
+    drive: o.Drive = Path("demo-drive"),
+    rings: o.RingCount = 300,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+) -> None:
+    """Simulate a drive, then run it."""
+    with progress() as tell:
+        result = shieldcast.demo(drive, rings=rings, seed=seed, progress=tell)
+    show(result, json)
+
+
+@app.command("import")
+def import_files(
+    drive: o.Drive,
+    files: o.Files = None,
+    kind: Annotated[str | None, Option("--as", metavar="log", help="What the files hold.")] = None,
+    maps: o.Maps = None,
+    time_zone: o.TimeZone = None,
+    json: o.Json = False,
+) -> None:
+    """Add files to a drive, and say how they were read."""
+    show(
+        shieldcast.import_files(
+            drive, *files or (), kind=kind, columns=o.columns(maps), time_zone=time_zone
+        ),
+        json,
+    )
+
+
+@app.command()
+def export(
+    drive: o.Drive,
+    table: Annotated[str, Argument(metavar="TABLE", help="Which table: log.")],
+    out: Annotated[Path, Argument(metavar="OUT", help="A .csv, .xlsx or .parquet file.")],
+    json: o.Json = False,
+) -> None:
+    """Write a table in channel names and units."""
+    show({"file": out, "rows": shieldcast.export(drive, table, out).height}, json)
+
+
+@app.command()
+def report(
+    drive: o.Drive,
+    rings: Annotated[
+        str | None, Option(metavar="A:B", help="Report as of ring B, scored from ring A.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="Where to write it, instead of DRIVE/report.html.")
+    ] = None,
+    json: o.Json = False,
+) -> None:
+    """Write the report, one HTML file that opens offline."""
+    with progress() as tell:
+        result = shieldcast.report(drive, rings=o.ring_span(rings), out=out, progress=tell)
+    show(result, json)
+
+
+@app.command()
+def simulate(
+    drive: o.Drive, rings: o.RingCount = 1480, seed: o.Seed = 0, json: o.Json = False
+) -> None:
+    """Make a drive from a simulated log."""
+    show(shieldcast.simulate(drive, rings=rings, seed=seed), json)
+
+
+@app.command()
+def channels(json: o.Json = False) -> None:
+    """List the channels and their units. N is a group's or a port's number."""
+    from shieldcast.channels import GLOSSARY
+
+    show({name: channel.unit for name, channel in GLOSSARY.items()}, json)
+
+
+@attitude.command()
+def fit(
+    drive: o.Drive, model: o.Model = None, horizon: o.Horizon = None, json: o.Json = False
+) -> None:
+    """Learn from the whole log afresh, and keep the result."""
+    with progress() as tell:
+        result = shieldcast.fit_attitude(drive, model=model, horizon=horizon, progress=tell)
+    show(result, json)
+
+
+@attitude.command()
+def forecast(
+    drive: o.Drive,
+    model: o.Model = None,
+    horizon: o.Horizon = None,
+    interval: o.Interval = None,
+    json: o.Json = False,
+) -> None:
+    """Forecast from the last step, first learning from any new rows."""
+    with progress() as tell:
+        result = shieldcast.forecast_attitude(
+            drive, model=model, horizon=horizon, interval=interval, progress=tell
+        )
+    show(result, json)
+
+
+@attitude.command()
+def backtest(
+    drive: o.Drive,
+    model: o.Model = None,
+    horizon: o.Horizon = None,
+    interval: o.Interval = None,
+    from_ring: Annotated[
+        int | None, Option(help="Score from this ring, instead of the last 15%.")
+    ] = None,
+    to_ring: Annotated[int | None, Option(help="Make no forecast after this ring.")] = None,
+    predictions: Annotated[Path | None, Option(help="Write every forecast to this file.")] = None,
+    json: o.Json = False,
+) -> None:
+    """Replay the drive as if live, and score the forecasts beside persistence."""
+    with progress() as tell:
+        result = shieldcast.backtest_attitude(
+            drive,
+            model=model,
+            horizon=horizon,
+            interval=interval,
+            from_ring=from_ring,
+            to_ring=to_ring,
+            predictions=predictions,
+            progress=tell,
+        )
+    show(result, json)

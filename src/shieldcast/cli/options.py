@@ -1,0 +1,55 @@
+"""Arguments that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from shieldcast.errors import InputError
+
+Drive = Annotated[Path, Argument(metavar="DRIVE", help="The drive's folder.", show_default=False)]
+Files = Annotated[
+    list[Path] | None,
+    Argument(metavar="FILE...", help="Logs: CSV, Excel or Parquet.", show_default=False),
+]
+Maps = Annotated[
+    list[str] | None,
+    Option(
+        "--map",
+        metavar="COLUMN=channel[:unit]",
+        help="What a column means. Write -channel to flip its sign. Repeat for each column.",
+    ),
+]
+TimeZone = Annotated[str | None, Option(help="Of the logger's clock, such as Europe/Berlin.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Model = Annotated[
+    str | None, Option(help="online, persistence or drift. Default: from drive.toml.")
+]
+Horizon = Annotated[int | None, Option(help="Steps ahead. Default: from drive.toml.")]
+Interval = Annotated[
+    float | None, Option(help="Share of readings to cover. Default: from drive.toml.")
+]
+RingCount = Annotated[int, Option(help="Length of the simulated drive.")]
+Seed = Annotated[int, Option(help="The same seed gives the same drive.")]
+
+
+def columns(maps: list[str] | None) -> dict[str, str]:
+    parts = [text.rpartition("=") for text in maps or []]
+    for header, equals, meaning in parts:
+        if not (header and meaning):
+            raise InputError(
+                f'--map "{header}{equals}{meaning}": write it as "COLUMN=channel", '
+                'or "COLUMN=channel:unit".'
+            )
+    return {header.strip(): meaning for header, _, meaning in parts}
+
+
+def ring_span(text: str | None) -> tuple[int | None, int | None]:
+    found = re.fullmatch(r"(-?\d+)?:(-?\d+)?", text or ":")
+    if not found:
+        raise InputError(
+            f"--rings {text}: write the first and last ring as in 100:200, 100: or :200."
+        )
+    first, last = (None if part is None else int(part) for part in found.groups())
+    return first, last

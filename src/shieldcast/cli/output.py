@@ -1,0 +1,68 @@
+"""Where results and progress go. Its imports wait until a command has work to show."""
+
+import dataclasses
+import json
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+QUIET_SECONDS = 2.0
+
+
+def show(result: object, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(_plain(result), indent=2))
+    elif isinstance(result, Mapping):
+        width = max(map(len, result))
+        print("\n".join(f"{key:{width}}  {value}".rstrip() for key, value in result.items()))
+    else:
+        from shieldcast.views.text import describe
+
+        print("\n".join(describe(result)))
+
+
+def _plain(value: object) -> object:
+    """Return a result as JSON's types. NaN is null, and a field with no `repr` is left out."""
+    if dataclasses.is_dataclass(value):
+        value = {
+            field.name: getattr(value, field.name)
+            for field in dataclasses.fields(value)
+            if field.repr
+        }
+    match value:
+        case Mapping():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+        case datetime():
+            return value.isoformat()
+        case Path():
+            return str(value)
+    return value
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[int, int], None]]:
+    """Yield a reporter for standard error: a bar on a terminal, or else a line now and then."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    last_told = time.monotonic()
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Working", total=None)
+
+        def tell(done: int, total: int) -> None:
+            nonlocal last_told
+            bar.update(task, completed=done, total=total)
+            if bar.disable and time.monotonic() - last_told > QUIET_SECONDS:
+                print(f"{done:,} of {total:,} steps", file=sys.stderr)
+                last_told = time.monotonic()
+
+        yield tell

@@ -1,0 +1,55 @@
+"""Writes a table as the kind of file that its name asks for."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from shieldcast.drive.files import replacing
+from shieldcast.drive.store import SIMULATED
+from shieldcast.errors import InputError
+
+EXCEL_ROWS = 1_048_575
+
+
+def _csv(frame: pl.DataFrame, file: BinaryIO) -> None:
+    zoned = any(isinstance(kind, pl.Datetime) and kind.time_zone for kind in frame.dtypes)
+    frame.write_csv(file, datetime_format="%Y-%m-%d %H:%M:%S%.f" + "%:z" * zoned)
+
+
+def _excel(frame: pl.DataFrame, file: BinaryIO) -> None:
+    if frame.height > EXCEL_ROWS:
+        raise InputError(
+            f"An Excel sheet holds {EXCEL_ROWS:,} rows, not {frame.height:,}. "
+            "Write .csv or .parquet."
+        )
+    local = frame.with_columns(pl.selectors.datetime().dt.replace_time_zone(None))
+    local.write_excel(
+        file,
+        dtype_formats={pl.Float64: "General", pl.Int64: "0"},
+        column_widths=150,
+        freeze_panes="A2",
+    )
+
+
+WRITERS: dict[str, Callable[[pl.DataFrame, BinaryIO], object]] = {
+    ".csv": _csv,
+    ".xlsx": _excel,
+    ".parquet": pl.DataFrame.write_parquet,
+}
+
+
+def labelled(frame: pl.DataFrame, simulated: bool) -> pl.DataFrame:
+    return frame.with_columns(pl.lit(True).alias(SIMULATED)) if simulated else frame
+
+
+def check_name(path: Path) -> None:
+    if path.suffix.lower() not in WRITERS:
+        raise InputError(f"{path}: the name must end in one of {', '.join(WRITERS)}.")
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    check_name(path)
+    with replacing(path) as file:
+        WRITERS[path.suffix.lower()](frame, file)

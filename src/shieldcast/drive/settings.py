@@ -1,0 +1,97 @@
+"""The contents of drive.toml, and what makes them valid."""
+
+from collections.abc import Sequence
+from typing import Annotated, Self
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat
+
+from shieldcast.channels import DEVIATIONS, ROLLS, number
+from shieldcast.errors import DriveError
+from shieldcast.geometry.jacks import clock_bearing, even_bearings
+from shieldcast.readers.cadence import Cadence
+from shieldcast.readers.columns import Column
+
+LONGEST_HORIZON = 30
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _known_zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError(f'"{name}" is not a time zone. Use a name such as "Asia/Shanghai".')
+    return name
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Machine(Section):
+    diameter: PositiveFloat | None = None
+    ring_width: PositiveFloat | None = None
+    face_to_tail: PositiveFloat | None = None
+    jack_clock: tuple[Annotated[float, Field(ge=0, le=12)], ...] | None = None
+    jack_area: tuple[PositiveFloat, ...] | None = None
+
+    def jacks(self, pressures: Sequence[str]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Return the bearing and relative piston area of each of these jack pressure channels."""
+        groups = [number(name) for name in pressures]
+        count = max(groups, default=0)
+        for key, given in (("jack_clock", self.jack_clock), ("jack_area", self.jack_area)):
+            if given is not None and len(given) < count:
+                raise DriveError(
+                    f"drive.toml, machine.{key}: it lists {len(given)} jack groups, but the log "
+                    f"has {count}. Give one value for each group."
+                )
+        bearings = (
+            [clock_bearing(hours) for hours in self.jack_clock]
+            if self.jack_clock
+            else even_bearings(count)
+        )
+        areas = self.jack_area or (1.0,) * count
+        return tuple(bearings[n - 1] for n in groups), tuple(areas[n - 1] for n in groups)
+
+
+class Log(Section):
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    rows: Cadence | None = None
+    step_seconds: PositiveFloat | None = None
+
+
+class Forecasting(Section):
+    model: str = "online"
+    horizon: int = Field(default=5, ge=1, le=LONGEST_HORIZON)
+    interval: float = Field(default=0.9, ge=0.5, le=0.99)
+
+
+class Tolerance(Section):
+    """The defaults are the action limits of GB 50446-2017."""
+
+    horizontal: PositiveFloat = 50.0
+    vertical: PositiveFloat = 50.0
+    roll: PositiveFloat = 3.0
+    caution: Share = 2 / 3
+    warning_chance: Share = 0.25
+
+    def limit(self, channel: str) -> float | None:
+        """Return how far a channel may stray either side of zero, if it has a limit."""
+        if channel in DEVIATIONS:
+            return self.horizontal if channel.endswith("horizontal") else self.vertical
+        return self.roll if channel in ROLLS else None
+
+
+class Settings(Section):
+    name: str | None = None
+    machine: Machine = Machine()
+    log: Log = Log()
+    forecast: Forecasting = Forecasting()
+    tolerance: Tolerance = Tolerance()
+    columns: dict[str, Column] = {}
+
+    def with_forecast(self, **changes: object) -> Self:
+        """Return these settings with some of `[forecast]` replaced. None changes nothing."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        return self.model_copy(
+            update={"forecast": Forecasting.model_validate(self.forecast.model_dump() | given)}
+        )

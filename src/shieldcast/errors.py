@@ -1,0 +1,17 @@
+"""Everything that a user can put right. Each message names the place, the cause and the remedy."""
+
+
+class ShieldcastError(Exception):
+    """The base of every error that shieldcast raises on purpose."""
+
+
+class InputError(ShieldcastError):
+    """A file, a column or an argument cannot be used as given."""
+
+
+class DriveError(ShieldcastError):
+    """The drive's folder, or its drive.toml, is missing or wrong."""
+
+
+class NotEnoughDataError(ShieldcastError):
+    """The log is sound, but lacks the rows or channels that the job needs."""

@@ -1,0 +1,1 @@
+"""A file in, a table in channel names and units out."""

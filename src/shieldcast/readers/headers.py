@@ -1,0 +1,176 @@
+"""Recognises English and Chinese column headers.
+
+A header is cut into words, and must be made wholly of known ones. So "tail horizontal deviation"
+is recognised, while "tail horizontal deviation limit" is left alone.
+"""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from shieldcast.channels import BODIES, PLANES, is_channel
+from shieldcast.readers.units import is_unit
+
+WORDS = {
+    "time": "timestamp datetime 时间 时刻",
+    "date": "日期",
+    "ring": "环号 环数 环 管片号码 管片号 管片环号",
+    "chainage": "stationing mileage 里程 桩号",
+    "head": "cutterhead cutter cutting cut 盾首 盾头 切口 刀盘 前点",
+    "articulation": "hinge 铰接 中点",
+    "tail": "tailskin 盾尾 尾盾 后点",
+    "front": "前盾 前体 前端",
+    "rear": "后盾 后体 后端",
+    "horizontal": "horiz hor hz h 水平 平面",
+    "vertical": "vert vt v 垂直 竖直 竖向",
+    "deviation": "dev offset 偏差 偏移 偏离 姿态",
+    "trend": "tendency 趋势 趋向",
+    "roll": "滚动 回转 翻转 滚转 侧滚",
+    "pitch": "inclination 俯仰 倾角",
+    "azimuth": "heading bearing 方位",
+    "advance": "propulsion tunnelling tunneling 推进 掘进",
+    "jack": "jacks ram 千斤顶",
+    "thrust": "推力 推进力",
+    "speed": "rate 速度",
+    "rotation": "rpm 转速",
+    "penetration": "贯入度",
+    "torque": "扭矩 转矩",
+    "face": "chamber earth 土仓 土舱 开挖仓 泥水仓 掌子面",
+    "face pressure": "土压 土压力",
+    "pressure": "压力 油压 水压",
+    "stroke": "extension 位移 行程",
+    "gap": "clearance 间隙",
+    "grout": "grouting 注浆 浆液",
+    "grout volume": "注浆量",
+    "volume": "方量",
+    "density": "密度",
+    "guidance": "导向",
+    "water content": "moisture 含水率 含水量",
+    "water": "",
+    "content": "",
+    "saturation": "饱和度",
+    "cohesion": "粘聚力 黏聚力",
+    "friction": "frictional 内摩擦",
+    "unit weight": "重度",
+    "unit": "",
+    "weight": "",
+    "depth": "埋深",
+    "overburden": "",
+    "1": "a top 上 上部",
+    "2": "b right 右 右部",
+    "3": "c bottom 下 下部",
+    "4": "d left 左 左部",
+    "5": "e",
+    "6": "f",
+    "": "angle group no number nr of the total current actual shield tbm cylinder force port utc "
+    "local synchronous 角 角度 组 区 号 总 量 值 当前 实际 实时 "
+    "盾体 盾构 油缸 同步 a液 运行 记录 采集",
+}
+"""Each meaning's spellings, besides its own name. Those of "" carry no meaning."""
+
+_STATION_WORDS = {"head": "head|front", "articulation": "articulation", "tail": "tail|rear"}
+_BODY_WORDS = {"front": "front|head?", "rear": "rear|tail"}
+
+PATTERNS = {
+    "time": "time date?",
+    "date": "date",
+    "ring": "ring",
+    "chainage": "chainage head?",
+    **{
+        f"{station}_{plane}": f"{words} {plane} deviation?"
+        for station, words in _STATION_WORDS.items()
+        for plane in PLANES
+    },
+    **{
+        f"{body}_{angle}": f"{_BODY_WORDS[body]} {angle}"
+        for body in BODIES
+        for angle in ("roll", "pitch", "azimuth")
+    },
+    **{
+        f"{body}_trend_{plane}": f"{_BODY_WORDS[body]} {plane} trend"
+        for body in BODIES
+        for plane in PLANES
+    },
+    "advance_speed": "speed advance|jack?",
+    "penetration": "penetration speed|head?",
+    "cutter_speed": "head speed|rotation",
+    "thrust": "thrust advance|jack?",
+    "torque": "torque head?",
+    "face_pressure": "face|head pressure N?",
+    "jack_pressure_N": "jack|thrust|advance pressure N",
+    "jack_stroke_N": "jack|thrust|advance? stroke N?",
+    "articulation_pressure_N": "articulation pressure N",
+    "articulation_stroke_N": "articulation stroke N",
+    "tail_gap_N": "tail gap N",
+    "grout_pressure_N": "grout pressure N",
+    "grout_volume_N": "grout volume N",
+    "grout_volume": "grout volume",
+    "grout_density": "grout density",
+    "water_content": "water content",
+    "friction_angle": "friction",
+    "unit_weight": "unit weight",
+    **{name: name for name in ("saturation", "cohesion", "depth", "overburden")},
+}
+"""The meanings that make up each channel's header. `|` joins choices, and `?` marks an optional
+part. `N` is a group's number or letter."""
+
+_MEANING = {
+    spelling: meaning
+    for meaning, spellings in WORDS.items()
+    for spelling in (meaning, *spellings.split())
+}
+_CHINESE = sorted((word for word in _MEANING if not word.isascii()), key=len, reverse=True)
+_WORD = re.compile("|".join([*_CHINESE, r"[a-z]+", r"\d+", r"[^\W_]"]))
+_UNIT_PLACES = (r"[(\[【]([^()\[\]【】]*)[)\]】]", r"(?:[ _,/]| in )([^ _]+)$")
+
+
+@dataclass(frozen=True)
+class Guess:
+    channel: str
+    unit: str | None
+    rank: int
+    """Of two columns for one channel, the higher rank is the better source."""
+
+
+def fold(header: str) -> str:
+    """Return a header without the differences of case, width and spacing that mean nothing."""
+    return "".join(unicodedata.normalize("NFKC", header).casefold().split())
+
+
+def split_unit(header: str) -> tuple[str, str | None]:
+    """Return a header without its unit, and the unit if it states one."""
+    header = unicodedata.normalize("NFKC", header)
+    for place in _UNIT_PLACES:
+        for found in re.finditer(place, header):
+            if is_unit(found[1]):
+                return header[: found.start()] + header[found.end() :], found[1].strip()
+    return header, None
+
+
+def recognise(header: str) -> Guess | None:
+    name, unit = split_unit(header)
+    name = re.sub(r"^\s*\[\d+\]|\(column \d+\)$", "", name).strip()
+    if is_channel(exact := re.sub(r"[\s-]+", "_", name.lower())):
+        return Guess(exact, unit, rank=3)
+    words = meanings(name)
+    groups = [int(word) for word in words if word.isdecimal()]
+    said = {"N" if word.isdecimal() else word for word in words} - {"guidance"}
+    for channel, pattern in PATTERNS.items():
+        if len(groups) <= 1 and _fits(said, pattern):
+            numberless = channel.endswith("_N") and not groups
+            channel = channel.replace("_N", f"_{groups[0] if groups else 1}")
+            rank = 0 if numberless else 2 if "guidance" in words else 1
+            return Guess(channel, unit, rank) if channel == "date" or is_channel(channel) else None
+    return None
+
+
+def meanings(header: str) -> list[str]:
+    """Return a header's words, the known ones replaced by what they mean."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()
+    return " ".join(_MEANING.get(word, word) for word in _WORD.findall(spaced)).split()
+
+
+def _fits(said: set[str], pattern: str) -> bool:
+    parts = [(set(part.rstrip("?").split("|")), part.endswith("?")) for part in pattern.split()]
+    allowed = set().union(*(choices for choices, _ in parts))
+    return said <= allowed and all(optional or said & choices for choices, optional in parts)

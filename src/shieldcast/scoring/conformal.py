@@ -1,0 +1,90 @@
+"""Intervals made from a forecaster's own recent errors, and corrected by their own coverage.
+
+A width is a quantile of past errors, each divided by the scale known when its forecast was made
+(split conformal prediction). A stretch then grows with every miss and shrinks with every hit,
+so that coverage is held when errors change (adaptive conformal inference; Gibbs and Candès, 2021,
+here on the logarithm of the width, so that an interval is never infinite).
+"""
+
+import numpy as np
+
+from shieldcast.streaming import Array, Due, History, Schedule, Stream
+
+ERROR_GROWTH = 0.75
+"""Errors grow as this power of the steps ahead: between a random walk's 0.5 and a drift's 1."""
+
+MOST_STRETCH = 1.5
+"""The limit either way on the logarithm of the stretch."""
+
+GRID = (np.arange(50) + 0.5) / 50
+"""The quantiles of error from which chances are read."""
+
+
+class AdaptiveIntervals(Stream):
+    """Half-widths, and chances of passing a limit, for each series and step ahead."""
+
+    def __init__(
+        self, shape: tuple[int, int], coverage: float, window: int, refresh_every: int
+    ) -> None:
+        """`shape` is (series, steps ahead). The last `window` errors of each are kept."""
+        self.coverage = coverage
+        self.rate = 10 / window
+        self.schedule = Schedule(refresh_every)
+        self.due = Due((3, *shape))
+        self.recent = History(refresh_every, (2, *shape))
+        self.scores = np.full((*shape, window), np.nan)
+        # Until there are real errors, ten made-up ones, up to five times the scale, stand in.
+        self.stand_ins = np.arange(1.0, shape[1] + 1)[:, None] ** ERROR_GROWTH * np.linspace(
+            0.5, 5, 10
+        )
+        self.stretch = np.zeros(shape)
+        self._refresh()
+
+    def push(
+        self, forecast: Array, actual: Array, scale: Array, room: Array
+    ) -> tuple[Array, Array]:
+        """Return each forecast's half-width, and the chance that the truth will be out of bounds.
+
+        `forecast` and its `scale` are (rows, series, steps ahead), and `actual` is each row's own
+        reading, (rows, series). `room` is (rows, 2, series, steps ahead): how far each forecast
+        lies inside its upper and its lower bound.
+        """
+        width, chance = np.empty_like(forecast), np.empty_like(forecast)
+        for span, period in self.schedule.split(len(forecast)):
+            width[span] = self.quantiles[..., -1] * scale[span]
+            chance[span] = self._chance(room[span] / scale[span, None])
+            due = self.due.push(np.stack((forecast[span], scale[span], width[span]), axis=1))
+            self.recent.push(np.abs(due[:, :1] - actual[span, None, :, None]) / due[:, 1:])
+            if period:
+                self._learn(*self.recent.rows[-period:].swapaxes(0, 1))
+        return width, chance
+
+    def _chance(self, room: Array) -> Array:
+        """Errors are taken to be as likely one way as the other."""
+        beyond = (self.quantiles[..., :-1] > np.abs(room)[..., None]).sum(axis=-1) / (2 * len(GRID))
+        chance: Array = np.where(room < 0, 1 - beyond, beyond).sum(axis=1)
+        return chance
+
+    def _learn(self, in_scales: Array, in_widths: Array) -> None:
+        excess = (in_widths > 1).sum(axis=0) * self.coverage - (in_widths <= 1).sum(axis=0) * (
+            1 - self.coverage
+        )
+        self.stretch = np.minimum(
+            np.maximum(self.stretch + self.rate * excess, -MOST_STRETCH), MOST_STRETCH
+        )
+        count = len(in_scales)
+        self.scores = np.concatenate(
+            (self.scores[..., count:], in_scales.transpose(1, 2, 0)), axis=-1
+        )
+        self._refresh()
+
+    def _refresh(self) -> None:
+        scores = self.scores.copy()
+        oldest = scores[..., : self.stand_ins.shape[1]]
+        np.copyto(oldest, self.stand_ins, where=np.isnan(oldest))
+        scores.sort(axis=-1)
+        known = (~np.isnan(scores)).sum(axis=-1, keepdims=True)
+        rank = np.minimum(np.ceil(np.append(GRID, self.coverage) * (known + 1)), known).astype(int)
+        # The floor keeps a channel that never moves from having an interval of no width at all.
+        quantiles = np.maximum(np.take_along_axis(scores, rank - 1, axis=-1), 0.01)
+        self.quantiles: Array = quantiles * np.exp(self.stretch)[..., None]

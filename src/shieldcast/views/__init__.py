@@ -1,0 +1,1 @@
+"""Figures and pages, drawn from results. Nothing here computes a forecast."""

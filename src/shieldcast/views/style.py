@@ -1,0 +1,92 @@
+"""The look that every figure shares. Shape and dash repeat what colour says, for print."""
+
+from typing import Any
+
+import plotly.graph_objects as go
+
+WIDTH = 700
+"""Pixels across an A4 page inside its margins. Figures keep this size, so they print as shown."""
+
+INK, FAINT, GRID = "#1c2430", "#6b7685", "#e4e8ee"
+LIMIT, CAUTION = "#c62828", "#d99100"
+
+COLOURS = {"head": "#0b5cad", "articulation": "#7b4fa3", "tail": "#00796b"}
+COLOURS |= {"front": COLOURS["head"], "rear": COLOURS["tail"]}
+SYMBOLS = {"head": "circle", "articulation": "diamond", "tail": "square"}
+
+Spec = dict[str, Any]
+
+
+def part(channel: str) -> str:
+    """Return the part of the shield that a channel measures."""
+    return channel.partition("_")[0]
+
+
+def tint(colour: str, opacity: float) -> str:
+    return f"rgba({','.join(str(int(colour[at : at + 2], 16)) for at in (1, 3, 5))},{opacity})"
+
+
+def axis(**settings: Any) -> Spec:
+    plain = {
+        "gridcolor": GRID,
+        "linecolor": FAINT,
+        "zerolinecolor": FAINT,
+        "exponentformat": "none",
+    }
+    return plain | {"automargin": True} | settings
+
+
+def level_line(value: float, colour: str, dash: str) -> Spec:
+    line = {"color": colour, "width": 1.2, "dash": dash}
+    return {
+        "type": "line",
+        "xref": "paper",
+        "x0": 0,
+        "x1": 1,
+        "y0": value,
+        "y1": value,
+        "line": line,
+    }
+
+
+def limit_lines(limit: float, caution: float) -> list[Spec]:
+    return [
+        line
+        for side in (-1, 1)
+        for line in (
+            level_line(side * limit, LIMIT, "solid"),
+            level_line(side * limit * caution, CAUTION, "dash"),
+        )
+    ]
+
+
+def band(x: list[Any], low: list[Any], high: list[Any], colour: str) -> Spec:
+    return {
+        "x": x + x[::-1],
+        "y": low + high[::-1],
+        "fill": "toself",
+        "fillcolor": tint(colour, 0.18),
+        "mode": "none",
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+
+
+def figure(
+    traces: list[Spec], *, title: str, simulated: bool, width: int, height: int, **layout: Any
+) -> go.Figure:
+    plain = {
+        "template": {},
+        "width": width,
+        "height": height,
+        "title": {
+            "text": title + " (simulated)" * simulated,
+            "x": 0,
+            "xref": "container",
+            "font": {"size": 13, "weight": 600},
+        },
+        "font": {"family": "system-ui, 'Segoe UI', sans-serif", "size": 11, "color": INK},
+        "margin": {"l": 52, "r": 10, "t": 30, "b": 38},
+        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
+    }
+    return go.Figure([{"type": "scatter", **trace} for trace in traces], plain | layout)

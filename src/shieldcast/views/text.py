@@ -1,0 +1,143 @@
+"""Results as lines for a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import singledispatch
+
+from rich.cells import cell_len
+
+from shieldcast import wording as say
+from shieldcast.assessment import Run
+from shieldcast.attitude import findings
+from shieldcast.attitude.backtest import Backtest
+from shieldcast.attitude.fitted import Fitted
+from shieldcast.attitude.outlook import Outlook
+from shieldcast.channels import label
+from shieldcast.drive.importing import ImportSummary
+from shieldcast.readers.mapping import quoted
+from shieldcast.views import tables
+from shieldcast.views.tables import TextTable
+
+MOST_LISTED = 12
+
+
+@singledispatch
+def describe(result: object) -> Iterator[str]:
+    raise TypeError(f"There is no text for a {type(result).__name__}.")
+
+
+@describe.register
+def _(imported: ImportSummary) -> Iterator[str]:
+    if imported.added:
+        yield f"Imported {_some(imported.added)}."
+    if imported.already_there:
+        yield f"Already in the drive: {_some(imported.already_there)}."
+    yield f"{_label(imported.simulated)}The drive has {say.count(imported.rows, 'row')}."
+    as_named = [
+        each.header
+        for each in imported.mapped
+        if each.header == each.channel and each.multiplier == 1
+    ]
+    rows = [
+        (
+            each.header,
+            each.channel,
+            each.unit,
+            "" if each.multiplier == 1 else f"x {each.multiplier:g}",
+        )
+        for each in imported.mapped
+        if each.header not in as_named
+    ]
+    if rows:
+        yield from _table(
+            TextTable(("column", "channel", "read as", "converted"), list(rows)), words=4
+        )
+    if as_named:
+        yield from _section("Read under their own names", [", ".join(as_named)])
+    if imported.left_out:
+        yield from _section(
+            f"Left out ({len(imported.left_out)}; kept in the drive, for --map to use)",
+            [_some(imported.left_out)],
+        )
+    yield from _section("Check", imported.notes)
+
+
+@describe.register
+def _(run: Run) -> Iterator[str]:
+    assessment = run.assessment
+    if run.imported:
+        yield from describe(run.imported)
+        yield ""
+    yield from _forecast(assessment.outlook)
+    trust = [f"{group.capitalize()}: {each.sentence}" for group, each in assessment.trust.items()]
+    yield from _section(f"How far to trust it ({tables.scored(assessment.backtest)})", trust)
+    yield from _section("What this log does not allow", assessment.quality.limits)
+    if not run.imported:
+        yield from _section("Check", assessment.notes)
+    yield f"\nReport: {run.report}"
+
+
+@describe.register
+def _(outlook: Outlook) -> Iterator[str]:
+    yield from _forecast(outlook)
+    rows = [
+        (label(each.channel), say.percent(each.skill), say.percent(each.coverage))
+        for each in outlook.channels
+    ]
+    yield from _table(
+        TextTable(("recent record", "skill over persistence", "coverage"), list(rows))
+    )
+
+
+@describe.register
+def _(fitted: Fitted) -> Iterator[str]:
+    steps = say.count(fitted.steps, "step")
+    yield f"{_label(fitted.simulated)}Fitted {fitted.model} on {steps}, and saved {fitted.file}"
+
+
+@describe.register
+def _(backtest: Backtest) -> Iterator[str]:
+    yield f"{_label(backtest.simulated)}Model {backtest.model}: {tables.scored(backtest)}."
+    yield from _table(tables.scores(backtest.groups | backtest.channels))
+    yield from _table(tables.scores_by_step(backtest))
+    if backtest.warnings:
+        yield from _table(tables.warnings(backtest.warnings, backtest.step))
+
+
+def _forecast(outlook: Outlook) -> Iterator[str]:
+    yield f"{_label(outlook.simulated)}Forecast from {tables.origin(outlook)}"
+    yield from _table(tables.forecast(outlook))
+    actions = findings.actions(outlook)
+    yield from _section(
+        "What to do", [f"{each.state.upper()}: {each.finding} {each.remedy}" for each in actions]
+    )
+    if fallback := findings.fallback(outlook):
+        yield from ["", fallback]
+
+
+def _label(simulated: bool) -> str:
+    return "SIMULATED DATA. " * simulated
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - MOST_LISTED
+    return quoted(names[:MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _section(title: str, items: Iterable[str]) -> Iterator[str]:
+    for number, item in enumerate(items):
+        if not number:
+            yield f"\n{title}"
+        yield f"  - {item}"
+
+
+def _table(table: TextTable, words: int = 1) -> Iterator[str]:
+    """Set the first `words` columns to the left and figures to the right, cutting nothing short."""
+    widths = [max(map(cell_len, column)) for column in zip(table.headers, *table.rows, strict=True)]
+    yield ""
+    for row in (table.headers, *table.rows):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [
+            cell + gap if at < words else gap + cell
+            for at, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        yield ("  " + "  ".join(cells)).rstrip()
