@@ -25,7 +25,7 @@ class Predictor(Stream):
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self.layout = layout
         shape = (len(layout.channels), layout.horizon)
-        window, refresh_every = (4000, 256) if layout.cadence == "sample" else (400, 8)
+        window, refresh_every = (4000, 256) if layout.cadence == "sample" else (400, 4)
         self.ahead = np.arange(1.0, layout.horizon + 1)
         limits = [settings.tolerance.limit(name) or np.inf for name in layout.channels]
         self.limits = np.array(limits)[:, None]

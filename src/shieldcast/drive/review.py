@@ -88,7 +88,11 @@ def _jacks(log: pl.DataFrame, drive: Drive) -> Iterator[str]:
         both = log.select(*names, "thrust").drop_nulls().to_numpy()
         area, *_ = np.linalg.lstsq(both[:, :-1], both[:, -1])
         misfit = np.std(both[:, -1] - both[:, :-1] @ area) if len(both) >= 100 else np.inf
-        if misfit < 0.1 * np.std(both[:, -1]) and area.min() > 0 and area.max() > 1.15 * area.min():
+        if (
+            misfit < 0.02 * np.std(both[:, -1])
+            and area.min() > 0
+            and area.max() > 1.15 * area.min()
+        ):
             shares = ", ".join(f"{share:.2f}" for share in area / np.median(area))
             yield (
                 "The thrust column shows that the jack groups differ in piston area. "

@@ -72,7 +72,7 @@ class Tolerance(Section):
     vertical: PositiveFloat = 50.0
     roll: PositiveFloat = 3.0
     caution: Share = 2 / 3
-    warning_chance: Share = 0.25
+    warning_chance: Share = 0.1
 
     def limit(self, channel: str) -> float | None:
         """Return how far a channel may stray either side of zero, if it has a limit."""

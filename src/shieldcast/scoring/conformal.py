@@ -28,7 +28,7 @@ class AdaptiveIntervals(Stream):
     ) -> None:
         """`shape` is (series, steps ahead). The last `window` errors of each are kept."""
         self.coverage = coverage
-        self.rate = 10 / window
+        self.rate = 30 / window
         self.schedule = Schedule(refresh_every)
         self.due = Due((3, *shape))
         self.recent = History(refresh_every, (2, *shape))

@@ -70,13 +70,13 @@ def bullseye(outlook: Outlook, tolerance: Tolerance) -> go.Figure | None:
         traces,
         title="Bullseye",
         simulated=outlook.simulated,
-        width=350,
-        height=380,
+        width=290,
+        height=330,
         shapes=shapes,
-        legend={"orientation": "h", "x": 0.5, "xanchor": "center", "y": -0.16, "yanchor": "top"},
-        xaxis=style.axis(range=span, title="← left      mm      right →", constrain="domain"),
+        legend={"orientation": "h", "x": 0.5, "xanchor": "center", "y": -0.2, "yanchor": "top"},
+        xaxis=style.axis("← left      mm      right →", range=span, constrain="domain"),
         yaxis=style.axis(
-            range=span, title="← low      mm      high →", scaleanchor="x", constrain="domain"
+            "← low      mm      high →", range=span, scaleanchor="x", constrain="domain"
         ),
     )
 
@@ -138,11 +138,11 @@ def forecast(each: ChannelOutlook, outlook: Outlook, replay: Replay) -> go.Figur
         title=label(each.channel).capitalize(),
         simulated=outlook.simulated,
         width=style.WIDTH // 2,
-        height=170,
+        height=155,
         showlegend=False,
         shapes=style.limit_lines(each.limit, caution) if each.limit else [],
-        xaxis=style.axis(title={"text": f"{outlook.step}s from now", "standoff": 4}),
-        yaxis=style.axis(title=each.unit, range=[least - margin, most + margin], zeroline=False),
+        xaxis=style.axis(f"{outlook.step}s from now"),
+        yaxis=style.axis(each.unit, range=[least - margin, most + margin], zeroline=False),
     )
 
 
@@ -198,8 +198,8 @@ def ribbon(replay: Replay, title: str, names: list[str]) -> go.Figure:
         height=220 if unit == "mm" else 160,
         showlegend=True,
         shapes=style.limit_lines(limit, tolerance.caution) if limit else [],
-        xaxis=style.axis(title={"text": along, "standoff": 4}, zeroline=False),
-        yaxis=style.axis(title=unit, range=[-reach, reach] if limit else None),
+        xaxis=style.axis(along, zeroline=False),
+        yaxis=style.axis(unit, range=[-reach, reach] if limit else None),
     )
 
 
@@ -260,8 +260,8 @@ def errors_by_step(backtest: Backtest, group: str) -> go.Figure:
             "bgcolor": "rgba(0,0,0,0)",
         },
         xaxis=style.axis(
-            title={"text": f"{backtest.step}s ahead", "standoff": 4},
+            f"{backtest.step}s ahead",
             dtick=math.ceil(backtest.horizon / 10),
         ),
-        yaxis=style.axis(title=f"MAE, {scores.unit}", rangemode="tozero"),
+        yaxis=style.axis(f"MAE, {scores.unit}", rangemode="tozero"),
     )

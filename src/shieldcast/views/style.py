@@ -10,7 +10,7 @@ WIDTH = 700
 INK, FAINT, GRID = "#1c2430", "#6b7685", "#e4e8ee"
 LIMIT, CAUTION = "#c62828", "#d99100"
 
-COLOURS = {"head": "#0b5cad", "articulation": "#7b4fa3", "tail": "#00796b"}
+COLOURS = {"head": "#1240b8", "articulation": "#b0509e", "tail": "#11a183"}
 COLOURS |= {"front": COLOURS["head"], "rear": COLOURS["tail"]}
 SYMBOLS = {"head": "circle", "articulation": "diamond", "tail": "square"}
 
@@ -26,14 +26,15 @@ def tint(colour: str, opacity: float) -> str:
     return f"rgba({','.join(str(int(colour[at : at + 2], 16)) for at in (1, 3, 5))},{opacity})"
 
 
-def axis(**settings: Any) -> Spec:
+def axis(title: str, **settings: Any) -> Spec:
     plain = {
         "gridcolor": GRID,
         "linecolor": FAINT,
         "zerolinecolor": FAINT,
         "exponentformat": "none",
     }
-    return plain | {"automargin": True} | settings
+    heading = {"text": title, "standoff": 5, "font": {"size": 11}}
+    return plain | {"automargin": True, "title": heading} | settings
 
 
 def level_line(value: float, colour: str, dash: str) -> Spec:
@@ -86,7 +87,7 @@ def figure(
             "font": {"size": 13, "weight": 600},
         },
         "font": {"family": "system-ui, 'Segoe UI', sans-serif", "size": 11, "color": INK},
-        "margin": {"l": 52, "r": 10, "t": 30, "b": 38},
+        "margin": {"l": 62, "r": 10, "t": 30, "b": 38},
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
     }
     return go.Figure([{"type": "scatter", **trace} for trace in traces], plain | layout)

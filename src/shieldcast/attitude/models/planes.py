@@ -31,6 +31,7 @@ class Spans:
 
     motion: tuple[int, ...]
     departure: tuple[int, ...]
+    surprise: int
     slow: int
 
 
@@ -75,7 +76,7 @@ class Planes(Stream):
     def push(self, steps: Steps, motion: Array, scale: Array) -> Array:
         """Return (steps, planes, inputs), given the steps' motion and scale, arranged."""
         count, planes, _ = motion.shape
-        motion = np.minimum(np.maximum(motion, -CLIP * scale), CLIP * scale)
+        motion = clipped(motion, scale)
         parts = (
             motion,
             self.lags.windows(motion).swapaxes(1, 2).reshape(count, planes, -1),
@@ -105,6 +106,10 @@ class Planes(Stream):
         size = self.sizes.push(np.abs(raw))
         eased: Array = CLIP * np.tanh(raw[..., :-1] / (CLIP * size[..., :-1] + 1e-9))
         return eased * size[..., -1:]
+
+
+def clipped(motion: Array, scale: Array) -> Array:
+    return np.minimum(np.maximum(motion, -CLIP * scale), CLIP * scale)
 
 
 def _place(name: str, channels: Sequence[str]) -> int:

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from shieldcast.simulator import simulate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_drives():
+    """The folder of public logs, which may not be redistributed with this project."""
+    beside = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("SHIELDCAST_DATA", beside)) / "drives"
+    if not folder.is_dir():
+        pytest.skip(f"the public logs are not in {folder}; set SHIELDCAST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sample_log():
+    """Twelve simulated rings, by sample, with all 44 channels and stoppages."""
+    return simulate(rings=12, seed=1).log
+
+
+@pytest.fixture(scope="session")
+def ring_log():
+    """The last advancing sample of each of 250 simulated rings, with no times."""
+    log = simulate(rings=250, seed=2, faults=False).log
+    by_ring = log.filter(log["advance_speed"] >= 1).unique("ring", keep="last").sort("ring")
+    return by_ring.select("ring", "^(head|tail)_.*$", "^jack_pressure_.*$")
