@@ -1,9 +1,10 @@
 """Writing that either happens whole or not at all."""
 
+import io
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,24 +14,43 @@ from shieldcast.errors import InputError
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` once it is complete and on disk."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    # Libraries write to memory, since each has its own way of reporting a full disk.
+    content = io.BytesIO()
+    yield content
+    write_all({path: content.getvalue()})
+
+
+def write_text(path: Path, text: str) -> None:
+    write_all({path: text.encode()})
+
+
+def write_all(contents: Mapping[Path, bytes]) -> None:
+    """Replace files in the order given, once all of them are complete and on disk."""
+    drafts = {path: path.parent / f".{uuid.uuid4().hex}.draft" for path in contents}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        for path, draft in drafts.items():
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with draft.open("wb") as file:
+                    file.write(contents[path])
+                    file.flush()
+                    os.fsync(file.fileno())
+        for path, draft in drafts.items():
+            with writing(path):
+                draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write into a message."""
+    try:
+        yield
     except OSError as error:
         raise InputError(
             f"{path} cannot be written: {error.strerror or error}. Close it if it is open in "
             "another program, and check the folder's permissions and free space."
         ) from None
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())

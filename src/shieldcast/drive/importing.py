@@ -3,11 +3,12 @@
 import hashlib
 import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from shieldcast.channels import ATTITUDE, channel
+from shieldcast.channels import ATTITUDE, channel, is_channel
 from shieldcast.drive import settings_file
 from shieldcast.drive.review import review
 from shieldcast.drive.store import SIMULATED, Drive, Entry
@@ -15,6 +16,8 @@ from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.readers import mapping
 from shieldcast.readers.cadence import OPENING_ROWS, row_interval
 from shieldcast.readers.columns import IGNORE, Column
+from shieldcast.readers.headers import UNITLESS
+from shieldcast.readers.log import in_channels
 from shieldcast.readers.table import Table
 
 FAST_SECONDS = 10
@@ -59,33 +62,49 @@ def stage(
     """
     offered = {(entry := _entry(table)).digest: (entry, table) for table in tables}
     held = {entry.digest for entry in drive.entries}
+    if held and not asked:
+        held |= {digest for digest, (_, table) in offered.items() if _is_export(table, drive)}
     new = [pair for digest, pair in offered.items() if digest not in held]
-    columns, notes = _map(drive, [table for _, table in new], asked)
-    known = drive.settings.columns | columns
+    everything = [*drive.tables, *(table for _, table in new)] if asked or new else []
+    drive, notes = _with_asked(drive, everything, asked)
+    known = dict(drive.settings.columns)
 
-    def channels(table: Table) -> set[str]:
-        return {column.channel for column in mapping.columns_of(table, known).values()} - {IGNORE}
+    def channels(table: Table, columns: Mapping[str, Column]) -> set[str]:
+        mapped = mapping.columns_of(table, columns).items()
+        return {column.channel for header, column in mapped if table.frame[header].count()}
 
-    if (
-        new
-        and not (trusted and held)
-        and not any(channels(table) & set(ATTITUDE) for table in tables)
-    ):
-        raise _no_attitude(new[0][1], notes)
-    for entry, table in list(new):
-        if len(channels(table)) < 2 and not channels(table) & set(ATTITUDE):
+    kept = []
+    for entry, table in new:
+        found, said = mapping.propose(table, known, everything)
+        notes += said
+        if _is_log(channels(table, known | found)):
+            known |= found
+            notes += table.notes
+            kept.append((entry, table))
+        else:
             notes.append(f"{table.name} holds no log that is recognised, so it is left out.")
-            new.remove((entry, table))
+    has_attitude = any(channels(table, known) & set(ATTITUDE) for table in tables)
+    if new and not has_attitude and not (trusted and held and kept):
+        raise _no_attitude(max((t for _, t in new), key=lambda t: t.frame.height), notes, held)
+    new = kept
+    fresh = [table for _, table in new]
+    orders, said = mapping.settle_dates([*drive.tables, *fresh], known)
+    known |= orders
+    notes += said
+    for table in [*(drive.tables if asked else ()), *fresh]:
+        mapping.refuse_metres(table, known)
+
     entries = (*drive.entries, *(entry for entry, _ in new))
     if len({entry.simulated for entry in entries}) > 1:
         raise InputError(f"{drive.folder} would mix simulated and real rows. Use a new folder.")
 
-    toml = settings_file.with_columns(drive.toml, columns)
+    changed = {h: c for h, c in known.items() if c != drive.settings.columns.get(h)}
+    toml = settings_file.with_columns(drive.toml, changed)
     if time_zone:
         toml = settings_file.with_values(toml, "log", {"time_zone": time_zone})
-    staged = replace(drive, toml=toml, entries=entries, unsaved=tuple(table for _, table in new))
+    staged = replace(drive, toml=toml, entries=entries, unsaved=tuple(fresh))
     if not set(staged.log.columns) & set(ATTITUDE):
-        raise _no_attitude(staged.tables[-1], notes)
+        raise _no_attitude(staged.tables[-1], notes, set())
     interval = row_interval(staged.log.head(OPENING_ROWS))
     if not held and not staged.settings.log.step_seconds and interval and interval < FAST_SECONDS:
         staged = replace(
@@ -117,40 +136,55 @@ def stage(
 
 def _entry(table: Table) -> Entry:
     text = io.BytesIO()
-    table.frame.select(~pl.selectors.nested()).write_csv(text)
+    table.frame.write_csv(text)
     simulated = (
         SIMULATED in table.frame.columns
         and table.frame[SIMULATED].cast(pl.String).str.contains("(?i)^(true|1)").any()
     )
     digest = hashlib.sha256(text.getbuffer()).hexdigest()[:24]
-    return Entry(
-        name=table.name, digest=digest, decimal_comma=table.decimal_comma, simulated=simulated
-    )
+    return Entry(name=table.name, digest=digest, thousands=table.thousands, simulated=simulated)
 
 
-def _map(
+def _is_export(table: Table, drive: Drive) -> bool:
+    """Tell the drive's own log, which is in channel units and must not be converted again."""
+    frame = table.frame.drop(SIMULATED, strict=False)
+    if not all(map(is_channel, frame.columns)) or frame.shape != drive.log.shape:
+        return False
+    plain = {name: Column(channel=name) for name in frame.columns}
+    with suppress(InputError):
+        frame = in_channels(table, plain, drive.settings.log.time_zone)
+    return _rounded(frame).equals(_rounded(drive.log))
+
+
+def _rounded(log: pl.DataFrame) -> pl.DataFrame:
+    """Excel keeps fewer digits than the drive does."""
+    return log.select(sorted(log.columns)).with_columns(pl.selectors.float().cast(pl.Float32))
+
+
+def _with_asked(
     drive: Drive, tables: Sequence[Table], asked: Mapping[str, str]
-) -> tuple[dict[str, Column], list[str]]:
-    """Return the lines to add to the column map, or to change in it, with notes."""
-    known = drive.settings.columns
-    columns: dict[str, Column] = {}
-    notes: list[str] = []
-    if asked:
-        everything = [*drive.tables, *tables]
-        columns = mapping.requested(asked, everything)
-        for table in everything:
-            chosen = mapping.columns_of(table, columns)
-            wanted = {column.channel for column in chosen.values()} - {IGNORE}
-            for header, column in mapping.columns_of(table, known).items():
-                if header not in chosen and column.channel in wanted:
-                    columns[header] = Column(channel=IGNORE)
-                    notes.append(f'"{header}" is no longer used for {column.channel}.')
-    for table in tables or drive.tables:
-        for step in (mapping.propose, mapping.settle_units) if tables else (mapping.settle_units,):
-            found, said = step(table, known | columns)
-            columns |= found
-            notes += said
-    return columns, notes
+) -> tuple[Drive, list[str]]:
+    """Return the drive with the `--map` options in force, and the columns they displace ignored."""
+    if not asked:
+        return drive, []
+    columns = mapping.requested(asked, tables)
+    drive = replace(drive, toml=settings_file.with_columns(drive.toml, columns))
+    displaced = {}
+    for table in tables:
+        chosen = mapping.columns_of(table, columns)
+        wanted = {column.channel for column in chosen.values()} - {IGNORE}
+        for header, column in mapping.columns_of(table, drive.settings.columns).items():
+            if header not in chosen and column.channel in wanted:
+                displaced[header] = f'"{header}" is no longer used for {column.channel}.'
+    ignored = dict.fromkeys(displaced, Column(channel=IGNORE))
+    toml = settings_file.with_columns(drive.toml, ignored)
+    return replace(drive, toml=toml), list(displaced.values())
+
+
+def _is_log(channels: set[str]) -> bool:
+    """Tell a log from a cover sheet, which may well hold a date, a ring or a depth."""
+    readings = channels - {*UNITLESS, IGNORE}
+    return bool(readings & set(ATTITUDE) or (readings and channels & set(UNITLESS)))
 
 
 def _described(header: str, column: Column) -> MappedColumn:
@@ -161,14 +195,16 @@ def _described(header: str, column: Column) -> MappedColumn:
     )
 
 
-def _no_attitude(table: Table, notes: Sequence[str]) -> NotEnoughDataError:
+def _no_attitude(table: Table, notes: Sequence[str], held: set[str]) -> NotEnoughDataError:
     headers = table.frame.columns
     more = f" and {len(headers) - 30} more" if len(headers) > 30 else ""
     return NotEnoughDataError(
         f"{table.name} has no attitude channel: no column with values was recognised as a "
         f"deviation, roll, pitch or azimuth. Its columns are "
         f"{mapping.quoted(h[:40] for h in headers[:30])}{more}. "
-        + "".join(f"{note} " for note in notes)
+        + "".join(f"{note} " for note in notes if "holds no log" not in note)
         + f"Name each with an option such as {mapping.option('COLUMN', 'head_horizontal')}. "
         "`shieldcast channels` lists the names."
+        + " To add only other channels to this drive, use --as log."
+        * bool(held)
     )

@@ -1,14 +1,19 @@
 """What looks wrong in a drive's log, in sentences."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
-from shieldcast.channels import ADVANCING_SPEED, ATTITUDE, channel, family, numbered
+from shieldcast.channels import ADVANCING_SPEED, ATTITUDE, DEVIATIONS, channel, family, numbered
 from shieldcast.drive.store import Drive
+from shieldcast.errors import InputError
 from shieldcast.geometry.jacks import jack_levers, thrust_centre
-from shieldcast.readers.mapping import columns_of
+from shieldcast.readers.columns import IGNORE
+from shieldcast.readers.headers import fold
+from shieldcast.readers.mapping import METRES_BELOW, columns_of, quoted
+from shieldcast.readers.times import date_order
 
 LOPSIDED = 0.08
 """A mean thrust centre this many radii out shows which way is down: the lower jacks push harder."""
@@ -18,36 +23,59 @@ def review(drive: Drive) -> list[str]:
     log = drive.log
     if "advance_speed" in log.columns:
         log = log.filter(pl.col("advance_speed") >= ADVANCING_SPEED)
-    return [*_cells(drive), *_rows(drive), *_sizes(drive.log), *_jacks(log, drive)]
+    return [
+        *_lines(drive),
+        *_cells(drive),
+        *drive.joined.notes,
+        *_rows(drive),
+        *_sizes(drive.log),
+        *_jacks(log, drive),
+    ]
+
+
+def _lines(drive: Drive) -> Iterator[str]:
+    headers = {fold(header) for table in drive.tables for header in table.frame.columns}
+    columns = drive.settings.columns
+    if idle := [h for h in columns if fold(h) not in headers and columns[h].channel != IGNORE]:
+        yield f"drive.toml maps {quoted(idle)}, which no imported file has. Check the spelling."
 
 
 def _cells(drive: Drive) -> Iterator[str]:
     for table, frame in zip(drive.tables, drive.frames, strict=True):
         for header, column in columns_of(table, drive.settings.columns).items():
+            place, cells = f'{table.name}, column "{header}"', table.frame[header]
             name = "time" if column.is_time else column.channel
-            if (
-                name in frame.columns
-                and frame[name].null_count() > table.frame[header].null_count()
-            ):
-                unread = table.frame[header].filter(frame[name].is_null()).drop_nulls()
+            if name not in frame.columns:
+                continue
+            missing = frame[name].has_nulls()
+            if missing and len(unread := cells.filter(frame[name].is_null()).drop_nulls()):
                 yield (
-                    f'{table.name}, column "{header}": {len(unread):,} cells cannot be read, '
-                    f'such as "{unread[0]}". They count as missing.'
+                    f"{place}: cells that cannot be read count as missing "
+                    f'({len(unread):,}, such as "{unread[0]}").'
                 )
+            with suppress(InputError):  # Dates that fit either order contradict neither.
+                if column.is_time and column.unit and date_order(cells) not in (None, column.unit):
+                    yield (
+                        f"{place}: dates are read as {column.unit}, as drive.toml says, but look "
+                        f"like {date_order(cells)}. Check them."
+                    )
 
 
 def _rows(drive: Drive) -> Iterator[str]:
-    log = drive.log
-    if lost := sum(frame.height for frame in drive.frames) - log.height:
-        yield (
-            f"{lost:,} imported rows repeat the time or ring of another, or have none. Where rows "
-            "disagree, the one imported last is used."
-        )
-    if "ring" in log.columns and not any("ring" in frame.columns for frame in drive.frames):
+    log, stated = drive.log, drive.joined.log
+    if "ring" in log.columns and "ring" not in stated.columns:
         yield (
             f"There is no ring column, so rings 1 to {log['ring'][-1]} are counted from the jack "
             "strokes falling back. They are not the site's own ring numbers."
         )
+    elif "ring" in log.columns and stated["ring"][-1] is None:
+        yield (
+            f"The last rows have no ring number. They go on from ring "
+            f"{stated['ring'].drop_nulls()[-1]}, by the jack strokes if there are any."
+        )
+    zoned = "time" in log.columns and log["time"].dtype == pl.Datetime("us", "UTC")
+    if zoned and not drive.settings.log.time_zone:
+        yield "Times are shown in UTC. For the site's own time, set log.time_zone in drive.toml."
 
 
 def _sizes(log: pl.DataFrame) -> Iterator[str]:
@@ -60,7 +88,8 @@ def _sizes(log: pl.DataFrame) -> Iterator[str]:
             odd.setdefault(family(column.name), []).append(sizes.quantile(0.75) or 0.0)
     for name, typical in odd.items():
         meaning = channel(name.replace("_N", "_1"))
-        if not meaning.usual[0] <= (size := max(typical)) <= meaning.usual[1]:
+        least = METRES_BELOW / 2 if name in DEVIATIONS else meaning.usual[0]
+        if not least <= (size := max(typical)) <= meaning.usual[1]:
             yield (
                 f"{name} is often about {size:.4g} {meaning.unit}, which is unlike a working "
                 "machine. Check its unit under [columns] in drive.toml."
@@ -72,7 +101,7 @@ def _jacks(log: pl.DataFrame, drive: Drive) -> Iterator[str]:
     names = numbered("jack_pressure", log.columns)
     bearings, areas = machine.jacks(names)
     pressure = log.select(names).drop_nulls().to_numpy()
-    if len(names) < 3 or len(pressure) < 100:
+    if len(names) < 3 or len(pressure) < 100 or pressure.sum() <= 0:
         return
     right, up = thrust_centre(pressure.mean(axis=0, keepdims=True) * areas, jack_levers(bearings))[
         0

@@ -11,6 +11,7 @@ from shieldcast.errors import DriveError
 from shieldcast.geometry.jacks import clock_bearing, even_bearings
 from shieldcast.readers.cadence import Cadence
 from shieldcast.readers.columns import Column
+from shieldcast.readers.headers import fold
 
 LONGEST_HORIZON = 30
 
@@ -21,6 +22,14 @@ def _known_zone(name: str) -> str:
     if name not in available_timezones():
         raise ValueError(f'"{name}" is not a time zone. Use a name such as "Asia/Shanghai".')
     return name
+
+
+def _one_line_each(columns: dict[str, Column]) -> dict[str, Column]:
+    seen: dict[str, str] = {}
+    for header in columns:
+        if (first := seen.setdefault(fold(header), header)) != header:
+            raise ValueError(f'"{first}" and "{header}" are the same header. Delete one line.')
+    return columns
 
 
 class Section(BaseModel):
@@ -87,7 +96,7 @@ class Settings(Section):
     log: Log = Log()
     forecast: Forecasting = Forecasting()
     tolerance: Tolerance = Tolerance()
-    columns: dict[str, Column] = {}
+    columns: Annotated[dict[str, Column], AfterValidator(_one_line_each)] = {}
 
     def with_forecast(self, **changes: object) -> Self:
         """Return these settings with some of `[forecast]` replaced. None changes nothing."""

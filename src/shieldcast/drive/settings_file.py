@@ -30,9 +30,12 @@ def read(path: Path) -> str:
         ) from None
 
 
-def parse(text: str, path: Path) -> Settings:
+def parse(text: str, path: Path, *, with_columns: bool = True) -> Settings:
     try:
-        return Settings.model_validate(tomlkit.parse(text).unwrap())
+        content = tomlkit.parse(text).unwrap()
+        if not with_columns and isinstance(content.get("columns"), dict):
+            del content["columns"]
+        return Settings.model_validate(content)
     except TOMLKitError as error:
         raise DriveError(
             f"{path}: {error}. Correct that line; text and headers need quotes."
@@ -49,6 +52,8 @@ def explain(error: ValidationError) -> str:
         return f"{key}: there is no such setting. Check its spelling and its [section]."
     if fault["type"] == "value_error":
         return f"{key}: {fault['ctx']['error']}"
+    if fault["type"] == "model_type" and fault["loc"][0] == "columns":
+        return f'{key}: write it as {{channel = "{fault["input"]}"}}.'
     given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
     return f"{key}: {fault['msg'].replace('Input', 'it', 1)}{given}."
 

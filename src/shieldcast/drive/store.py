@@ -5,6 +5,7 @@ log is read, which is why a correction in drive.toml needs no new import. `manif
 tables in order, and an import takes effect at the moment that file is replaced.
 """
 
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,10 +18,11 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
 from shieldcast.drive import settings_file
-from shieldcast.drive.files import replacing, write_text
+from shieldcast.drive.files import write_all, writing
 from shieldcast.drive.settings import Settings
 from shieldcast.errors import DriveError
-from shieldcast.readers.log import in_channels, join
+from shieldcast.readers.joining import Joined, join
+from shieldcast.readers.log import in_channels
 from shieldcast.readers.rings import with_rings
 from shieldcast.readers.table import Table
 
@@ -34,12 +36,15 @@ Folder = str | os.PathLike[str]
 class Entry(BaseModel):
     name: str
     digest: str = Field(pattern=r"^[0-9a-f]+$")
-    decimal_comma: bool
+    thousands: str = Field(pattern=r"^[.,]?$")
     simulated: bool
 
 
-class Manifest(BaseModel):
+class Version(BaseModel):
     format: int = FORMAT
+
+
+class Manifest(Version):
     logs: list[Entry] = []
 
 
@@ -73,7 +78,8 @@ class Drive:
             settings_file.read(toml) if entries or toml.exists() else settings_file.template(),
             entries,
         )
-        _ = drive.settings  # A fault in drive.toml is reported before any work starts.
+        # Faults are reported before any work starts, but for those that --map may yet mend.
+        settings_file.parse(drive.toml, toml, with_columns=False)
         return drive
 
     @cached_property
@@ -101,31 +107,37 @@ class Drive:
         ]
 
     @cached_property
+    def joined(self) -> Joined:
+        names = (table.name for table in self.tables)
+        return join(list(zip(names, self.frames, strict=True)), self.settings.log.rows)
+
+    @cached_property
     def log(self) -> pl.DataFrame:
         """Every row imported, in order, in channel names and units."""
-        return with_rings(join(self.frames, self.settings.log.rows))
+        return with_rings(self.joined.log)
 
     def save(self, before: Self) -> None:
         """Write this drive over `before`, the one that it was made from."""
         if (self.toml, self.entries) == (before.toml, before.entries):
             return
+        contents = {}
         for entry, table in zip(self.entries[len(self._saved) :], self.unsaved, strict=True):
-            with replacing(self._path(entry)) as file:
-                table.frame.write_parquet(file)
-        with FileLock(self.folder / ".lock"):
+            table.frame.write_parquet(copy := io.BytesIO())
+            contents[self._path(entry)] = copy.getvalue()
+        if self.toml != before.toml or not before.entries:
+            contents[self.folder / "drive.toml"] = self.toml.encode()
+        manifest = Manifest(logs=list(self.entries)).model_dump_json(indent=2)
+        contents[self.folder / "manifest.json"] = manifest.encode()
+
+        with writing(self.folder), FileLock(self.folder / ".lock"):
             now = type(self).open(self.folder, create=True)
             if (now.toml, now.entries) != (before.toml, before.entries):
                 raise DriveError(
                     f"{self.folder} was changed by something else meanwhile. Run this again."
                 )
-            write_text(self.folder / "drive.toml", self.toml)
-            write_text(
-                self.folder / "manifest.json",
-                Manifest(logs=list(self.entries)).model_dump_json(indent=2),
-            )
-            for entry in before.entries:
-                if entry not in self.entries:
-                    self._path(entry).unlink(missing_ok=True)
+            write_all(contents)
+            for path in set(map(self._path, before.entries)) - set(map(self._path, self.entries)):
+                path.unlink(missing_ok=True)
 
     @property
     def _saved(self) -> Sequence[Entry]:
@@ -137,7 +149,7 @@ class Drive:
     def _load(self, entry: Entry) -> Table:
         try:
             return Table(
-                entry.name, pl.read_parquet(self._path(entry), glob=False), entry.decimal_comma
+                entry.name, pl.read_parquet(self._path(entry), glob=False), entry.thousands
             )
         except (OSError, pl.exceptions.PolarsError):
             raise DriveError(
@@ -151,13 +163,14 @@ def _read_manifest(folder: Path) -> tuple[Entry, ...]:
     if not path.exists():
         return ()
     try:
-        manifest = Manifest.model_validate_json(path.read_bytes())
-    except ValidationError:
+        content = path.read_bytes()
+        if (version := Version.model_validate_json(content).format) > FORMAT:
+            raise DriveError(
+                f"{folder} is a drive of format {version}. Upgrade shieldcast to open it."
+            )
+        return tuple(Manifest.model_validate_json(content).logs)
+    except (OSError, ValidationError):
         raise DriveError(
-            f"{path} is damaged. Restore it, or import the files into a new drive."
+            f"{path} is damaged or cannot be opened. Restore it, or import the files into a new "
+            "drive."
         ) from None
-    if manifest.format > FORMAT:
-        raise DriveError(
-            f"{folder} is a drive of format {manifest.format}. Upgrade shieldcast to open it."
-        )
-    return tuple(manifest.logs)

@@ -1,71 +1,108 @@
 """Text files with a comma, semicolon, tab or bar between cells."""
 
 import csv
-import io
+import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from statistics import median
 
 import polars as pl
 from charset_normalizer import from_path
 
 from shieldcast.errors import InputError
-from shieldcast.readers.grid import OPENING_ROWS, find_header
+from shieldcast.readers.grid import OPENING_ROWS, VALUE, Header, find_header
 from shieldcast.readers.table import Table
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "gb18030", "cp1252"]
 SEPARATORS = "\t;|,"
 """Commas come last, since a tie means that they are decimal marks."""
 
+BATCH_ROWS = 2000
+WINCC = re.compile(r"^VarValue$| ValueY$")
+
 
 def read(path: Path) -> list[Table]:
     decoded = from_path(path, cp_isolation=ENCODINGS, threshold=0.5).best()
     not_a_table = InputError(
-        f"{path.name} is not a table of rows and columns. Export the log as CSV, Excel or Parquet."
+        f"{path.name} is not a table with commas, semicolons or tabs between its columns. "
+        "Export the log as CSV, Excel or Parquet."
     )
     if decoded is None:
         raise not_a_table
-    text = str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    # A power cut pads a file with NULs, and files pasted together keep their byte-order marks.
+    text = str(decoded).replace("\0", "").replace("\ufeff", "")
     if not text.strip():
         raise InputError(f"{path.name} is empty. Check the export that made it.")
-    try:
-        openings = {separator: _opening(text, separator) for separator in SEPARATORS}
-        separator = _separator(openings)
-        if separator is None:
-            raise not_a_table
-        header = find_header([cells for cells, _ in openings[separator]])
-        skipped = openings[separator][header.first_row - 1][1] if header.first_row else 0
-        frame = _body(text[skipped:], separator, header.names)
-    except (csv.Error, pl.exceptions.PolarsError) as error:
-        cause = str(error).splitlines()[0]
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    separator = max(SEPARATORS, key=lambda separator: _fit(lines[:OPENING_ROWS], separator))
+    opening = [cells for _, cells in islice(_rows(path.name, lines, separator), OPENING_ROWS)]
+    header = find_header(opening)
+    if len(header.names) < 2:
+        raise not_a_table
+    if any(map(WINCC.search, header.names)):
         raise InputError(
-            f"{path.name} cannot be read as a table: {cause}. Look for a row with a stray quote "
-            "mark or with more cells than the header, or export the log again."
+            f"{path.name} is a WinCC export, with a time for each value, and is not read. "
+            "Export a table with one time column, and one column for each quantity."
+        )
+    return [_table(path.name, lines, separator, header)]
+
+
+def _fit(lines: list[str], separator: str) -> tuple[int, int]:
+    """The right separator sets the most numbers free."""
+    rows = [line.split(separator) for line in lines if separator in line]
+    return sum(bool(VALUE.fullmatch(c.strip('" '))) for row in rows for c in row), len(rows) > 0
+
+
+def _rows(name: str, lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row's cells, with the line that it starts on."""
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if reader.line_num > line and any(_holds_a_row(c, separator, cells) for c in cells):
+                raise csv.Error
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{name}, line {line}: a quote mark is not closed, or this is not a table. "
+            "Remove the mark, or export the log again."
         ) from None
-    return [Table.of(path.name, frame, separator)]
 
 
-def _opening(text: str, separator: str) -> list[tuple[list[str], int]]:
-    """Return the first rows, each with the place in the text where it ends."""
-    stream = io.StringIO(text[:2_000_000])
-    rows = csv.reader(iter(stream.readline, ""), delimiter=separator)
-    return [(cells, stream.tell()) for cells in islice(rows, OPENING_ROWS)]
+def _holds_a_row(cell: str, separator: str, cells: list[str]) -> bool:
+    return cell.partition("\n")[2].count(separator) >= max(len(cells) - 1, 2)
 
 
-def _separator(openings: dict[str, list[tuple[list[str], int]]]) -> str | None:
-    for separator, rows in openings.items():
-        widths = [len(cells) for cells, _ in rows if cells]
-        if median(widths[len(widths) // 2 :]) > 1:
-            return separator
-    return None
-
-
-def _body(text: str, separator: str, names: list[str]) -> pl.DataFrame:
-    last_line = text[text.rfind("\n") + 1 :]
-    # A logger stopped in mid-line leaves a number cut short, which would read as a real one.
-    if last_line.count(separator) < len(names) - 1:
-        text = text.removesuffix(last_line)
-    # The blank header fixes the number of columns, whatever the first row holds.
-    body = (separator * (len(names) - 1) + "\n" + text).encode()
-    schema = dict.fromkeys(names, pl.String)
-    return pl.read_csv(body, separator=separator, has_header=False, schema=schema).slice(1)
+def _table(name: str, lines: list[str], separator: str, header: Header) -> Table:
+    width = len(header.names)
+    named = max(at + 1 for at, n in enumerate(header.names) if at == 0 or n != str(at + 1))
+    schema = dict.fromkeys(header.names, pl.String)
+    rows = islice(_rows(name, lines, separator), header.first_row, None)
+    frames = [pl.DataFrame(schema=schema)]
+    short: list[int] = []
+    notes = []
+    while batch := list(islice(rows, BATCH_ROWS)):
+        for line, cells in batch:
+            if "".join(cells[header.width :]).strip():
+                raise InputError(
+                    f"{name}, line {line}: it has {len(cells)} cells, but the header has "
+                    f'{header.width}. Put quotes round any value with a "{separator}" in it, or '
+                    "split the file where its columns change."
+                )
+            if len(cells) < named and "".join(cells).strip():
+                if line == len(lines):
+                    # A logger stopped in mid-line leaves a number cut short, which looks whole.
+                    notes.append(f"{name}, line {line}: the last line is cut short, so left out.")
+                    cells.clear()
+                else:
+                    short.append(line)
+            cells[width:] = [""] * (width - len(cells))
+        columns = zip(*(cells for _, cells in batch), strict=True)
+        frames.append(pl.DataFrame(dict(zip(schema, columns, strict=True)), schema=schema))
+    if short:
+        notes.append(
+            f"{name}: some lines have fewer cells than the header ({len(short):,}, from line "
+            f"{short[0]}). The missing cells are taken to be their last ones."
+        )
+    return Table.of(name, pl.concat(frames, rechunk=True), separator, tuple(notes))

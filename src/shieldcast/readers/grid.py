@@ -3,13 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
+from shieldcast.readers.headers import UNITLESS, distinct, recognise, split_unit
 from shieldcast.readers.units import is_unit
 
 OPENING_ROWS = 100
 """The header must lie within this many rows of the top."""
 
-_VALUE = re.compile(r"[-+−.]?\d[\d\s.,:/+\-TZeE年月日']*(?:[AP]M)?")
+VALUE = re.compile(r"[-+−.]?\d[\d .,:/+\-TZeE年月日']*(?:[AP]M)?")
+
+Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -18,39 +22,94 @@ class Header:
     """One for each column, all different. A column with no header is named by its number."""
     first_row: int
     """The row at which the data begins."""
+    width: int
+    """How many cells the header's own rows have."""
 
 
 def find_header(opening: Sequence[Sequence[str | None]]) -> Header:
-    rows = [[" ".join((cell or "").split()) for cell in row] for row in opening]
-    width = max(map(len, rows), default=0)
-    rows = [row + [""] * (width - len(row)) for row in rows]
-    filled = [[cell for cell in row if cell] for row in rows]
-    widest = max(map(len, filled), default=0)
-    wide = [at for at, cells in enumerate(filled) if cells and 2 * len(cells) > widest]
-    labels = [at for at in wide if _are_labels(filled[at])]
-    if not labels:
-        return Header(_distinct([""] * width), wide[0] if wide else 0)
-    at = max(labels, key=lambda at: len(set(filled[at])))
-    names = rows[at]
-    below = next((later for later in range(at + 1, len(rows)) if filled[later]), at)
-    units = [cell.strip("()[]（）") for cell in rows[below]]
-    if below > at and _are_labels(filled[below]) and any(map(is_unit, units)):
-        names = [
-            f"{name} ({unit})" if is_unit(unit) else name
-            for name, unit in zip(names, units, strict=True)
-        ]
-        at = below
-    return Header(_distinct(names), at + 1)
+    width = max(map(len, opening), default=0)
+    rows = [
+        [" ".join((cell or "").split()) for cell in row] + [""] * (width - len(row))
+        for row in opening
+    ]
+    widest = max(map(_filled, rows), default=0)
+    wide = [at for at, row in enumerate(rows) if 2 * _filled(row) >= max(widest, 3)]
+    labels = [at for at in wide if 3 * _values(rows[at]) < _filled(rows[at])]
+    # Whatever follows three rows of data on end is no title, so the header is not down there.
+    data = {at for at in wide if at not in labels and labels and at > labels[0]}
+    end = min((at for at in data if {at + 1, at + 2} <= data), default=len(rows))
+    if wide and _is_numbering(rows[wide[0]]):
+        return Header(distinct(rows[wide[0]]), wide[0] + 1, len(opening[wide[0]]))
+    if not labels or len([at for at in wide if at < labels[0]]) > len(wide) / 2:
+        return Header(distinct([""] * width), wide[0] if wide else 0, width)
+
+    top = max((at for at in labels if at < end), key=lambda at: len(_words(rows[at])))
+    names, last = rows[top], top
+    if top and _is_tier(rows[top - 1]):
+        names = _stacked(rows[top - 1], names, titled=True)
+    for at in range(top + 1, len(rows)):
+        if _is_tier(rows[at], least=1) and _is_units(rows[at]):
+            names = [_with_unit(name, unit) for name, unit in zip(names, rows[at], strict=True)]
+        elif _is_tier(rows[at]) and at == top + 1:
+            names = _stacked(names, rows[at], titled=False)
+        elif _filled(rows[at]) and not (_is_numbering(rows[at]) and _filled(rows[at]) > 3):
+            break
+        last = at
+    return Header(distinct(names), last + 1, max(map(len, opening[top : last + 1])))
 
 
-def _are_labels(cells: Sequence[str]) -> bool:
-    counting = len(cells) > 2 and list(cells) == [str(n + 1) for n in range(len(cells))]
-    return counting or 3 * sum(bool(_VALUE.fullmatch(cell)) for cell in cells) < len(cells)
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
-    distinct: dict[str, None] = {}
-    for number, name in enumerate(names, start=1):
-        name = name or str(number)
-        distinct[f"{name} (column {number})" if name in distinct else name] = None
-    return list(distinct)
+def _values(row: Row) -> int:
+    return sum(bool(VALUE.fullmatch(cell)) for cell in row)
+
+
+def _words(row: Row) -> set[str]:
+    return {cell for cell in row if cell and not VALUE.fullmatch(cell) and not is_unit(cell)}
+
+
+def _is_tier(row: Row, least: int = 2) -> bool:
+    return _filled(row) >= least and not _values(row)
+
+
+def _is_units(row: Row) -> bool:
+    return any(is_unit(_bare(cell)) for cell in row)
+
+
+def _is_numbering(row: Row) -> bool:
+    """Tell column or register numbers from data: they count from the start, or rise for long."""
+    if not all(cell.isdecimal() for cell in row if cell):
+        return False
+    numbers = [int(cell) for cell in row if cell]
+    steps = [after - before for before, after in pairwise(numbers)]
+    counting = len(steps) > 1 and numbers[0] <= 1 and set(steps) == {1}
+    return counting or (len(steps) > 7 and min(steps) > 0)
+
+
+def _stacked(upper: Row, lower: Row, *, titled: bool) -> Row:
+    """Join two tiers of headers, such as Head over Horizontal.
+
+    If `titled`, the upper may be a mere title, so it counts only where that gives a meaning.
+    """
+    names = []
+    group = ""
+    for above, below in zip(upper, lower, strict=True):
+        group = above or group  # A merged cell is written once.
+        both = f"{group} {below}".strip() if below else above
+        plain = recognise(below) or (titled and below)
+        names.append(below if plain and not recognise(both) else both)
+    return names
+
+
+def _bare(unit: str) -> str:
+    return unit.strip("()[]（）【】-–—/ ")
+
+
+def _with_unit(name: str, cell: str) -> str:
+    """Keep a unit that is not known too, so that the column is not read as if it had none."""
+    unit, guess = _bare(cell), recognise(name)
+    if not unit or (guess and guess.channel in UNITLESS) or split_unit(name)[1] == unit:
+        return name
+    return name if f"({unit})" in name else f"{name} ({unit})"

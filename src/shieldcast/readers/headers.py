@@ -6,10 +6,14 @@ is recognised, while "tail horizontal deviation limit" is left alone.
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from shieldcast.channels import BODIES, PLANES, is_channel
 from shieldcast.readers.units import is_unit
+
+UNITLESS = ("time", "date", "ring")
 
 WORDS = {
     "time": "timestamp datetime 时间 时刻",
@@ -36,7 +40,7 @@ WORDS = {
     "penetration": "贯入度",
     "torque": "扭矩 转矩",
     "face": "chamber earth 土仓 土舱 开挖仓 泥水仓 掌子面",
-    "face pressure": "土压 土压力",
+    "face pressure": "土压 土压力 切口压力 切口水压",
     "pressure": "压力 油压 水压",
     "stroke": "extension 位移 行程",
     "gap": "clearance 间隙",
@@ -44,6 +48,9 @@ WORDS = {
     "grout volume": "注浆量",
     "volume": "方量",
     "density": "密度",
+    "angle": "角 角度",
+    "force": "",
+    "utc": "",
     "guidance": "导向",
     "water content": "moisture 含水率 含水量",
     "water": "",
@@ -62,9 +69,9 @@ WORDS = {
     "4": "d left 左 左部",
     "5": "e",
     "6": "f",
-    "": "angle group no number nr of the total current actual shield tbm cylinder force port utc "
-    "local synchronous 角 角度 组 区 号 总 量 值 当前 实际 实时 "
-    "盾体 盾构 油缸 同步 a液 运行 记录 采集",
+    "7": "g",
+    "": "group no number nr of the total current actual shield tbm cylinder port local "
+    "synchronous 组 区 号 总 量 值 当前 实际 实时 盾体 盾构 盾构机 油缸 同步 a液 运行 记录 采集",
 }
 """Each meaning's spellings, besides its own name. Those of "" carry no meaning."""
 
@@ -72,31 +79,31 @@ _STATION_WORDS = {"head": "head|front", "articulation": "articulation", "tail": 
 _BODY_WORDS = {"front": "front|head?", "rear": "rear|tail"}
 
 PATTERNS = {
-    "time": "time date?",
+    "time": "time date? utc?",
     "date": "date",
-    "ring": "ring",
-    "chainage": "chainage head?",
+    "ring": "ring advance?",
+    "chainage": "chainage head|advance?",
     **{
         f"{station}_{plane}": f"{words} {plane} deviation?"
         for station, words in _STATION_WORDS.items()
         for plane in PLANES
     },
     **{
-        f"{body}_{angle}": f"{_BODY_WORDS[body]} {angle}"
+        f"{body}_{angle}": f"{_BODY_WORDS[body]} {angle} angle?"
         for body in BODIES
         for angle in ("roll", "pitch", "azimuth")
     },
     **{
-        f"{body}_trend_{plane}": f"{_BODY_WORDS[body]} {plane} trend"
+        f"{body}_trend_{plane}": f"{_BODY_WORDS[body]} {plane} trend angle?"
         for body in BODIES
         for plane in PLANES
     },
     "advance_speed": "speed advance|jack?",
     "penetration": "penetration speed|head?",
     "cutter_speed": "head speed|rotation",
-    "thrust": "thrust advance|jack?",
+    "thrust": "thrust advance|jack? force?",
     "torque": "torque head?",
-    "face_pressure": "face|head pressure N?",
+    "face_pressure": "face pressure N?",
     "jack_pressure_N": "jack|thrust|advance pressure N",
     "jack_stroke_N": "jack|thrust|advance? stroke N?",
     "articulation_pressure_N": "articulation pressure N",
@@ -107,12 +114,15 @@ PATTERNS = {
     "grout_volume": "grout volume",
     "grout_density": "grout density",
     "water_content": "water content",
-    "friction_angle": "friction",
+    "friction_angle": "friction angle?",
     "unit_weight": "unit weight",
     **{name: name for name in ("saturation", "cohesion", "depth", "overburden")},
 }
 """The meanings that make up each channel's header. `|` joins choices, and `?` marks an optional
 part. `N` is a group's number or letter."""
+
+VAGUE = [{"speed"}, {"stroke"}, {"penetration", "speed"}, {"roll"}, {"pitch"}, {"azimuth"}]
+"""Headers that say no more than this have a usual meaning, but could have another."""
 
 _MEANING = {
     spelling: meaning
@@ -121,7 +131,12 @@ _MEANING = {
 }
 _CHINESE = sorted((word for word in _MEANING if not word.isascii()), key=len, reverse=True)
 _WORD = re.compile("|".join([*_CHINESE, r"[a-z]+", r"\d+", r"[^\W_]"]))
-_UNIT_PLACES = (r"[(\[【]([^()\[\]【】]*)[)\]】]", r"(?:[ _,/]| in )([^ _]+)$")
+BRACKETS = r"[(\[【]([^()\[\]【】]*)[)\]】]"
+_UNIT_PLACES = (BRACKETS, r"(?:[ _,/]| in |(?<=[一-鿿]))([^ _一-鿿]+)$")
+_DECORATION = re.compile(
+    r"^\s*\[\d+\]|\(column \d+\)$|[(\[](?:[-#]?|(?:[dmyhs]{2,4}[-/.: ]?){2,})[)\]]", re.IGNORECASE
+)
+"""A register's number, a repeated header's column, a dash for no unit, or a date's format."""
 
 
 @dataclass(frozen=True)
@@ -130,11 +145,25 @@ class Guess:
     unit: str | None
     rank: int
     """Of two columns for one channel, the higher rank is the better source."""
+    sure: bool = True
 
 
+@cache
 def fold(header: str) -> str:
     """Return a header without the differences of case, width and spacing that mean nothing."""
     return "".join(unicodedata.normalize("NFKC", header).casefold().split())
+
+
+def distinct(headers: Sequence[str]) -> list[str]:
+    """Return headers that differ even when folded. A blank one becomes its column's number."""
+    found: dict[str, str] = {}
+    for number, header in enumerate(headers, start=1):
+        # Polars takes "*" and "^...$" for patterns, not names.
+        header = re.sub(r"^\*$|^\^(?=.*\$$)", "", header.strip()) or str(number)
+        while fold(header) in found:
+            header = f"{header} (column {number})"
+        found[fold(header)] = header
+    return list(found.values())
 
 
 def split_unit(header: str) -> tuple[str, str | None]:
@@ -148,19 +177,32 @@ def split_unit(header: str) -> tuple[str, str | None]:
 
 
 def recognise(header: str) -> Guess | None:
+    header = _DECORATION.sub("", unicodedata.normalize("NFKC", header)).strip()
     name, unit = split_unit(header)
-    name = re.sub(r"^\s*\[\d+\]|\(column \d+\)$", "", name).strip()
+    # A last word may be a unit or part of the name, as in "Cutterhead RPM" or "Stroke M".
+    if guess := _named(name.strip()):
+        lone_letter = unit is not None and len(unit) == 1 and unit.isupper() and header[-1] == unit
+        return Guess(guess.channel, unit, guess.rank, guess.sure and not lone_letter)
+    return _named(header)
+
+
+def _named(name: str) -> Guess | None:
     if is_channel(exact := re.sub(r"[\s-]+", "_", name.lower())):
-        return Guess(exact, unit, rank=3)
+        return Guess(exact, None, rank=3)
     words = meanings(name)
-    groups = [int(word) for word in words if word.isdecimal()]
+    if re.search(r"(?<![A-Za-z])H(?![A-Za-z])", name):
+        lettered = {"pressure", "stroke"} & set(words) and "articulation" not in words
+        words = ["8" if lettered and word == "horizontal" else word for word in words]
+    groups = {int(word) for word in words if word.isdecimal()}
     said = {"N" if word.isdecimal() else word for word in words} - {"guidance"}
     for channel, pattern in PATTERNS.items():
         if len(groups) <= 1 and _fits(said, pattern):
+            vague = said - {"angle"} in VAGUE and "guidance" not in words
             numberless = channel.endswith("_N") and not groups
-            channel = channel.replace("_N", f"_{groups[0] if groups else 1}")
-            rank = 0 if numberless else 2 if "guidance" in words else 1
-            return Guess(channel, unit, rank) if channel == "date" or is_channel(channel) else None
+            channel = channel.replace("_N", f"_{max(groups, default=1)}")
+            rank = 0 if vague or numberless else 2 if "guidance" in words else 1
+            known = channel == "date" or is_channel(channel)
+            return Guess(channel, None, rank, sure=not vague) if known else None
     return None
 
 

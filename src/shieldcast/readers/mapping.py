@@ -1,6 +1,7 @@
 """Proposes what a new table's columns mean, and never picks between two meanings in silence."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -10,7 +11,16 @@ from pydantic import ValidationError
 from shieldcast.channels import DEVIATIONS, PLANES
 from shieldcast.errors import InputError
 from shieldcast.readers.columns import IGNORE, Column
-from shieldcast.readers.headers import Guess, fold, meanings, recognise, split_unit
+from shieldcast.readers.headers import (
+    BRACKETS,
+    UNITLESS,
+    Guess,
+    fold,
+    meanings,
+    recognise,
+    split_unit,
+)
+from shieldcast.readers.numbers import as_number
 from shieldcast.readers.table import Table
 from shieldcast.readers.times import date_order
 
@@ -31,7 +41,9 @@ def requested(asked: Mapping[str, str], tables: Sequence[Table]) -> dict[str, Co
     headers = list(dict.fromkeys(header for table in tables for header in table.frame.columns))
     columns = {}
     for name, meaning in asked.items():
-        matches = [h for h in headers if fold(name) in (fold(h), fold(split_unit(h)[0]))]
+        matches = [h for h in headers if fold(name) == fold(h)] or [
+            h for h in headers if fold(name) == fold(split_unit(h)[0])
+        ]
         if not matches:
             close = difflib.get_close_matches(name, headers, n=3, cutoff=0.5) or headers[:8]
             raise InputError(
@@ -39,9 +51,10 @@ def requested(asked: Mapping[str, str], tables: Sequence[Table]) -> dict[str, Co
                 f"The nearest are {quoted(close)}."
             )
         channel, _, unit = (part.strip() for part in meaning.partition(":"))
+        channel = channel.lower()
         for header in matches:
-            stated = None if channel in ("time", "date", "ring", IGNORE) else split_unit(header)[1]
-            line = {"channel": channel.lstrip("-").lower(), "unit": unit or stated}
+            stated = None if channel in (*UNITLESS, IGNORE) else split_unit(header)[1]
+            line = {"channel": channel.lstrip("-"), "unit": unit or stated}
             try:
                 columns[header] = Column.model_validate(
                     line | {"sign": -1 if channel.startswith("-") else 1}
@@ -53,78 +66,129 @@ def requested(asked: Mapping[str, str], tables: Sequence[Table]) -> dict[str, Co
     return columns
 
 
-def propose(table: Table, known: Mapping[str, Column]) -> tuple[dict[str, Column], list[str]]:
-    """Return new lines for the headers that `known` lacks, and notes on every doubt."""
+def propose(
+    table: Table, known: Mapping[str, Column], others: Sequence[Table]
+) -> tuple[dict[str, Column], list[str]]:
+    """Return new lines for the headers that `known` lacks, and notes on every doubt.
+
+    The lines will apply to the drive's `others` too, so none may clash there.
+    """
     mapped = columns_of(table, known)
-    taken = {column.channel for column in mapped.values()}
     rivals: dict[str, dict[str, Guess]] = defaultdict(dict)
-    notes = []
+    notes: list[str] = []
     for header in table.frame.columns:
-        if header in mapped or table.frame[header].null_count() == table.frame.height:
+        if header in mapped or not table.frame[header].count():
             continue
-        if guess := recognise(header):
+        if not (guess := recognise(header)):
+            notes += _hints(header)
+        elif _line(guess):
             rivals[guess.channel][header] = guess
-        elif "deviation" in (words := meanings(header)):
-            notes += [
-                f'"{header}" is a deviation, but not clearly of the head or the tail, so it is '
-                f"left out. To use it: {option(header, f'tail_{plane}')}, or head_{plane}."
-                for plane in PLANES
-                if plane in words
-            ]
+        else:
+            notes.append(f'"{header}" is not in a unit of {guess.channel}, so it is left out.')
 
     columns = {}
     for channel, guesses in rivals.items():
-        if channel in taken:
-            continue
         top = max(guess.rank for guess in guesses.values())
         best = [header for header, guess in guesses.items() if guess.rank == top]
-        others = [header for header in guesses if header != best[0]]
-        if len(best) > 1:
+        used = _holder(channel, best[0], known, [table, *others])
+        if used is None and len(best) > 1:
             notes.append(
                 f"{quoted(best)} could each be {channel}, so none is used. "
                 f"To choose: {option(best[0], channel)}."
             )
             continue
-        try:
-            columns[best[0]] = Column(channel=channel, unit=guesses[best[0]].unit)
-        except ValidationError:
-            notes.append(f'"{best[0]}" is not in a unit of {channel}, so it is left out.')
-            continue
-        if others:
+        if used is None and (line := _line(guesses[best[0]])):
+            used, columns[best[0]] = best[0], line
+            if not guesses[used].sure:
+                notes.append(
+                    f'"{used}" is taken for {channel}{f" in {line.unit}" if line.unit else ""}, '
+                    f"but does not say so for certain. To change that: {option(used, 'CHANNEL')}."
+                )
+        if unused := [header for header in guesses if header != used]:
             notes.append(
-                f'"{best[0]}" is used for {channel}, and not {quoted(others)}. '
-                f"To change that: {option(others[0], channel)}."
+                f'"{used}" is used for {channel}, and not {quoted(unused)}. '
+                f"To change that: {option(unused[0], channel)}."
             )
     return columns, notes
 
 
-def settle_units(table: Table, known: Mapping[str, Column]) -> tuple[dict[str, Column], list[str]]:
-    """Return the date orders that a table shows, with notes. Refuse deviations like metres."""
+def _line(guess: Guess) -> Column | None:
+    try:
+        return Column(channel=guess.channel, unit=guess.unit)
+    except ValidationError:
+        return None
+
+
+def _holder(
+    channel: str, header: str, known: Mapping[str, Column], tables: Sequence[Table]
+) -> str | None:
+    """Return the column that already supplies a channel in any table that has this header."""
+    for table in tables:
+        if fold(header) in map(fold, table.frame.columns):
+            for holder, column in columns_of(table, known).items():
+                if column.channel == channel:
+                    return holder
+    return None
+
+
+def _hints(header: str) -> list[str]:
+    """Return a note on a header that is nearly recognised."""
+    name = split_unit(header)[0]
+    words = meanings(name)
+    guess = recognise(re.sub(BRACKETS, "", name))
+    if guess or words == ["station"]:
+        channel = guess.channel if guess else "chainage"
+        meaning = channel if channel in UNITLESS else f"{channel}:UNIT"
+        return [
+            f'"{header}" may be {channel}, but is left out. To use it: {option(header, meaning)}.'
+        ]
+    return [
+        f'"{header}" is a deviation, but not clearly of the head or the tail, so it is '
+        f"left out. To use it: {option(header, f'tail_{plane}')}, or head_{plane}."
+        for plane in PLANES
+        if plane in words and "deviation" in words and not {"head", "tail"} & set(words)
+    ]
+
+
+def settle_dates(
+    tables: Sequence[Table], known: Mapping[str, Column]
+) -> tuple[dict[str, Column], list[str]]:
+    """Return the date orders that tables show between them, with notes."""
+    found: dict[str, list[tuple[Table, str, Column]]] = defaultdict(list)
+    for table in tables:
+        for header, column in columns_of(table, known).items():
+            if column.is_time and not column.unit and table.frame[header].dtype == pl.String:
+                found[fold(header)].append((table, header, column))
     columns, notes = {}, []
+    for places in found.values():
+        table, header, column = places[-1]
+        try:
+            order = date_order(pl.concat([table.frame[header] for table, header, _ in places]))
+        except InputError as error:
+            raise InputError(
+                f'{table.name}, column "{header}": {error} '
+                f"Say which, as in {option(header, f'{column.channel}:dmy')}."
+            ) from None
+        if order:
+            columns[header] = Column(channel=column.channel, unit=order)
+            notes.append(
+                f'Dates in "{header}" are read as {order}: no other order keeps them together.'
+            )
+    return columns, notes
+
+
+def refuse_metres(table: Table, known: Mapping[str, Column]) -> None:
+    """Refuse deviations that state no unit and are too small to be in millimetres."""
     for header, column in columns_of(table, known).items():
-        if column.unit is not None:
-            continue
-        place = f'{table.name}, column "{header}"'
-        if column.is_time:
-            try:
-                order = date_order(table.frame[header])
-            except InputError as error:
-                raise InputError(
-                    f"{place}: {error} Say which, as in {option(header, f'{column.channel}:dmy')}."
-                ) from None
-            if order:
-                columns[header] = Column(channel=column.channel, unit=order)
-                notes.append(
-                    f'Dates in "{header}" are read as {order}: no other order keeps them together.'
-                )
-        elif column.channel in DEVIATIONS:
-            sizes = table.numbers(header).abs().to_frame().filter(pl.first() > 0).to_series()
+        if column.channel in DEVIATIONS and column.unit is None:
+            sizes = as_number(table.frame[header], table.thousands).abs()
+            sizes = sizes.filter(sizes > 0)
             if len(sizes) >= 10 and (size := sizes.quantile(0.95) or 0) < METRES_BELOW:
                 raise InputError(
-                    f"{place}: nearly all values lie within ±{size:.2g}, which looks like metres. "
-                    f"Add {option(header, f'{column.channel}:m')}, or :mm to keep them as they are."
+                    f'{table.name}, column "{header}": nearly all values lie within ±{size:.2g}, '
+                    f"which looks like metres. Add {option(header, f'{column.channel}:m')}, "
+                    "or :mm to keep them as they are."
                 )
-    return columns, notes
 
 
 def option(header: str, meaning: str) -> str:

@@ -1,58 +1,87 @@
 """Numbers as sites write them."""
 
+from contextlib import suppress
+
 import polars as pl
 
+from shieldcast.errors import InputError
+from shieldcast.readers.units import factor
+
 EVIDENCE_ROWS = 5000
-CHAINAGE = r"^[A-Za-z]{0,4}(\d+)\+(\d{3}(?:\.\d*)?)$"
-"""Kilometres plus metres, as in K12+340.5 or YDK3+020."""
+EITHER_WAY = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
+"""The one spelling whose mark could set off either the decimals or the thousands."""
+
+CHAINAGE = r"^(?:[A-Za-z]{1,4} ?(\d+) ?\+ ?(\d{1,3})|(\d+)\+(\d{3}))([.,]\d+)?$"
+"""Kilometres plus metres, as in K12+340.5 or YDK3+020. A bare 12+34 may be in feet, so is not."""
+
+_WITH_UNIT = r"^(.*\d) ?([^\d\s.,()-].*)$"
 
 
-def _grouped(thousands: str, decimal: str) -> str:
-    return rf"^[-+]?[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+(?:[{decimal}]\d*)?$"
+def _shows_decimals(cells: pl.Series, mark: str) -> int:
+    clear = cells.str.contains(rf"^[-+−]?(?:\d*|[\d ']+(?:[^{mark}\d]\d{{3}})+)[{mark}]\d+$")
+    return int((clear & ~cells.str.contains(EITHER_WAY)).sum())
 
 
-def uses_decimal_comma(text: pl.DataFrame, separator: str) -> bool:
-    """Tell a file's decimal mark from the cells that can be read only one way."""
-    if not text.width:
-        return False
-    cells = pl.concat([column.rename("") for column in text.head(EVIDENCE_ROWS)])
-
-    def marked(decimal: str, other: str) -> tuple[int, int]:
-        found = cells.filter(cells.str.contains(rf"^[-+−]?[\d {other}]*[{decimal}]\d+$"))
-        return int((~found.str.contains(_grouped(decimal, other))).sum()), len(found)
-
-    (commas, possible), (points, _) = marked(",", "."), marked(".", ",")
-    if commas or points:
-        return commas > points
-    return separator != "," and possible > 0
-
-
-def as_number(cells: pl.Series, decimal_comma: bool) -> pl.Series:
-    """Return cells as floats, with null for any that is not a finite number."""
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-        numbers = cells.cast(pl.Float64)
-    elif cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
-        numbers = pl.Series(cells.name, dtype=pl.Float64).clear(len(cells))
-    else:
-        text = cells.cast(pl.String)
-        numbers = text.cast(pl.Float64, strict=False)
-        if decimal_comma or numbers.null_count() > text.null_count():
-            numbers = _spelled(text, decimal_comma)
-    return numbers.to_frame().select(pl.when(pl.first().is_finite()).then(pl.first())).to_series()
-
-
-def _spelled(text: pl.Series, decimal_comma: bool) -> pl.Series:
-    thousands, decimal = ".," if decimal_comma else ",."
-    cell = pl.first()
-    plain = text.str.replace_many(
-        ["−", " ", "\u00a0", "\u202f", "'"], ["-", "", "", "", ""]
-    ).to_frame()
-    plain = plain.select(
-        pl.when(cell.str.contains(_grouped(thousands, decimal)))
-        .then(cell.str.replace_all(thousands, "", literal=True))
-        .otherwise(cell)
-        .str.replace(",", ".", literal=True)
+def decimal_mark(text: pl.DataFrame) -> str | None:
+    """Tell a file's decimal mark from the cells that can be read only one way, if it has any."""
+    commas, points = (
+        sum(_shows_decimals(column, mark) for column in text.head(EVIDENCE_ROWS)) for mark in ",."
     )
-    return plain.select(
-        cell.str.replace(CHAINAGE, "${1}${2}").cast(pl.Float64, strict=False)
-    ).to_series()
+    return "," if commas > points else "." if points else None
+
+
+def as_number(cells: pl.Series, thousands: str) -> pl.Series:
+    """Return cells as floats, with null for any that is not a finite number.
+
+    `thousands` is the mark that makes 1,234 or 1.234 a whole number in this file, if either does.
+    """
+    if cells.dtype.is_temporal():
+        return pl.Series(cells.name, dtype=pl.Float64).clear(len(cells))
+    numbers = cells.cast(pl.Float64, strict=False)
+    if cells.dtype == pl.String and (thousands == "." or numbers.count() < cells.count()):
+        numbers = _spelled(cells, thousands)
+    return numbers.set(~numbers.is_finite().fill_null(True), None)
+
+
+def measured(cells: pl.Series, thousands: str, multiplier: float, target: str) -> pl.Series:
+    """Return cells in the unit `target`. One that states its own unit needs no `multiplier`."""
+    numbers = as_number(cells, thousands) * multiplier
+    if cells.dtype != pl.String or not target:
+        return numbers
+    text = cells.str.normalize("NFKC")
+    parts = text.str.extract_groups(_WITH_UNIT).struct.unnest()
+    factors = {}
+    for unit in parts["2"].drop_nulls().unique():
+        with suppress(InputError):
+            factors[unit] = factor(unit, target)
+    sizes = parts["2"].replace_strict(factors, default=None, return_dtype=pl.Float64)
+    numbers = numbers.fill_null(as_number(parts["1"], thousands) * sizes)
+    if target == "m":
+        part = text.str.extract_groups(CHAINAGE).struct.unnest()
+        metres = pl.coalesce("1", "3") + pl.coalesce("2", "4").str.zfill(3)
+        decimals = pl.col("5").str.replace(",", ".").fill_null("")
+        numbers = numbers.fill_null(part.select(metres + decimals).to_series().cast(pl.Float64))
+    return numbers
+
+
+def _spelled(text: pl.Series, thousands: str) -> pl.Series:
+    text = (
+        text.str.normalize("NFKC")
+        .str.replace(r"^(?:[−–] ?|- )", "-")
+        .str.replace(r"^\((\d.*)\)$|^(\d.*)-$", "-${1}${2}")
+        .str.strip_prefix("+")
+    )
+    if thousands and _shows_decimals(text, thousands) > _shows_decimals(
+        text, ".,".replace(thousands, "")
+    ):
+        thousands = ""  # This column comes from another program than the rest.
+    cell = pl.first()
+    plain = cell
+    for mark in " '’,.":
+        decimals = ".,".replace(mark, "")
+        grouped = cell.str.contains(rf"^-?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{decimals}]\d*)?$")
+        if mark != thousands:
+            grouped &= ~cell.str.contains(EITHER_WAY)
+        plain = pl.when(grouped).then(cell.str.replace_all(mark, "", literal=True)).otherwise(plain)
+    numbers = plain.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return text.to_frame().select(numbers).to_series()

@@ -11,6 +11,6 @@ from shieldcast.readers.table import Table
 def read(path: Path) -> list[Table]:
     try:
         frame = pl.read_parquet(path, glob=False)
-    except pl.exceptions.PolarsError:
+    except (OSError, pl.exceptions.PolarsError):
         raise InputError(f"{path.name} is not a whole Parquet file. Export it again.") from None
     return [Table.of(path.name, frame)]

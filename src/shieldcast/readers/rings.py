@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from shieldcast.channels import ADVANCING_SPEED, numbered
 
@@ -12,10 +13,23 @@ COARSENESS = 20.0
 
 
 def with_rings(log: pl.DataFrame) -> pl.DataFrame:
-    """Add `ring`, counted from 1, if the log lacks it and has strokes. No later row changes it."""
+    """Count `ring` on from the last row that states it, or from 1. No later row changes it."""
     strokes = numbered("jack_stroke", log.columns)
-    if "ring" in log.columns or not strokes:
+    if "ring" not in log.columns:
+        if strokes:
+            counted = pl.Series("ring", 1 + _starts(log, strokes).cumsum())
+            return log.clone().insert_column(int("time" in log.columns), counted)
         return log
+    ring = log["ring"].forward_fill()
+    if strokes and log["ring"][-1] is None:
+        starts = _starts(log, strokes)
+        starts[: log["ring"].is_not_null().arg_true()[-1] + 1] = 0
+        ring += pl.Series(starts.cumsum())
+    return log.with_columns(ring)
+
+
+def _starts(log: pl.DataFrame, strokes: tuple[str, ...]) -> NDArray[np.int64]:
+    """Return 1 at each row where the jacks have fallen back, and 0 at the others."""
     # The middle group passes over one faulty sensor. An exact zero is a lost reading.
     middle = pl.concat_list(pl.col(strokes).replace(0.0, None)).list.median()
     if "advance_speed" in log.columns:
@@ -30,4 +44,4 @@ def with_rings(log: pl.DataFrame) -> pl.DataFrame:
         if abs(value - extreme) > RETRACTION:
             starts[row] = extending
             extending, extreme = not extending, value
-    return log.insert_column(int("time" in log.columns), pl.Series("ring", 1 + starts.cumsum()))
+    return starts

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
 
 import polars as pl
 
 from shieldcast.errors import InputError
 from shieldcast.readers import delimited, excel, parquet
+from shieldcast.readers.pandas_frames import PandasFrame, from_pandas
 from shieldcast.readers.table import Table
 
 READERS: dict[bytes, Callable[[Path], list[Table]]] = {
@@ -19,12 +19,6 @@ READERS: dict[bytes, Callable[[Path], list[Table]]] = {
 """By a file's first four bytes. Anything else is taken for delimited text."""
 
 
-class PandasFrame(Protocol):
-    index: Any
-
-    def reset_index(self) -> Any: ...
-
-
 Source = str | os.PathLike[str] | pl.DataFrame | PandasFrame
 
 
@@ -32,8 +26,12 @@ def read_tables(source: Source) -> list[Table]:
     if isinstance(source, str | os.PathLike):
         return _read_file(Path(source))
     if not isinstance(source, pl.DataFrame):
-        frame: Any = source.reset_index() if source.index.name else source
-        source = pl.from_pandas(frame.rename(columns=str))
+        if not (hasattr(source, "iloc") and hasattr(source, "columns")):
+            raise InputError(
+                f"A {type(source).__name__} cannot be imported. "
+                "Give each file's name, or a Polars or pandas DataFrame."
+            )
+        source = from_pandas(source)
     return [Table.of("the data frame", source)]
 
 

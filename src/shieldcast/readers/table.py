@@ -6,9 +6,16 @@ from typing import Self
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers.numbers import as_number, uses_decimal_comma
+from shieldcast.readers.headers import distinct
+from shieldcast.readers.numbers import EITHER_WAY, as_number, decimal_mark
 
-TOTALS = r"(?i)^\s*(grand total|totals?|sum|summe|average|mean|合计|总计|小计|平均值?)\s*[:：]?\s*$"
+SUMMARY = (
+    r"(?i)^((grand |sub)?totals?|sum|summe|average|avg|mean|max(imum)?|min(imum)?"
+    r"|合 *计|总 *计|小计|平均值?|最[大小]值?) *[:：.]?$"
+)
+LABEL_COLUMNS = 3
+FOOTER_ROWS = 5
+"""A summary's label is looked for in the first columns: among figures, or in the last rows."""
 
 
 @dataclass(frozen=True)
@@ -16,30 +23,104 @@ class Table:
     name: str
     """Where it came from, as messages put it: a file, and a sheet where there are several."""
     frame: pl.DataFrame
-    decimal_comma: bool = False
+    thousands: str = ""
+    """The mark that makes 1,234 or 1.234 a whole number, if either does."""
+    notes: tuple[str, ...] = ()
+    """What the reader left out or was unsure of."""
 
     @classmethod
-    def of(cls, name: str, frame: pl.DataFrame, separator: str = ",") -> Self:
-        """Drop empty, total and repeated header rows, and type the wholly numeric columns."""
-        text = [column for column, kind in frame.schema.items() if kind == pl.String]
-        frame = frame.with_columns(
-            pl.col(column).str.strip_chars().replace("", None) for column in text
-        )
-        if frame.width:
-            first = frame.to_series(0)
-            unwanted = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
-            if first.dtype == pl.String:
-                repeats = first.eq_missing(first.name) & (not first.name.isdigit())
-                unwanted |= first.str.contains(TOTALS).fill_null(False) | repeats
-            frame = frame.filter(~unwanted)
+    def of(
+        cls, name: str, frame: pl.DataFrame, separator: str = "", notes: tuple[str, ...] = ()
+    ) -> Self:
+        """Drop empty, summary and repeated header rows, and type the wholly numeric columns.
+
+        `separator` is that of a text file.
+        """
+        frame = _without_blanks(frame)
+        if frame.height:
+            frame = frame.filter(~_repeated_headers(name, frame))
+            if (summary := _summaries(frame)).any():
+                notes += (f"{name}: rows of totals or averages are left out ({summary.sum()}).",)
+                frame = frame.filter(~summary)
         if frame.is_empty():
             raise InputError(f"{name} has no rows of data. Check the export that made it.")
-        decimal_comma = uses_decimal_comma(frame.select(text), separator)
-        for column in text:
-            numbers = as_number(frame[column], decimal_comma)
-            if numbers.null_count() == frame[column].null_count():
-                frame = frame.with_columns(numbers)
-        return cls(name, frame, decimal_comma)
 
-    def numbers(self, column: str) -> pl.Series:
-        return as_number(self.frame[column], self.decimal_comma)
+        text = frame.select(pl.selectors.string())
+        decimal = decimal_mark(text)
+        doubts = [] if decimal else [cells for cells in map(_doubtful, text) if len(cells)]
+        comma = decimal == "," or (separator == ";" and bool(doubts))
+        # A workbook's true numbers have decimal points, even beside text with decimal commas.
+        grouping = separator or any(cells.str.contains(r"\d\.\d{3},\d").any() for cells in text)
+        thousands = "," if not comma else "." if grouping else ""
+        notes += tuple(
+            f'{name}, column "{cells.name}": nothing shows what the comma in "{cells[0]}" means. '
+            f"It is read as {as_number(cells, thousands)[0]:g}. If that is wrong, export the log "
+            "with decimal points and no thousands marks."
+            for cells in doubts[:1]
+        )
+        return cls(name, pl.DataFrame([_typed(c, thousands) for c in frame]), thousands, notes)
+
+    @staticmethod
+    def has_rows(frame: pl.DataFrame) -> bool:
+        """Tell whether `of` would leave any row."""
+        frame = _without_blanks(frame)
+        return frame.height > 0 and not _summaries(frame).all()
+
+
+def _without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
+    headers = distinct(frame.columns)
+    frame = pl.DataFrame([_plain(c.alias(h)) for c, h in zip(frame, headers, strict=True)])
+    return frame.filter(pl.any_horizontal(pl.all().is_not_null())) if frame.width else frame
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """Return cells as numbers, times or trimmed text, with null for every kind of blank."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Null):
+        return pl.Series(cells.name, dtype=pl.Float64).clear(len(cells))
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 86_400e6  # In days, as Excel keeps it.
+    if cells.dtype.is_float():
+        return cells.fill_nan(None)
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return cells.cast(pl.String).str.strip_chars().replace("", None)
+    return cells
+
+
+def _repeated_headers(name: str, frame: pl.DataFrame) -> pl.Series:
+    """Mark the headers of further exports pasted below the first, which must match its own."""
+    first = next((cells for cells in frame if cells.count()), frame.to_series())
+    words = [header for header in frame.columns if not header.isdigit()]
+    repeats = first.cast(pl.String).is_in(words if first.dtype == pl.String else [])
+    for row in frame.filter(repeats).iter_rows(named=True):
+        for header, cell in row.items():
+            if isinstance(cell, str) and not header.startswith(" ".join(cell.split())):
+                raise InputError(
+                    f'{name}: the header changes part-way, and "{cell}" takes the column of '
+                    f'"{header}". Split the file there, and import both parts.'
+                )
+    return repeats.fill_null(False)
+
+
+def _summaries(frame: pl.DataFrame) -> pl.Series:
+    footer = pl.int_range(frame.height, eager=True) >= frame.height - FOOTER_ROWS
+    found = pl.repeat(False, frame.height, eager=True)
+    unlabelled = ~found
+    for cells in [cells for cells in frame if cells.count()][:LABEL_COLUMNS]:
+        if cells.dtype == pl.String:
+            labels = cells.str.contains(SUMMARY).fill_null(False) & unlabelled
+            figures = 2 * cells.str.contains(r"\d").sum() >= cells.filter(~labels).count()
+            if figures or not (labels & ~footer).any():
+                found |= labels
+        unlabelled &= cells.is_null()
+    return found
+
+
+def _doubtful(cells: pl.Series) -> pl.Series:
+    return cells.filter(cells.str.contains(",") & cells.str.contains(EITHER_WAY))
+
+
+def _typed(cells: pl.Series, thousands: str) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells
+    numbers = as_number(cells, thousands)
+    return numbers if numbers.count() == cells.count() else cells

@@ -1,6 +1,6 @@
 """Dates and times as loggers and spreadsheets write them."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import polars as pl
 
@@ -8,108 +8,135 @@ from shieldcast.errors import InputError
 from shieldcast.readers.columns import DATE_ORDERS
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-DATE = r"(?<a>\d{1,4}|[a-z]{3})[a-z]*[-/.年 ]+(?<b>\d{1,2}|[a-z]{3})[a-z]*[-/.月, ]+(?<c>\d{1,4})"
-WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? *"
-CLOCK = r"(?<h>\d{1,2})[:时](?<m>\d{1,2})(?:[:分](?<s>\d{1,2}(?:[.,]\d+)?))?"
-OFFSET = r":\d\d(?:[.,]\d+)? ?(?:z|utc|(?<sign>[-+])(?<h>\d\d):?(?<m>\d\d)?)$"
+DATE = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? *)?"
+    r"(?<a>\d{1,4}|[a-z]{3})[a-z]*[-/.年 ]+(?<b>\d{1,2}|[a-z]{3})[a-z]*[-/.月, ]+(?<c>\d{1,4})"
+    r"(?:[日.,t_ -]+(?<rest>.*))?$"
+)
+CLOCK = (
+    r"^(?<before>[上下]午)? ?(?<h>\d{1,2})[:.时h](?<m>\d{1,2})分?(?:[:.]?(?<s>\d{1,2})秒?"
+    r"(?:[.,:](?<part>\d+))?)? ?(?<after>[ap])?(?:\.?m\.?)?"
+    r" ?(?<zone>z|utc|gmt)?(?<offset>[-+]\d\d?(?::?\d\d)?)?$"
+)
+PACKED = r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d):?(\d\d):?(\d\d)?|$)"
+"""As in 20240312 or 20240312T083000."""
+
+FIRST_YEAR = 1980
+"""Anything earlier is a clock that was reset, or a time of day that Excel gave a dummy date."""
 
 NUMBERINGS = (
     (20_000, 80_000, datetime(1899, 12, 30), 86_400_000),  # Excel's days
     (3e8, 5e9, datetime(1970, 1, 1), 1000),  # Unix seconds
-    (3e11, 5e12, datetime(1970, 1, 1), 1),  # Unix milliseconds
+    (3e11, 4e12, datetime(1970, 1, 1), 1),  # Unix milliseconds
 )
 """The range in which each falls in our times, its zero, and its milliseconds per count."""
 
 
 def date_order(dates: pl.Series) -> str | None:
-    """Return the order of day, month and year, or None where the dates state it themselves.
-
-    A log covers one stretch of time. Read in the wrong order, its days lie months or years apart.
-    """
-    if dates.dtype != pl.String:
-        return None
-    short = pl.col("a", "b").str.contains(r"^\d\d?$")
-    unclear = _date_parts(dates).unique().filter(pl.all_horizontal(short))
-    if unclear.is_empty():
-        return None
-    days = {order: _days(unclear, order).drop_nulls() for order in DATE_ORDERS}
-    most = max(map(len, days.values()))
-    spans = sorted(
-        (int(found.cast(pl.Int32).sort().diff().sum()), order)
-        for order, found in days.items()
-        if len(found) == most
-    )
-    rivals = [
-        order
-        for span, order in spans[1:]
-        if span <= 5 * spans[0][0] and not days[order].equals(days[spans[0][1]])
-    ]
-    if rivals:
-        orders = " or ".join(order for order in DATE_ORDERS if order in (spans[0][1], *rivals))
-        raise InputError(
-            f'the order of day, month and year in "{dates.drop_nulls()[0]}" could be {orders}.'
-        )
-    return spans[0][1]
+    """Return the order of day, month and year, or None where it makes no difference."""
+    orders = _orders(_date_parts(_text(dates))) if dates.dtype == pl.String else []
+    return orders[0] if len(orders) == 1 else None
 
 
-def as_time(
-    dates: pl.Series, clock: pl.Series | None, order: str | None, zone: str | None
-) -> pl.Series:
+def as_time(dates: pl.Series, clock: pl.Series | None, order: str | None) -> pl.Series:
     """Return times, from one column or from dates and times of day. Null where unreadable.
 
-    With a `zone` the result is in it. Without one it is as written, or in UTC if offsets are given.
+    They are as written or, if they state their offsets, in UTC.
     """
-    times = _read(dates, order)
-    if clock is not None:
-        times = times.dt.truncate("1d") + _time_of_day(clock)
+    if clock is not None and isinstance(clock.dtype, pl.Datetime) and clock.dtype.time_zone:
+        dates, clock = clock, None
+    if isinstance(dates.dtype, pl.Datetime) and clock is None:
+        times = dates.dt.cast_time_unit("us")
+        times = times.dt.convert_time_zone("UTC") if dates.dtype.time_zone else times
+    else:
+        text = _text(dates if clock is None else dates.forward_fill())  # Written once for each day.
+        parts = _date_parts(text)
+        days = _days(parts, order or next(iter(_orders(parts)), "ymd")).cast(pl.Datetime("us"))
+        counted = _counted(text.cast(pl.Float64, strict=False))
+        if clock is None:
+            rest = parts["rest"].replace("", None).fill_null("0:00")
+            times = _at(days, rest)
+            times = times if times.dtype != counted.dtype else times.fill_null(counted)
+        else:
+            times = _at(days.fill_null(counted.dt.truncate("1d")), _clock_text(clock))
+    return times.set((times.dt.year() < FIRST_YEAR).fill_null(False), None)
+
+
+def localised(times: pl.Series, zone: str | None) -> pl.Series:
+    """Put times in the logger's zone. An hour that comes twice is told by the order of the rows."""
     if isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone:
-        times = times.dt.convert_time_zone(zone or "UTC")
-        return times if zone else times.dt.replace_time_zone(None)
-    return _localised(times, zone)
-
-
-def _read(cells: pl.Series, order: str | None) -> pl.Series:
-    if isinstance(cells.dtype, pl.Datetime):
-        return cells.dt.cast_time_unit("us")
-    if cells.dtype.is_numeric():
-        return _numbered(cells.cast(pl.Float64))
-    text = cells.cast(pl.String).str.to_lowercase()
-    days = _days(_date_parts(text), order or date_order(text) or "ymd").cast(pl.Datetime("us"))
-    times = days + _time_of_day(text).fill_null(timedelta())
-    zoned = text.str.contains(OFFSET)
-    if zoned.any():
-        offset = (
-            text.str.extract_groups(OFFSET)
-            .struct.unnest()
-            .select(
-                pl.duration(
-                    hours=pl.col("h").cast(pl.Int64).fill_null(0),
-                    minutes=pl.col("m").cast(pl.Int64).fill_null(0),
-                )
-                * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-            )
-        )
-        return (times - offset.to_series()).dt.replace_time_zone("UTC")
-    return times
-
-
-def _numbered(counts: pl.Series) -> pl.Series:
-    typical = counts.to_frame().select(pl.first().median()).item() or 0
-    for low, high, zero, milliseconds in NUMBERINGS:
-        if low < typical < high:
-            count = pl.when(pl.first().is_between(low, high)).then(pl.first())
-            since = pl.duration(
-                milliseconds=(count * milliseconds).round().cast(pl.Int64), time_unit="us"
-            )
-            return counts.to_frame().select(zero + since).to_series()
-    digits = (
-        counts.cast(pl.Int64, strict=False).cast(pl.String).str.extract(r"^((?:19|20)\d{6,12})$")
+        return times.dt.convert_time_zone(zone or "UTC")
+    if runs_backwards(times):
+        return localised(times.reverse(), zone).reverse()
+    if zone is None:
+        _refuse_a_repeated_hour(times.drop_nulls())
+        return times
+    time = pl.col("time")
+    first, second = (
+        time.dt.replace_time_zone(zone, ambiguous=pl.lit(which), non_existent="null")
+        for which in ("earliest", "latest")
     )
-    return digits.str.pad_end(14, "0").str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False)
+    set_back = (time < time.forward_fill().shift()) & (first != second)
+    again = set_back.fill_null(False).cum_max().over(time.dt.date())
+    return times.to_frame("time").select(pl.when(again).then(second).otherwise(first)).to_series()
+
+
+def runs_backwards(keys: pl.Series) -> bool:
+    """Tell whether times or rings are listed newest first."""
+    return keys.drop_nulls().to_physical().diff().sign().sum() < 0
+
+
+def _refuse_a_repeated_hour(times: pl.Series) -> None:
+    """Clocks go back on an autumn night, by an hour less the usual time between rows."""
+    step = pl.first().diff().dt.total_seconds()
+    set_back = times.to_frame().filter(
+        step.is_between(-3600, (2 * step.median() - 3600).clip(-1800, -1))
+        & pl.first().dt.hour().is_in([23, 0, 1, 2, 3])
+        & pl.first().dt.month().is_in([3, 4, 10, 11])
+        & ((step < 0).sum() <= 3)  # In a file that is in no order, a step back means nothing.
+    )
+    if set_back.height:
+        raise InputError(
+            f"the clock goes back an hour at {set_back[0, 0]}, so two hours would be mixed up. "
+            "Give the logger's time zone, as in --time-zone Europe/Berlin."
+        )
+
+
+def _text(cells: pl.Series) -> pl.Series:
+    text = cells.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
+    if cells.dtype.is_float():
+        text = text.str.strip_suffix(".0")
+    packed = text.str.extract_groups(PACKED + "(.*)$").struct.unnest()
+    clock = pl.format("{}:{}:{}{}", "4", "5", pl.col("6").fill_null("00"), "7").fill_null("")
+    spelled = packed.select(pl.format("{}-{}-{} {}", "1", "2", "3", clock)).to_series()
+    return spelled.fill_null(text)
 
 
 def _date_parts(text: pl.Series) -> pl.DataFrame:
-    return text.str.to_lowercase().str.replace(WEEKDAY, "").str.extract_groups(DATE).struct.unnest()
+    return text.str.extract_groups(DATE).struct.unnest()
+
+
+def _orders(parts: pl.DataFrame) -> list[str]:
+    """Return the orders that fit, which all give the same days. Refuse a real doubt.
+
+    A log covers one stretch of time. Read in the wrong order, its days lie months or years apart.
+    """
+    short = pl.all_horizontal(pl.col("a", "b").str.contains(r"^\d\d?$"))
+    unclear = parts.drop("rest").unique(maintain_order=True).filter(short)
+    days = {order: _days(unclear, order).drop_nulls() for order in DATE_ORDERS}
+    most = max(map(len, days.values()))
+    spans = {
+        order: found.cast(pl.Int32).sort().diff().sum()
+        for order, found in days.items()
+        if len(found) == most > 0
+    }
+    orders = [order for order, span in spans.items() if span <= 5 * min(spans.values())]
+    if any(not days[order].equals(days[orders[0]]) for order in orders):
+        raise InputError(
+            f"the order of day, month and year in {'/'.join(unclear.row(0))} "
+            f"could be {' or '.join(orders)}."
+        )
+    return orders
 
 
 def _days(parts: pl.DataFrame, order: str) -> pl.Series:
@@ -133,49 +160,49 @@ def _days(parts: pl.DataFrame, order: str) -> pl.Series:
     return parts.select(iso.str.to_date("%Y-%m-%d", strict=False)).to_series()
 
 
-def _time_of_day(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_numeric():  # Excel's fraction of a day
-        return (
-            (cells % 1 * 86_400_000)
-            .round()
-            .cast(pl.Int64)
-            .cast(pl.Duration("ms"))
-            .dt.cast_time_unit("us")
+def _counted(counts: pl.Series) -> pl.Series:
+    count = pl.first()
+    times = [
+        zero
+        + pl.duration(
+            milliseconds=(pl.when(count.is_between(low, high)).then(count) * size).round(),
+            time_unit="us",
         )
-    text = cells.cast(pl.String).str.to_lowercase()
-    parts = text.str.extract_groups(CLOCK).struct.unnest().with_columns(text=text)
-    hour = pl.col("h").cast(pl.Int64)
-    hour = (
-        pl.when(pl.col("text").str.contains(r"p\.?m|下午")).then(hour % 12 + 12)
-        .when(pl.col("text").str.contains(r"a\.?m|上午")).then(hour % 12)
-        .otherwise(hour)
-    )  # fmt: skip
-    second = pl.col("s").str.replace(",", ".").cast(pl.Float64).fill_null(0)
-    elapsed = pl.duration(
-        hours=hour,
-        minutes=pl.col("m").cast(pl.Int64),
-        microseconds=(second * 1e6).round().cast(pl.Int64),
-    )
-    return parts.select(elapsed).to_series()
+        for low, high, zero, size in NUMBERINGS
+    ]
+    return counts.to_frame().select(pl.coalesce(times)).to_series()
 
 
-def _localised(times: pl.Series, zone: str | None) -> pl.Series:
-    time = pl.col("time")
-    frame = times.to_frame("time").with_columns(
-        set_back=time.diff().is_between(timedelta(minutes=-60), timedelta(minutes=-30))
-        & (time.dt.hour() <= 2)
-        & time.dt.month().is_in([3, 4, 10, 11])
+def _clock_text(clock: pl.Series) -> pl.Series:
+    """Return times of day, from text with or without a date, or Excel's fractions of a day."""
+    text = _text(clock).str.strip_prefix("0 days ")
+    days = text.cast(pl.Float64, strict=False)
+    fractions = _counted(days.set((days >= 1).fill_null(False), None) + 40_000)
+    if (days % 1 != 0).any():
+        fractions = fractions.fill_null(_counted(days))
+    dated = _date_parts(text)["rest"].set(text.str.contains(CLOCK).fill_null(False), None)
+    return fractions.dt.to_string("%T%.f").fill_null(dated).fill_null(text.set(days >= 1, None))
+
+
+def _at(days: pl.Series, clock: pl.Series) -> pl.Series:
+    parts = clock.str.extract_groups(CLOCK).struct.unnest().with_columns(day=days)
+    hour, minute, second = (pl.col(part).cast(pl.Int64) for part in "hms")
+    half = pl.coalesce("before", "after").replace_strict(
+        {"a": 0, "上午": 0, "p": 12, "下午": 12}, default=None
     )
-    if zone:
-        second_pass = pl.col("set_back").fill_null(False).cum_max().over(time.dt.date())
-        which = pl.when(second_pass).then(pl.lit("latest")).otherwise(pl.lit("earliest"))
-        return frame.select(
-            time.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
-        ).to_series()
-    # In a file that is in no order, a step back means nothing.
-    if frame["set_back"].any() and (times.diff() < timedelta()).sum() <= 3:
-        raise InputError(
-            f"the clock goes back an hour at {frame.filter('set_back')['time'][0]}, so two hours "
-            "would be mixed up. Give the logger's time zone, as in --time-zone Europe/Berlin."
+    time: pl.Expr = pl.when((hour <= 24) & (minute < 60) & (second.fill_null(0) <= 60)).then(
+        pl.col("day")
+        + pl.duration(
+            hours=(hour % 12 + half).fill_null(hour),
+            minutes=minute,
+            seconds=second.fill_null(0),
+            microseconds=pl.col("part").str.pad_end(6, "0").str.head(6).cast(int).fill_null(0),
         )
-    return times
+    )
+    if parts["zone"].count() or parts["offset"].count():
+        stated = pl.col("offset").str.replace(":", "").cast(pl.Int64)
+        size = stated.abs()
+        minutes = pl.when(size < 15).then(60 * size).otherwise(size // 100 * 60 + size % 100)
+        ahead = (stated.sign() * minutes).fill_null(pl.when(pl.col("zone").is_not_null()).then(0))
+        time = (time - pl.duration(minutes=ahead)).dt.replace_time_zone("UTC")
+    return parts.select(time).to_series()

@@ -1,0 +1,150 @@
+"""Joins files that overlap, follow one another or stand side by side into one log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import polars as pl
+
+from shieldcast.channels import in_order
+from shieldcast.errors import InputError
+from shieldcast.readers.cadence import Cadence, cadence_of
+from shieldcast.readers.mapping import quoted
+from shieldcast.readers.times import runs_backwards
+
+KEYS = ("time", "ring")
+Named = tuple[str, pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Joined:
+    log: pl.DataFrame
+    notes: list[str]
+    """An account of every row that is not in the log as it stood in its file."""
+
+
+def join(files: Sequence[Named], cadence: Cadence | None) -> Joined:
+    """Return one log, in order. Where files overlap, a later one's values replace an earlier's."""
+    files = [(name, filled) for name, frame in files if (filled := _filled(frame)).width]
+    if not files:
+        return Joined(pl.DataFrame(), [])
+    keys = _shared_keys(files)
+    frames = [
+        frame.reverse() if keys and runs_backwards(frame[keys[0]]) else frame for _, frame in files
+    ]
+    if not keys:
+        note = "The files have no time or ring, so they follow one another in the order imported."
+        return Joined(_in_order(pl.concat(frames, how="diagonal")), [note] * (len(files) > 1))
+
+    rows, by = _by_sample(frames, keys)
+    by_ring = "ring" in keys and (cadence or _cadence(frames, rows.unique(by).sort(by))) == "ring"
+    if by_ring:
+        rows, by = pl.concat(frames, how="diagonal").drop_nulls("ring"), ["ring"]
+    log = rows
+    if rows.select(by).is_duplicated().any():
+        log = rows.group_by(by).agg(pl.all().drop_nulls().last())
+
+    notes = []
+    unplaced = 0
+    for name, frame in files:
+        if (by_ring or by[0] == "time") and (count := frame[by[0]].null_count()):
+            unplaced += count
+            notes.append(f"{name}: rows with no {by[0]} are left out ({count:,}).")
+    if repeats := sum(frame.height for frame in frames) - unplaced - log.height:
+        notes.append(f"Rows that share a {by[0]} with another are merged with it ({repeats:,}).")
+        notes += _disagreements(rows, by, by_ring)
+    return Joined(_in_order(_filled(log.sort(by).drop("turn", strict=False))), notes)
+
+
+def _filled(frame: pl.DataFrame) -> pl.DataFrame:
+    frame = pl.DataFrame([column for column in frame if column.null_count() < frame.height])
+    return frame.filter(pl.any_horizontal(pl.all().is_not_null())) if frame.width else frame
+
+
+def _in_order(log: pl.DataFrame) -> pl.DataFrame:
+    return log.select(in_order(log.columns))
+
+
+def _shared_keys(files: Sequence[Named]) -> list[str]:
+    lacking = {key: [name for name, frame in files if key not in frame.columns] for key in KEYS}
+    keys = [key for key in KEYS if not lacking[key]]
+    if not keys and any(len(names) < len(files) for names in lacking.values()):
+        key = min(KEYS, key=lambda key: len(lacking[key]))
+        raise InputError(
+            f"{quoted(lacking[key][:3])} has no {key} column, so its rows cannot be put in order "
+            f'with the others. Name one with --map "COLUMN={key}", or leave that table out.'
+        )
+    clocks = {frame["time"].dtype: name for name, frame in files if "time" in frame.columns}
+    if len(clocks) > 1:
+        raise InputError(
+            f"Of {quoted(clocks.values())}, one gives its offset from UTC and one does not. "
+            "Give the logger's time zone, as in --time-zone Europe/Berlin."
+        )
+    return keys
+
+
+def _cadence(frames: Sequence[pl.DataFrame], merged: pl.DataFrame) -> Cadence:
+    # Two tables by ring may each give a ring a different time, such as its start and its end.
+    if all(frame.height > 2 and cadence_of(frame) == "ring" for frame in frames):
+        return "ring"
+    return cadence_of(merged.with_columns(pl.col("ring").forward_fill()))
+
+
+def _by_sample(frames: Sequence[pl.DataFrame], keys: list[str]) -> tuple[pl.DataFrame, list[str]]:
+    """Return all rows, and the columns in which two versions of one sample agree.
+
+    Rows of one file that share a key, as under a coarse clock, are told apart by their turn.
+    """
+    placed = []
+    for frame in frames:
+        if "ring" in frame.columns and (keys[0] == "time" or cadence_of(frame) != "ring"):
+            frame = frame.with_columns(pl.col("ring").forward_fill())  # Written once for each ring.
+        frame = frame.drop_nulls(keys[0])
+        if frame[keys[0]].is_duplicated().any() and (
+            keys[0] == "time" or cadence_of(frame.unique(maintain_order=True)) == "ring"
+        ):
+            frame = frame.unique(maintain_order=True)
+        placed.append(frame)
+    if not any(frame[keys[0]].is_duplicated().any() for frame in placed):
+        return pl.concat(placed, how="diagonal"), keys[:1]
+
+    placed = [
+        frame.sort(keys, maintain_order=True).with_columns(turn=pl.int_range(pl.len()).over(keys))
+        for frame in placed
+    ]
+    in_time = sorted(range(len(placed)), key=lambda at: placed[at][keys[0]][0])
+    for earlier, later in pairwise(in_time):
+        placed[later] = _carried_on(placed[earlier], placed[later], keys)
+    return pl.concat(placed, how="diagonal"), [*keys, "turn"]
+
+
+def _carried_on(earlier: pl.DataFrame, later: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Renumber the turns of a file that begins part-way through a ring, or a minute, of another."""
+    first = later.head(1).drop("turn")
+    shared = earlier.join(first, keys, how="semi", nulls_equal=True)
+    if shared.is_empty() or set(earlier.columns) != set(later.columns):
+        return later
+    same_row = shared.join(first, first.columns, how="semi", nulls_equal=True)
+    ends = [frame.select(keys).row(at) for frame in (earlier, later) for at in (0, -1)]
+    if same_row.height:
+        start = same_row["turn"].min()
+    elif ends[0] != ends[1] == ends[2] != ends[3]:
+        start = earlier["turn"][-1] + 1
+    else:
+        return later
+    opening = pl.all_horizontal(pl.col(key).eq_missing(pl.col(key).first()) for key in keys)
+    return later.with_columns(pl.col("turn") + opening * pl.lit(start))
+
+
+def _disagreements(rows: pl.DataFrame, by: list[str], by_ring: bool) -> list[str]:
+    values = [name for name in rows.columns if name not in by]
+    if not values:
+        return []
+    differ = pl.any_horizontal(pl.col(values).drop_nulls().n_unique() > 1)
+    repeated = rows.filter(rows.select(by).is_duplicated())
+    found = repeated.group_by(by).agg(differ=differ).filter("differ")[by[0]]
+    remedy = ' To keep every row of a ring, set log.rows = "sample" in drive.toml.' * by_ring
+    return [
+        f"Merged rows disagree ({len(found):,}, from {by[0]} {found.min()!s}). "
+        f"The values that came last are used.{remedy}"
+    ] * bool(len(found))
