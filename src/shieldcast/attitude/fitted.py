@@ -30,7 +30,7 @@ def learn(drive: Drive, settings: Settings, progress: Progress | None = None) ->
     """Return a new tracker that has seen the whole log."""
     tracker = Tracker.of(drive, settings)
     tracker.push(tracker.layout.matrix(drive.log), progress)
-    require_enough(int(tracker.seen[1]), tracker.layout, drive.name)
+    require_enough(int(tracker.seen[1]), tracker.layout, drive)
     return tracker
 
 
@@ -41,7 +41,7 @@ def resume(drive: Drive, settings: Settings, progress: Progress | None = None) -
     done = _restore(tracker, rows, _file(drive, settings))
     if done < len(rows):
         tracker.push(rows[done:], progress)
-        require_enough(int(tracker.seen[1]), tracker.layout, drive.name)
+        require_enough(int(tracker.seen[1]), tracker.layout, drive)
         keep(drive, tracker)
     return tracker
 

@@ -90,7 +90,7 @@ def replay(
 ) -> Replay:
     tracker = Tracker.of(drive, settings)
     steps = tracker.preparation.push(tracker.layout.matrix(drive.log))
-    require_enough(steps.sound if steps else 0, tracker.layout, drive.name)
+    require_enough(steps.sound if steps else 0, tracker.layout, drive)
     assert steps is not None
     from_ring, to_ring = rings
     origins = _origins(steps, from_ring, to_ring, drive.name)

@@ -135,8 +135,9 @@ class Tracker(Stream):
         return "caution" if share > tolerance.caution else "clear"
 
 
-def require_enough(sound_steps: int, layout: Layout, name: str) -> None:
+def require_enough(sound_steps: int, layout: Layout, drive: Drive) -> None:
     if sound_steps < FEWEST_STEPS:
+        name = drive.entries[0].name if len(drive.entries) == 1 else f"The log of {drive.name}"
         rows = "rings" if layout.cadence == "ring" else "advancing rows"
         remedy = "Import more of the log"
         if layout.cadence != "ring" and "advance_speed" in layout.columns:

@@ -54,7 +54,7 @@ class Spikes(Stream):
     MULTIPLE = 25.0
     """Far means this many usual movements, kept within the limits below."""
     MILLIMETRES = (40.0, 100.0)
-    DEGREES = (0.5, 20.0)
+    DEGREES = (1.0, 20.0)
 
     def __init__(self, layout: Layout, is_deviation: Mask) -> None:
         self.witnesses = 5 if layout.cadence == "sample" else 2

@@ -33,7 +33,7 @@ class AdvancingSteps(Stream):
     """Every row at which the machine advanced is a step, or the first of each `step_seconds`."""
 
     JITTER_ROWS = 10
-    """Chainage wavers at a standstill, so it must leave the range of this many earlier rows."""
+    """Sampled chainage wavers at a standstill, so it must leave the range of this many rows."""
 
     def __init__(self, layout: Layout) -> None:
         self.sparse = layout.cadence == "reading"
@@ -43,7 +43,7 @@ class AdvancingSteps(Stream):
         self.strokes = layout.find(numbered("jack_stroke", layout.columns))
         self.last_speed = Hold(1)
         self.slot = History(1)
-        self.chainages = History(self.JITTER_ROWS)
+        self.chainages = History(1 if self.sparse else self.JITTER_ROWS)
         self.last_strokes = History(1, (len(self.strokes),))
 
     def push(self, rows: Array) -> tuple[Array, Mask]:
