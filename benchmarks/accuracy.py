@@ -69,6 +69,17 @@ def rival_skills(backtest, rivals):
         yield name, 1 - np.nanmean(error[scored]) / backtest.groups["position"].overall.naive.mae
 
 
+def print_scores(backtest):
+    for group, scores in backtest.groups.items():
+        score, test = scores.overall, scores.significance
+        print(
+            f"  {group:9} MAE {score.mae:.3g}, persistence {score.naive.mae:.3g} {scores.unit};"
+            f" skill {score.skill:.1%} ({test.skill_low:.1%} to {test.skill_high:.1%});"
+            f" coverage {score.coverage:.1%}",
+            flush=True,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-chronos", action="store_true")
@@ -78,13 +89,7 @@ def main():
     for name, log in logs():
         backtest = shieldcast.backtest_attitude(log)
         print(f"\n{name}: {backtest.origins} origins")
-        for group, scores in backtest.groups.items():
-            score, test = scores.overall, scores.significance
-            print(
-                f"  {group:9} MAE {score.mae:.3g}, persistence {score.naive.mae:.3g} {scores.unit};"
-                f" skill {score.skill:.1%} ({test.skill_low:.1%} to {test.skill_high:.1%});"
-                f" coverage {score.coverage:.1%}"
-            )
+        print_scores(backtest)
         if "position" in backtest.groups:
             skills = rival_skills(backtest, rivals)
             print("  rivals   ", ", ".join(f"{rival} {skill:.1%}" for rival, skill in skills))

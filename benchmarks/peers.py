@@ -83,6 +83,38 @@ def online_linear(level, moment, first):
     return (level[..., None] + by_channel.reshape(*level.shape, HORIZON))[first:]
 
 
+def neuralforecast_patchtst(level, moment, first):
+    """Nixtla's PatchTST with an absolute loss, stopped early on the validation part."""
+    import pandas as pd
+    from neuralforecast import NeuralForecast
+    from neuralforecast.models import PatchTST
+
+    padded = np.concatenate([level, level[-1:].repeat(HORIZON, axis=0)])
+    series = (
+        pd.DataFrame(padded)
+        .rename_axis("ds")
+        .reset_index()
+        .melt("ds", var_name="unique_id", value_name="y")
+    )
+    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
+    model = PatchTST(
+        HORIZON,
+        30,
+        patch_len=6,
+        stride=3,
+        max_steps=1000,
+        early_stop_patience_steps=3,
+        val_check_steps=50,
+        windows_batch_size=256,
+        **quiet,
+    )
+    made = NeuralForecast([model], freq=1).cross_validation(
+        series, n_windows=len(level) - first, val_size=len(level) * 15 // 100
+    )
+    forecast = made.sort_values(["cutoff", "unique_id", "ds"])["PatchTST"].to_numpy()
+    return forecast.reshape(-1, level.shape[1], HORIZON)
+
+
 class Chronos:
     """Chronos-2, zero-shot, on the last 512 steps of every channel together."""
 

@@ -3,7 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from shieldcast.errors import DriveError, InputError, NotEnoughDataError, ShieldcastError
+from shieldcast.errors import (
+    DriveError,
+    InputError,
+    MissingExtraError,
+    NotEnoughDataError,
+    ShieldcastError,
+)
 
 if TYPE_CHECKING:
     from shieldcast.api import (
@@ -22,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DriveError",
     "InputError",
+    "MissingExtraError",
     "NotEnoughDataError",
     "ShieldcastError",
     "backtest_attitude",

@@ -12,16 +12,19 @@ from shieldcast import simulator
 from shieldcast.assessment import Assessment, Run
 from shieldcast.attitude import fitted
 from shieldcast.attitude.backtest import Backtest
+from shieldcast.attitude.brief import Brief
 from shieldcast.attitude.fitted import Fitted
 from shieldcast.attitude.outlook import Outlook
-from shieldcast.attitude.replay import Rings, replay
-from shieldcast.attitude.tracker import Progress, Tracker
+from shieldcast.attitude.replay import replay
+from shieldcast.attitude.split import Rings
+from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive import exporting, importing, settings_file
 from shieldcast.drive.files import write_text
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.settings import Settings
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError
+from shieldcast.progress import Progress, silent
 from shieldcast.readers.sources import Source, read_tables
 
 KINDS = ("log",)
@@ -35,7 +38,7 @@ def run(
     *files: Source,
     columns: Mapping[str, str] | None = None,
     time_zone: str | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Run:
     """Import any files, fit, forecast, and write `report.html` in the drive's folder.
 
@@ -85,7 +88,7 @@ def report(
     *,
     rings: Rings = (None, None),
     out: File | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Run:
     """Write the report as it stood at the last of `rings`, scored from the first."""
     opened = Drive.open(drive)
@@ -98,12 +101,12 @@ def fit_attitude(
     *,
     model: str | None = None,
     horizon: int | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Fitted:
     """Learn from the whole log afresh, and keep the result in the drive."""
     opened = Drive.open(drive)
-    return fitted.keep(
-        opened, fitted.learn(opened, _settings(opened, model=model, horizon=horizon), progress)
+    return fitted.fit(
+        Brief(opened, _settings(opened, model=model, horizon=horizon), progress=progress)
     )
 
 
@@ -113,14 +116,12 @@ def track_attitude(
     model: str | None = None,
     horizon: int | None = None,
     interval: float | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Tracker:
     """Return a tracker that has seen the log so far. Its `update` takes each new row, in memory."""
     opened = _open(drive)
     settings = _settings(opened, model=model, horizon=horizon, interval=interval)
-    if opened.unsaved:
-        return fitted.learn(opened, settings, progress)
-    return fitted.resume(opened, settings, progress)
+    return fitted.follow(Brief(opened, settings, progress=progress))
 
 
 def forecast_attitude(
@@ -129,7 +130,7 @@ def forecast_attitude(
     model: str | None = None,
     horizon: int | None = None,
     interval: float | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Outlook:
     """Forecast from the last step of a drive or a data frame."""
     return track_attitude(
@@ -146,7 +147,7 @@ def backtest_attitude(
     from_ring: int | None = None,
     to_ring: int | None = None,
     predictions: File | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Backtest:
     """Score forecasts from the last 15% of a drive or a data frame, or from `from_ring` on."""
     if predictions is not None:
@@ -185,7 +186,7 @@ def demo(
     *,
     rings: int = DEMO_RINGS,
     seed: int = 0,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Run:
     """Simulate a drive, then run it."""
     simulate(drive, rings=rings, seed=seed)

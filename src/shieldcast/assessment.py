@@ -11,11 +11,12 @@ from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.findings import Action, Trust
 from shieldcast.attitude.outlook import Outlook
 from shieldcast.attitude.quality import Quality
-from shieldcast.attitude.replay import Rings, replay
-from shieldcast.attitude.tracker import Progress
+from shieldcast.attitude.replay import replay
+from shieldcast.attitude.split import Rings
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.review import review
 from shieldcast.drive.store import Drive
+from shieldcast.progress import Progress, silent
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,7 @@ class Assessment:
     """What looks wrong in the log."""
 
     @classmethod
-    def of(
-        cls, drive: Drive, rings: Rings = (None, None), progress: Progress | None = None
-    ) -> Self:
+    def of(cls, drive: Drive, rings: Rings = (None, None), progress: Progress = silent) -> Self:
         """Assess a drive as it stood at the last of `rings`, scoring from the first."""
         first, last = rings
         replayed = replay(drive, drive.settings, rings, progress)

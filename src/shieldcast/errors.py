@@ -15,3 +15,7 @@ class DriveError(ShieldcastError):
 
 class NotEnoughDataError(ShieldcastError):
     """The log is sound, but lacks the rows or channels that the job needs."""
+
+
+class MissingExtraError(ShieldcastError):
+    """The job needs an optional library that is not installed."""

@@ -7,7 +7,9 @@ import shieldcast
 
 def steps_worked(drive):
     told = [0]
-    outlook = shieldcast.forecast_attitude(drive, progress=lambda done, total: told.append(total))
+    outlook = shieldcast.forecast_attitude(
+        drive, progress=lambda what, done, total: told.append(total)
+    )
     return told[-1], outlook.frame()
 
 

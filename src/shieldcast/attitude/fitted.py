@@ -1,7 +1,7 @@
 """Keeps what a tracker has learned, so that the next forecast costs only the new rows."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,8 +9,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from shieldcast.attitude.tracker import Progress, Tracker, require_enough
-from shieldcast.drive.files import replacing
+from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.networks import model_file
+from shieldcast.attitude.networks.forecaster import NetworkForecaster
+from shieldcast.attitude.networks.model_file import Training
+from shieldcast.attitude.tracker import Tracker
+from shieldcast.drive.files import write_all
 from shieldcast.drive.settings import Settings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
@@ -24,41 +28,45 @@ class Fitted:
     steps: int
     channels: tuple[str, ...]
     file: Path
+    training: Training | None
+    """For a network."""
 
 
-def learn(drive: Drive, settings: Settings, progress: Progress | None = None) -> Tracker:
-    """Return a new tracker that has seen the whole log."""
-    tracker = Tracker.of(drive, settings)
-    tracker.push(tracker.layout.matrix(drive.log), progress)
-    require_enough(int(tracker.seen[1]), tracker.layout, drive)
-    return tracker
-
-
-def resume(drive: Drive, settings: Settings, progress: Progress | None = None) -> Tracker:
-    """Return and save the tracker that `learn` would, starting from the saved one if it holds."""
-    tracker = Tracker.of(drive, settings)
-    rows = tracker.layout.matrix(drive.log)
-    done = _restore(tracker, rows, _file(drive, settings))
+def follow(brief: Brief) -> Tracker:
+    """Return a tracker that has seen the whole log, starting from a saved one if that holds."""
+    tracker = Tracker.of(brief)
+    rows = brief.layout.matrix(brief.drive.log)
+    resumable = brief.models and not brief.afresh
+    done = _restore(tracker, rows, _file(brief.drive, brief.settings)) if resumable else 0
     if done < len(rows):
-        tracker.push(rows[done:], progress)
-        require_enough(int(tracker.seen[1]), tracker.layout, drive)
-        keep(drive, tracker)
+        tracker.push(rows[done:], brief.progress)
+        brief.require_enough(int(tracker.seen[1]))
+        if brief.models:
+            keep(brief.drive, tracker)
     return tracker
 
 
-def keep(drive: Drive, tracker: Tracker) -> Fitted:
-    """Save a tracker that has seen exactly the drive's log."""
-    rows, path = tracker.layout.matrix(drive.log), _file(drive, tracker.settings)
-    state = {name: np.ascontiguousarray(array) for name, array in tracker.state().items()}
-    with replacing(path) as file:
-        file.write(save(state, {"learned_from": f"{len(rows)} {_fingerprint(tracker, rows)}"}))
+def fit(brief: Brief) -> Fitted:
+    tracker = follow(replace(brief, afresh=True))
+    model, file = tracker.predictor.model, _file(brief.drive, brief.settings)
+    if isinstance(model, NetworkForecaster):
+        file = model_file.path(file.parent, model.card.model)
     return Fitted(
-        tracker.settings.forecast.model,
-        drive.simulated,
-        int(tracker.seen[0]),
-        tracker.layout.channels,
-        path,
+        model=brief.settings.forecast.model,
+        simulated=brief.drive.simulated,
+        steps=int(tracker.seen[0]),
+        channels=brief.layout.channels,
+        file=file,
+        training=model.card.training if isinstance(model, NetworkForecaster) else None,
     )
+
+
+def keep(drive: Drive, tracker: Tracker) -> None:
+    """Save a tracker that has seen exactly the drive's log."""
+    rows = tracker.layout.matrix(drive.log)
+    state = {name: np.ascontiguousarray(array) for name, array in tracker.state().items()}
+    content = save(state, {"learned_from": f"{len(rows)} {_fingerprint(tracker, rows)}"})
+    write_all({_file(drive, tracker.settings): content})
 
 
 def _file(drive: Drive, settings: Settings) -> Path:
@@ -85,6 +93,6 @@ def _restore(tracker: Tracker, rows: Array, path: Path) -> int:
 def _fingerprint(tracker: Tracker, rows: Array) -> str:
     settings = tracker.settings
     made_by = (version("shieldcast"), tracker.layout, settings.forecast, settings.tolerance)
-    digest = hashlib.sha256(repr(made_by).encode())
+    digest = hashlib.sha256(repr((made_by, tracker.predictor.model.identity)).encode())
     digest.update(rows.data)
     return digest.hexdigest()

@@ -10,6 +10,7 @@ import polars as pl
 
 from shieldcast.channels import ATTITUDE, AZIMUTHS, DEVIATIONS, in_order, numbered
 from shieldcast.drive.settings import Settings
+from shieldcast.geometry.angles import shortest_turn
 from shieldcast.readers.cadence import Cadence, cadence_of
 from shieldcast.streaming import Array
 
@@ -59,6 +60,10 @@ class Layout:
         ]
         turns = (values - np.reshape(lowest, (-1, *[1] * (values.ndim - 2)))) // 360
         return np.where(np.isnan(turns), 0.0, 360 * turns)
+
+    def shortest(self, change: Array) -> Array:
+        """Return (rows, channels, steps ahead) with changes of angle taken the short way."""
+        return np.where(np.isin(self.channels, DEVIATIONS)[:, None], change, shortest_turn(change))
 
     def matrix(self, log: pl.DataFrame) -> Array:
         """Return a log as (rows, columns), with NaN for gaps and time in seconds since 1970."""

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldcast.attitude import models
 from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.prepare import Steps
 from shieldcast.drive.settings import Settings
 from shieldcast.scoring.conformal import ERROR_GROWTH, AdaptiveIntervals
@@ -22,14 +22,14 @@ class Predictions(NamedTuple):
 
 
 class Predictor(Stream):
-    def __init__(self, layout: Layout, settings: Settings) -> None:
+    def __init__(self, layout: Layout, settings: Settings, model: Forecaster) -> None:
         self.layout = layout
         shape = (len(layout.channels), layout.horizon)
         window, refresh_every = (4000, 256) if layout.cadence == "sample" else (400, 4)
         self.ahead = np.arange(1.0, layout.horizon + 1)
         limits = [settings.tolerance.limit(name) or np.inf for name in layout.channels]
         self.limits = np.array(limits)[:, None]
-        self.model = models.build(settings.forecast.model, layout)
+        self.model = model
         self.intervals = AdaptiveIntervals(shape, settings.forecast.interval, window, refresh_every)
         self.due = Due((3, *shape))
         self.record = RunningMean(window, (3, *shape))
@@ -49,6 +49,7 @@ class Predictor(Stream):
 
         due = self.due.push(made)
         outcome = np.abs(due - steps.measured[:, None, :, None])
+        outcome[:, 1] += 0 * outcome[:, 0]  # Persistence is scored only where the model is.
         outcome[:, 2] = np.heaviside(due[:, 2] - outcome[:, 0], 1.0)
         self.record.push(outcome)
         return Predictions(forecast, width, chance)

@@ -6,21 +6,17 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from shieldcast.attitude.brief import Brief
 from shieldcast.attitude.layout import RING, TIME
 from shieldcast.attitude.predictor import Predictions
 from shieldcast.attitude.prepare import Steps
-from shieldcast.attitude.tracker import Progress, Tracker, require_enough
+from shieldcast.attitude.split import Rings
+from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.exporting import labelled
 from shieldcast.drive.settings import Settings
 from shieldcast.drive.store import Drive
-from shieldcast.errors import InputError
+from shieldcast.progress import Progress, silent
 from shieldcast.streaming import Array
-
-Rings = tuple[int | None, int | None]
-"""The first and last ring, both included. None is the drive's own end."""
-
-TEST_FROM = 85
-"""The per cent of steps before the scored part: 70 for training and 15 for validation."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +34,8 @@ class Replay:
     @cached_property
     def actual(self) -> Array:
         """The raw readings that `made` was made for. NaN where there is none."""
-        actual = np.full_like(self.made.forecast, np.nan)
-        for step in range(self.tracker.layout.horizon):
-            ahead = self.steps.measured[self.origins.start + step + 1 :][: len(actual)]
-            actual[: len(ahead), :, step] = ahead
-        return actual
+        origins = np.arange(self.origins.start, self.origins.stop)
+        return self.steps.ahead(origins, self.tracker.layout.horizon)
 
     def times(self, rows: Array) -> pl.Series:
         """Return the `time` of some of the steps' rows, as the log has it."""
@@ -85,40 +78,12 @@ class Replay:
         return labelled(frame, self.tracker.simulated)
 
 
-def replay(
-    drive: Drive, settings: Settings, rings: Rings, progress: Progress | None = None
-) -> Replay:
-    tracker = Tracker.of(drive, settings)
-    steps = tracker.preparation.push(tracker.layout.matrix(drive.log))
-    require_enough(steps.sound if steps else 0, tracker.layout, drive)
-    assert steps is not None
-    from_ring, to_ring = rings
-    origins = _origins(steps, from_ring, to_ring, drive.name)
+def replay(drive: Drive, settings: Settings, rings: Rings, progress: Progress = silent) -> Replay:
+    brief = Brief(drive, settings, rings, progress=progress)
+    tracker = Tracker.of(brief)
+    steps, origins = brief.steps, brief.origins
+    tracker.preparation = brief.preparation
     made = tracker.predict(steps[: origins.stop], origins.start, progress)
     made.forecast[~steps.logged[origins]] = np.nan
-    covered = slice(0 if from_ring is None else origins.start, origins.stop)
+    covered = slice(0 if rings[0] is None else origins.start, origins.stop)
     return Replay(tracker, steps, covered, origins, made)
-
-
-def _origins(steps: Steps, from_ring: int | None, to_ring: int | None, name: str) -> slice:
-    logged = np.flatnonzero(steps.logged)
-    ring = steps.rows[logged, RING]
-    if (from_ring, to_ring) != (None, None):
-        if np.isnan(ring).all():
-            raise InputError(
-                f"{name} has no ring numbers, so rings cannot be chosen. Map a column to ring."
-            )
-        low, high = (
-            (-np.inf if from_ring is None else from_ring),
-            (np.inf if to_ring is None else to_ring),
-        )
-        chosen = logged[(ring >= low) & (ring <= high)]
-        if not len(chosen):
-            raise InputError(
-                f"{name} has no steps in those rings. "
-                f"Choose from {np.nanmin(ring):.0f} to {np.nanmax(ring):.0f}, the lower first."
-            )
-        if from_ring is not None:
-            return slice(int(chosen[0]), int(chosen[-1]) + 1)
-        logged = logged[logged <= chosen[-1]]
-    return slice(int(logged[max(len(logged) * TEST_FROM // 100 - 1, 0)]), int(logged[-1]) + 1)

@@ -1,36 +1,36 @@
 """Follows one drive, row by row. Backtests and live forecasts are both made by this."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from shieldcast.attitude import catalogue
+from shieldcast.attitude.brief import Brief
 from shieldcast.attitude.layout import RING, TIME, Layout
+from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.outlook import ChannelOutlook, Outlook, State
 from shieldcast.attitude.predictor import Predictions, Predictor
 from shieldcast.attitude.prepare import Fault, Preparation, Steps
 from shieldcast.channels import GLOSSARY
 from shieldcast.drive.settings import Settings
-from shieldcast.drive.store import Drive
-from shieldcast.errors import NotEnoughDataError
+from shieldcast.progress import Progress, silent
 from shieldcast.scoring.metrics import skill
 from shieldcast.streaming import Array, Stream
 
-Progress = Callable[[int, int], None]
-"""Is told the steps done so far, and the steps in all."""
-
 BATCH_STEPS = 1024
-FEWEST_STEPS = 30
 
 
 class Tracker(Stream):
-    def __init__(self, layout: Layout, settings: Settings, *, simulated: bool = False) -> None:
+    def __init__(
+        self, layout: Layout, settings: Settings, model: Forecaster, *, simulated: bool
+    ) -> None:
         self.layout, self.settings, self.simulated = layout, settings, simulated
         self.preparation = Preparation(layout)
-        self.predictor = Predictor(layout, settings)
+        self.predictor = Predictor(layout, settings, model)
         self.seen = np.zeros(2, dtype=np.int64)
         """Steps so far, and those among them that had a reading."""
         self.last_row = np.full(len(layout.columns), np.nan)
@@ -38,23 +38,23 @@ class Tracker(Stream):
         self.last_predictions = np.full((3, len(layout.channels), layout.horizon), np.nan)
 
     @classmethod
-    def of(cls, drive: Drive, settings: Settings) -> Self:
-        """Return a tracker for a drive's kind of rows. It has seen none of them yet."""
-        return cls(Layout.of(drive.log, settings), settings, simulated=drive.simulated)
+    def of(cls, brief: Brief) -> Self:
+        """Return a tracker for a drive's kind of rows. It has been pushed none of them yet."""
+        return cls(
+            brief.layout, brief.settings, catalogue.build(brief), simulated=brief.drive.simulated
+        )
 
     def update(self, sample: Mapping[str, Any]) -> Outlook:
         """Take the next row, keyed by channel name, and return the forecast as it now stands."""
         self.push(self.layout.row(sample))
         return self.outlook()
 
-    def push(self, rows: Array, progress: Progress | None = None) -> None:
+    def push(self, rows: Array, progress: Progress = silent) -> None:
         """Take the next rows, as made by the layout."""
         if steps := self.preparation.push(rows):
             self.predict(steps, keep_from=len(steps) - 1, progress=progress)
 
-    def predict(
-        self, steps: Steps, keep_from: int, progress: Progress | None = None
-    ) -> Predictions:
+    def predict(self, steps: Steps, keep_from: int, progress: Progress = silent) -> Predictions:
         """Take steps that this tracker's preparation made, and return the later ones' forecasts."""
         kept = np.empty((3, len(steps) - keep_from, *self.last_predictions.shape[1:]))
         for start in range(0, len(steps), BATCH_STEPS):
@@ -65,8 +65,7 @@ class Tracker(Stream):
                 kept[:, first - keep_from : stop - keep_from] = [
                     part[first - start :] for part in made
                 ]
-            if progress:
-                progress(stop, len(steps))
+            progress("steps", stop, len(steps))
         self.seen = self.seen + np.array([steps.logged.sum(), steps.sound])
         self.last_row = steps.rows[-1].copy()
         self.last_step = np.array(
@@ -133,16 +132,3 @@ class Tracker(Stream):
         if chance >= tolerance.warning_chance:
             return "warning"
         return "caution" if share > tolerance.caution else "clear"
-
-
-def require_enough(sound_steps: int, layout: Layout, drive: Drive) -> None:
-    if sound_steps < FEWEST_STEPS:
-        name = drive.entries[0].name if len(drive.entries) == 1 else f"The log of {drive.name}"
-        rows = "rings" if layout.cadence == "ring" else "advancing rows"
-        remedy = "Import more of the log"
-        if layout.cadence != "ring" and "advance_speed" in layout.columns:
-            remedy += ", and check that advance_speed is in mm/min"
-        raise NotEnoughDataError(
-            f"{name} is too short to forecast: it has {sound_steps} {rows} with a sound attitude "
-            f"reading, and {FEWEST_STEPS} are needed. {remedy}."
-        )

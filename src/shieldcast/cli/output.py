@@ -5,12 +5,14 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-QUIET_SECONDS = 2.0
+from shieldcast.progress import Progress
+
+QUIET_SECONDS = 5.0
 
 
 def show(result: object, as_json: bool) -> None:
@@ -48,21 +50,21 @@ def _plain(value: object) -> object:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[int, int], None]]:
+def progress() -> Iterator[Progress]:
     """Yield a reporter for standard error: a bar on a terminal, or else a line now and then."""
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as Bar
 
     console = Console(stderr=True)
     last_told = time.monotonic()
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Working", total=None)
 
-        def tell(done: int, total: int) -> None:
+        def tell(what: str, done: int, total: int) -> None:
             nonlocal last_told
-            bar.update(task, completed=done, total=total)
+            bar.update(task, description=what.capitalize(), completed=done, total=total)
             if bar.disable and time.monotonic() - last_told > QUIET_SECONDS:
-                print(f"{done:,} of {total:,} steps", file=sys.stderr)
+                print(f"{done:,} of {total:,} {what}", file=sys.stderr)
                 last_told = time.monotonic()
 
         yield tell

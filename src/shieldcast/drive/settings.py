@@ -7,6 +7,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat
 
 from shieldcast.channels import DEVIATIONS, ROLLS, number
+from shieldcast.drive.network_settings import Network
 from shieldcast.errors import DriveError
 from shieldcast.geometry.jacks import clock_bearing, even_bearings
 from shieldcast.readers.cadence import Cadence
@@ -72,6 +73,7 @@ class Forecasting(Section):
     model: str = "online"
     horizon: int = Field(default=5, ge=1, le=LONGEST_HORIZON)
     interval: float = Field(default=0.9, ge=0.5, le=0.99)
+    chronos: str = "amazon/chronos-2"
 
 
 class Tolerance(Section):
@@ -96,6 +98,8 @@ class Settings(Section):
     log: Log = Log()
     forecast: Forecasting = Forecasting()
     tolerance: Tolerance = Tolerance()
+    networks: dict[str, Network] = {}
+    """By model. Only the keys that are given replace that model's own."""
     columns: Annotated[dict[str, Column], AfterValidator(_one_line_each)] = {}
 
     def with_forecast(self, **changes: object) -> Self:

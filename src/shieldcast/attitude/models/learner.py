@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shieldcast.attitude.features import WINDOW, clipped, movement
 from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.models.planes import Counterparts, Planes, Spans, clipped
+from shieldcast.attitude.models.planes import Counterparts, Planes, Spans, Term
 from shieldcast.attitude.models.regression import Memory, SharedRegression
 from shieldcast.attitude.prepare import Steps
 from shieldcast.streaming import Array, History, RunningMean, Schedule, Stream
@@ -45,7 +46,9 @@ class Learner(Stream):
         self.foreseen = History(1, present.shape)
         self.surprises = RunningMean(tuning.spans.surprise, present.shape)
         self.schedule = Schedule(tuning.refit_every)
-        depth = tuning.refit_every + self.horizon
+        depth = max(
+            tuning.refit_every + self.horizon, 2 * WINDOW
+        )  # The latter is for explanations.
         self.recent = History(depth, (planes, self.width + 2 * quantities), fill=0.0)
 
     def push(self, steps: Steps, change: Array) -> None:
@@ -65,6 +68,17 @@ class Learner(Stream):
                 self._learn(period)
         present = ~self.planes.absent
         change[:, self.planes.index[present]] = np.add.accumulate(moves[:, present], axis=-1)
+
+    def terms(self, plane: int) -> list[Term]:
+        surprises = (
+            Term(movement(name), self.planes.spans.surprise) for name in self.planes.names[plane]
+        )
+        return [*self.planes.terms(plane), *surprises]
+
+    def coefficients(self) -> Array:
+        """Return (planes, quantities, steps ahead, inputs), for each step's own movement."""
+        each_alone = np.eye(self.width)[:, None].repeat(len(self.planes.index), axis=1)
+        return self._predict(each_alone).transpose(1, 2, 3, 0)
 
     def _predict(self, inputs: Array) -> Array:
         moves = np.zeros((len(inputs), *self.planes.index.shape, self.horizon))

@@ -17,13 +17,13 @@ from shieldcast.streaming import Array, RunningMean
 
 # Chosen on the first 85% of each real drive, and on simulator seeds that are never reported.
 COARSE = Tuning(
-    Spans(motion=(2, 5, 15), departure=(8, 30, 200), surprise=20, slow=200),
+    Spans(motion=(2, 5, 15), departure=(8, 30, 200), surprise=20, jack_lags=0, slow=200),
     Memory(shared=500, own=100, shared_penalty=80, own_penalty=500),
     huber=1.0,
     refit_every=1,
 )
 FINE = Tuning(
-    Spans(motion=(2, 5, 15, 50, 300), departure=(8, 40, 400), surprise=30, slow=2000),
+    Spans(motion=(2, 5, 15, 50, 300), departure=(8, 40, 400), surprise=30, jack_lags=10, slow=2000),
     Memory(shared=20_000, own=5000, shared_penalty=80, own_penalty=500),
     huber=1.5,
     refit_every=256,
@@ -36,7 +36,12 @@ class Online(Forecaster):
     PRIOR = (1.0, 1.0, 10.0, 10.0)
     """Weights of persistence, half the forecast, all of it, and all of it rounded as the log is."""
 
-    def __init__(self, layout: Layout) -> None:
+    ALLIED_PRIOR = (1.0, 10.0)
+    """Weights of an ally's forecast, and of the mean of that and this model's."""
+
+    def __init__(self, layout: Layout, ally: Forecaster | None = None) -> None:
+        self.ally, self.identity = ally, ally.identity if ally else ""
+        self.prior = self.PRIOR + (self.ALLIED_PRIOR if ally else ())
         tuning = FINE if layout.cadence == "sample" else COARSE
         self.shape = (len(layout.channels), layout.horizon)
         self.learners = [
@@ -45,16 +50,20 @@ class Online(Forecaster):
             if any(name in layout.channels for names in counterparts for name in names)
         ]
         self.resolution = np.full(len(layout.channels), 1.0)
-        self.blend = Blend(self.shape, self.PRIOR, tuning.spans.slow)
+        self.blend = Blend(self.shape, self.prior, tuning.spans.slow)
         self.boldness = RunningMean(30, (2, len(layout.channels)))
 
     def push(self, steps: Steps) -> Array:
-        rivals = np.zeros((len(steps), len(self.PRIOR), *self.shape))
+        rivals = np.zeros((len(steps), len(self.prior), *self.shape))
         learned = rivals[:, 2]
         for learner in self.learners:
             learner.push(steps, learned)
         rivals[:, 1] = learned / 2
         rivals[:, 3] = self._rounded(learned, steps.motion)
+        if self.ally:
+            allied = self.ally.push(steps)
+            rivals[:, 4] = np.where(np.isnan(allied), learned, allied)
+            rivals[:, 5] = (rivals[:, 4] + learned) / 2
         change = self.blend.push(steps, rivals)
         self.boldness.push(np.abs(np.stack((change[..., -1], learned[..., -1]), axis=1)))
         return change

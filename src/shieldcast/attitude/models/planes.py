@@ -1,15 +1,25 @@
 """A shield's motion, seen one plane at a time, as the inputs of a linear model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from shieldcast.attitude.features import (
+    Feature,
+    ThrustCentre,
+    clipped,
+    eased,
+    jack_difference,
+    movement,
+    position,
+    slope,
+)
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.prepare import Steps
-from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, PLANES, ROLLS, STATIONS, numbered
-from shieldcast.geometry.jacks import jack_levers, thrust_centre
-from shieldcast.streaming import Array, History, Hold, RunningMean, Stream
+from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, PLANES, ROLLS, STATIONS
+from shieldcast.streaming import Array, History, RunningMean, Stream
 
 Counterparts = tuple[tuple[str, ...], ...]
 """Each entry is one quantity, named once for each plane."""
@@ -21,8 +31,14 @@ STEERING: Counterparts = (
 ROLLING: Counterparts = tuple((name,) for name in ROLLS)
 
 LAGS = 3
-CLIP = 2.0
-"""Movements are cut off at this many times their usual size, and departures eased off to it."""
+
+
+class Term(NamedTuple):
+    """One input: a feature as it was `lag` steps ago, or smoothed over `span` steps."""
+
+    feature: Feature
+    span: int = 1
+    lag: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,7 @@ class Spans:
     motion: tuple[int, ...]
     departure: tuple[int, ...]
     surprise: int
+    jack_lags: int
     slow: int
 
 
@@ -42,7 +59,8 @@ class Planes(Stream):
     - how far each has departed from its own running means, and likewise the slope between
       stations and the thrust's offset: the shield follows a change of slope, and the operator
       steers back towards the line of the last few hundred steps;
-    - the first and last stations' deviations, which the operator steers back towards zero.
+    - the first and last stations' deviations, which the operator steers back towards zero;
+    - on a log by sample, the thrust's last few shifts, which the shield answers after a delay.
     """
 
     def __init__(self, layout: Layout, counterparts: Counterparts, spans: Spans) -> None:
@@ -56,14 +74,15 @@ class Planes(Stream):
         )
         planes, quantities = self.index.shape
 
-        jacks = layout.find(numbered("jack_pressure", layout.columns))
-        self.jacks = jacks if planes == len(PLANES) and len(jacks) > 2 else ()
-        self.areas, self.levers = np.array(layout.jack_areas), jack_levers(layout.jack_bearings)
-        self.centre = Hold(len(PLANES))
+        self.spans, self.centre = spans, ThrustCentre(layout)
+        self.steered = planes == len(PLANES) and bool(self.centre.jacks)
 
-        signals = quantities + max(self.stations - 1, 0) + bool(self.jacks)
+        signals = quantities + max(self.stations - 1, 0) + self.steered
         departures = signals * len(spans.departure) + 2 * bool(self.stations)
-        self.width = quantities * (LAGS + len(spans.motion)) + departures
+        jack_lags = spans.jack_lags if self.steered else 0
+        self.centres = History(jack_lags, (planes,))
+        self.shift_size = RunningMean(spans.slow, (planes, 1))
+        self.width = quantities * (LAGS + len(spans.motion)) + departures + jack_lags
         self.lags = History(LAGS - 1, (planes, quantities), fill=0.0)
         self.rates = RunningMean(spans.motion, (planes, quantities, 1))
         self.means = RunningMean(spans.departure, (planes, signals, 1))
@@ -77,39 +96,57 @@ class Planes(Stream):
         """Return (steps, planes, inputs), given the steps' motion and scale, arranged."""
         count, planes, _ = motion.shape
         motion = clipped(motion, scale)
-        parts = (
+        centre = (
+            self.centre.push(steps.rows)[..., None]
+            if self.steered
+            else np.empty((count, planes, 0))
+        )
+        departures, moves = self._departures(steps, centre, scale)
+        parts = [
             motion,
             self.lags.windows(motion).swapaxes(1, 2).reshape(count, planes, -1),
             self.rates.push(motion[..., None]).reshape(count, planes, -1),
-            self._departures(steps, scale),
-        )
+            departures * moves,
+        ]
+        if len(self.centres.rows):
+            centres = np.concatenate(
+                (centre, self.centres.windows(centre[..., 0]).swapaxes(1, 2)), axis=-1
+            )
+            shifts = centres[..., :-1] - centres[..., 1:]
+            # Most shifts are ripple and a few are the operator's, so these are not eased off.
+            parts.append(shifts * moves / (self.shift_size.push(np.abs(shifts[..., :1])) + 1e-4))
         inputs = np.concatenate(parts, axis=-1)
         inputs[np.isnan(inputs)] = 0.0
         return inputs
 
-    def _departures(self, steps: Steps, scale: Array) -> Array:
+    def terms(self, plane: int) -> Iterator[Term]:
+        """Say what each of a plane's inputs is, in order."""
+        names, spans = self.names[plane], self.spans
+        moves = [movement(name) for name in names]
+        signals = [*map(position, names), *map(slope, names[1 : self.stations])]
+        signals += [jack_difference(PLANES[plane])] * self.steered
+        yield from (Term(move, lag=lag) for lag in range(LAGS) for move in moves)
+        yield from (Term(move, span) for move in moves for span in spans.motion)
+        yield from (Term(signal, span) for signal in signals for span in spans.departure)
+        ends = (names[0], names[self.stations - 1]) if self.stations else ()
+        yield from (Term(position(name)) for name in ends)
+        yield from (Term(signals[-1], lag=lag) for lag in range(len(self.centres.rows)))
+
+    def _departures(self, steps: Steps, centre: Array, scale: Array) -> tuple[Array, Array]:
+        """Return each departure in units of its usual size, and how much the plane usually moves.
+
+        Their product is free of the departure's unit, so planes can share coefficients.
+        """
         level = self.arrange(steps.level)
         stations = level[..., : self.stations]
-        signals = [level, stations[..., :-1] - stations[..., 1:]]
-        if self.jacks:
-            centre = thrust_centre(steps.rows[:, self.jacks] * self.areas, self.levers)
-            signals.append(
-                self.centre.push(np.where(np.abs(centre) <= 1, centre, np.nan))[..., None]
-            )
-        signal = np.concatenate(signals, axis=-1)[..., None]
+        signal = np.concatenate((level, stations[..., :-1] - stations[..., 1:], centre), axis=-1)[
+            ..., None
+        ]
         departure = (signal - self.means.push(signal)).reshape(*level.shape[:2], -1)
-
-        # Each is put in terms of its own usual size, then of how much this plane usually moves.
-        # That frees it from units, so planes and machines can share coefficients.
         moves = np.fmax.reduce(scale[..., : self.stations or None], axis=-1, keepdims=True)
         raw = np.concatenate((departure, stations[..., :1], stations[..., -1:], moves), axis=-1)
         size = self.sizes.push(np.abs(raw))
-        eased: Array = CLIP * np.tanh(raw[..., :-1] / (CLIP * size[..., :-1] + 1e-9))
-        return eased * size[..., -1:]
-
-
-def clipped(motion: Array, scale: Array) -> Array:
-    return np.minimum(np.maximum(motion, -CLIP * scale), CLIP * scale)
+        return eased(raw[..., :-1], size[..., :-1]), size[..., -1:]
 
 
 def _place(name: str, channels: Sequence[str]) -> int:

@@ -54,6 +54,13 @@ class Steps:
         parts = zip(*(vars(batch).values() for batch in batches), strict=True)
         return cls(*(np.concatenate(part) for part in parts)) if batches else None
 
+    def ahead(self, origins: NDArray[np.int64], horizon: int) -> Array:
+        """Return (origins, channels, steps ahead): the raw readings after each. NaN if none."""
+        later = origins[:, None] + np.arange(1, horizon + 1)
+        readings = self.measured.take(later, axis=0, mode="clip")
+        readings[later >= len(self)] = np.nan
+        return readings.swapaxes(1, 2)
+
     @property
     def believed(self) -> Array:
         """The readings, with NaN for those that are doubted."""

@@ -1,0 +1,69 @@
+"""What a model is told about the job, before it is built."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from shieldcast.attitude import split
+from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.prepare import Preparation, Steps
+from shieldcast.attitude.split import Rings
+from shieldcast.drive.settings import Settings
+from shieldcast.drive.store import Drive
+from shieldcast.errors import NotEnoughDataError
+from shieldcast.progress import Progress, silent
+
+FEWEST_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Brief:
+    drive: Drive
+    settings: Settings
+    rings: Rings | None = None
+    """Those that a backtest will score, which a model must not have learned. None for live use."""
+    afresh: bool = False
+    """Whether to pass over anything saved."""
+    progress: Progress = silent
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.drive.log, self.settings)
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        return Preparation(self.layout)
+
+    @cached_property
+    def steps(self) -> Steps:
+        """The whole log's, from `preparation`."""
+        steps = self.preparation.push(self.layout.matrix(self.drive.log))
+        self.require_enough(steps.sound if steps else 0)
+        assert steps is not None
+        return steps
+
+    @cached_property
+    def origins(self) -> slice:
+        return split.origins(self.steps, self.rings or (None, None), self.drive.name)
+
+    @property
+    def models(self) -> Path | None:
+        """The folder of fitted models. A drive that is only a data frame has none."""
+        on_disk = len(self.drive.entries) > len(self.drive.unsaved)
+        return self.drive.folder / "models" if on_disk else None
+
+    def require_enough(
+        self, sound_steps: int, fewest: int = FEWEST_STEPS, purpose: str = "forecast"
+    ) -> None:
+        if sound_steps >= fewest:
+            return
+        entries, by_ring = self.drive.entries, self.layout.cadence == "ring"
+        name = entries[0].name if len(entries) == 1 else f"The log of {self.drive.name}"
+        remedy = "Import more of the log"
+        if not by_ring and "advance_speed" in self.layout.columns:
+            remedy += ", and check that advance_speed is in mm/min"
+        raise NotEnoughDataError(
+            f"{name} is too short to {purpose}: it has {sound_steps} "
+            f"{'rings' if by_ring else 'advancing rows'} with a sound attitude reading, and "
+            f"{fewest} are needed. {remedy}."
+        )

@@ -1,0 +1,40 @@
+"""The forecasters, by name."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.models.chronos import Chronos
+from shieldcast.attitude.models.forecaster import Forecaster
+from shieldcast.attitude.models.naive import Drift, Persistence
+from shieldcast.attitude.models.online import Online
+from shieldcast.attitude.networks import fitting
+from shieldcast.attitude.networks.recipes import RECIPES
+from shieldcast.errors import InputError
+
+
+class Model(NamedTuple):
+    about: str
+    build: Callable[[Brief], Forecaster]
+
+
+MODELS = {
+    "online": Model(
+        "The default: robust linear models that keep learning.",
+        lambda brief: Online(brief.layout, fitting.ally(brief)),
+    ),
+    "persistence": Model("The last sound reading.", lambda brief: Persistence(brief.layout)),
+    "drift": Model("It, plus the recent rate.", lambda brief: Drift(brief.layout)),
+    **{name: Model(recipe.about, fitting.forecaster) for name, recipe in RECIPES.items()},
+    "chronos-2": Model("A pretrained general forecaster, used as it comes.", Chronos),
+}
+
+
+def build(brief: Brief) -> Forecaster:
+    name = brief.settings.forecast.model
+    if name not in MODELS:
+        raise InputError(
+            f'There is no model named "{name}". Set --model, or forecast.model in drive.toml, '
+            f"to one of: {', '.join(MODELS)}."
+        )
+    return MODELS[name].build(brief)

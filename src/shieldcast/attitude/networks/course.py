@@ -1,0 +1,76 @@
+"""A drive's steps, made into what one kind of network learns from."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.models.online import Online
+from shieldcast.attitude.networks import causal
+from shieldcast.attitude.networks.feed import Examples, Feed
+from shieldcast.attitude.networks.published import Published, PublishedFeed, Scaling
+from shieldcast.attitude.networks.recipes import Recipe
+from shieldcast.attitude.prepare import Steps
+from shieldcast.streaming import Array
+
+FEWEST_STEPS = 250
+"""Before the first origin. It leaves the validation part a few whole windows."""
+
+BATCH_STEPS = 4096
+
+
+@dataclass(frozen=True)
+class Course:
+    layout: Layout
+    training: Examples
+    validation: Examples
+    scaling: Scaling | None
+    """The paper's, or None where the examples are the product's causal ones."""
+
+    @classmethod
+    def of(cls, recipe: Recipe, steps: Steps, layout: Layout, ends: Sequence[int]) -> Self:
+        """Use no step from the second of `ends` on."""
+        if recipe.published:
+            prepared = Published.of(steps, layout, ends)
+            return cls(layout, prepared.parts[0], prepared.parts[1], prepared.scaling)
+        base = online_changes(steps[: ends[-1]], layout) if recipe.on_residuals else None
+        training, validation = causal.examples(steps, layout, ends, base)
+        return cls(layout, training, validation, None)
+
+    def thinned(self, most: int | None) -> Self:
+        return replace(
+            self,
+            training=self.training.thinned(most),
+            validation=self.validation.thinned(most and most // 4),
+        )
+
+    def with_validation_learned(self) -> Self:
+        parts = (self.training, self.validation)
+        starts, targets = [part.starts for part in parts], [part.targets for part in parts]
+        return replace(
+            self,
+            training=Examples(self.training.rows, np.concatenate(starts), np.concatenate(targets)),
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(self.training.rows.tobytes())
+        for part in (self.training, self.validation):
+            digest.update(part.starts.tobytes() + part.targets.tobytes())
+        return digest.hexdigest()
+
+
+def feed_for(layout: Layout, scaling: Scaling | None) -> Feed:
+    return causal.CausalFeed(layout) if scaling is None else PublishedFeed(layout, scaling)
+
+
+def online_changes(steps: Steps, layout: Layout) -> Array:
+    """Return the default model's forecast from every step, each made without the later ones."""
+    model = Online(layout)
+    return np.concatenate(
+        [model.push(steps[at : at + BATCH_STEPS]) for at in range(0, len(steps), BATCH_STEPS)]
+    )

@@ -1,0 +1,147 @@
+"""Finds a drive's saved network, or trains one. A backtest never gets one that saw its rows."""
+
+from pathlib import Path
+
+import numpy as np
+
+from shieldcast import extras
+from shieldcast.attitude import split
+from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.networks import model_file
+from shieldcast.attitude.networks.course import FEWEST_STEPS, Course, feed_for, online_changes
+from shieldcast.attitude.networks.feed import Run
+from shieldcast.attitude.networks.forecaster import NetworkForecaster
+from shieldcast.attitude.networks.model_file import Card, Served, Training
+from shieldcast.attitude.networks.recipes import PRODUCT, RECIPES, network_for
+from shieldcast.drive.files import write_all
+from shieldcast.scoring.metrics import skill
+from shieldcast.scoring.significance import block_bootstrap
+
+WORTHWHILE_GAIN = 0.01
+"""The least share of the default's error that `cnn-patchtst` must save, to join it."""
+
+
+def forecaster(brief: Brief) -> NetworkForecaster:
+    name = brief.settings.forecast.model
+    file = _saved(brief, name)
+    if file and not brief.afresh:
+        served = Served.load(file)
+        if cause := served.card.mismatch(name, brief.layout, brief.steps):
+            raise model_file.refusal(file, f"does not suit this drive: {cause}")
+        if _is_fair(served.card, brief):
+            return NetworkForecaster(served, brief.layout)
+    usual_split = brief.rings in (None, (None, None))
+    return NetworkForecaster(
+        _train(brief, name, keep=usual_split and (brief.afresh or not file)), brief.layout
+    )
+
+
+def ally(brief: Brief) -> NetworkForecaster | None:
+    """Return the drive's `cnn-patchtst`, if it has one that has earned a place in the default."""
+    if file := _saved(brief, PRODUCT):
+        served = Served.load(file)
+        card = served.card
+        if (
+            card.training.joins_default
+            and not card.mismatch(PRODUCT, brief.layout, brief.steps)
+            and _is_fair(card, brief)
+        ):
+            return NetworkForecaster(served, brief.layout)
+    return None
+
+
+def course_for(brief: Brief, name: str) -> Course:
+    """Return what a network may learn from: the steps up to the first origin."""
+    extras.require("deep", f"Training {name}")
+    ends = split.training_ends(brief.origins.start)
+    brief.require_enough(
+        brief.steps[: ends[1]].sound, FEWEST_STEPS, "train a network before the scored part"
+    )
+    return Course.of(RECIPES[name], brief.steps, brief.layout, ends)
+
+
+def checkpoints(brief: Brief) -> Path | None:
+    return brief.models / "training" if brief.models else None
+
+
+def _saved(brief: Brief, name: str) -> Path | None:
+    file = model_file.path(brief.models, name) if brief.models else None
+    return file if file and file.exists() else None
+
+
+def _is_fair(card: Card, brief: Brief) -> bool:
+    if brief.rings is None:
+        return True
+    as_set = card.network == network_for(card.model, brief.layout, brief.settings)
+    return as_set and card.ends[1] <= brief.origins.start + 1
+
+
+def _train(brief: Brief, name: str, *, keep: bool) -> Served:
+    recipe, layout = RECIPES[name], brief.layout
+    network, course = network_for(name, layout, brief.settings), course_for(brief, name)
+    from shieldcast.attitude.networks import export
+    from shieldcast.attitude.networks.training import Trained, Trainer
+
+    folder, used = checkpoints(brief), []
+
+    def train(course: Course) -> Trained:
+        trainer = Trainer(recipe, course, network)
+        used.append(trainer.name)
+        return trainer.train(
+            folder, lambda record: brief.progress("epochs", len(record.losses), network.epochs)
+        )
+
+    ends = split.training_ends(brief.origins.start)
+    trained = train(course)
+    gain, joins = _gain(trained, brief, ends) if name == PRODUCT else (None, False)
+    record = trained.record
+    if not recipe.published and layout.cadence != "sample":
+        # On a short drive the latest rows are worth too much to leave out, and training is quick.
+        trained = train(course.with_validation_learned())
+
+    weights = export.as_weights(trained.module)
+    parameters = sum(part.numel() for part in trained.module.parameters())
+    card = Card(
+        model=name,
+        made_for=model_file.made_for(layout, course.scaling),
+        network=network,
+        scaling=course.scaling,
+        ends=ends,
+        places=model_file.places(brief.steps[: ends[1]]),
+        weights=model_file.digest(weights),
+        training=Training(
+            parameters, len(record.losses), record.best_epoch, record.best_loss, gain, joins
+        ),
+    )
+    content = export.as_onnx(trained.module, course.training.rows.shape[1], card)
+    if keep and brief.models and folder:
+        write_all(
+            {
+                model_file.weights_path(brief.models, name): weights,
+                model_file.path(brief.models, name): content,
+            }
+        )
+        for trainer in used:
+            (folder / f"{trainer}.safetensors").unlink(missing_ok=True)
+    return Served(content)
+
+
+def _gain(run: Run, brief: Brief, ends: tuple[int, int]) -> tuple[float, bool]:
+    """Return what averaging with the default saves on validation, and whether that is enough."""
+    steps, layout = brief.steps[: ends[1]], brief.layout
+    origins = slice(ends[0], ends[1] - layout.horizon)
+    online = online_changes(steps, layout)[origins]
+    own = feed_for(layout, None).push(steps, origins).change(run)
+    actual = (
+        steps.ahead(np.arange(len(steps))[origins], layout.horizon) - steps.level[origins, :, None]
+    )
+    # Each channel counts by its own size, so that degrees and millimetres can be added.
+    size = np.nansum(np.abs(actual), axis=(0, 2))[:, None] + 1e-9
+    loss, default_loss = (
+        np.nansum(np.abs(actual - guess) / size, axis=(1, 2))
+        for guess in ((own + online) / 2, online)
+    )
+    gain = float(np.nan_to_num(skill(loss.sum(), default_loss.sum())))
+    return gain, gain >= WORTHWHILE_GAIN and block_bootstrap(
+        loss, default_loss, layout.horizon
+    ).significant

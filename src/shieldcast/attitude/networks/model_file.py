@@ -1,0 +1,122 @@
+"""A trained network on disk: an ONNX file that says what it is for, and ends in its checksum."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from shieldcast.attitude.layout import RING, Layout
+from shieldcast.attitude.networks.course import feed_for
+from shieldcast.attitude.networks.feed import Floats
+from shieldcast.attitude.networks.published import Scaling
+from shieldcast.attitude.prepare import Steps
+from shieldcast.drive.network_settings import Network
+from shieldcast.errors import DriveError
+
+CARD, CHECKSUM = "shieldcast", "sha256"
+"""Keys of the file's metadata. The checksum is its last 64 bytes, and covers all before them."""
+
+
+@dataclass(frozen=True)
+class Training:
+    parameters: int
+    epochs: int
+    best_epoch: int
+    validation_loss: float
+    gain: float | None
+    """On validation, the default model's error that is saved by averaging it with this one."""
+    joins_default: bool
+
+
+class Card(BaseModel):
+    model: str
+    made_for: dict[str, str]
+    network: Network
+    scaling: Scaling | None
+    ends: tuple[int, int]
+    """Of the training and validation parts. The network has seen no later step."""
+    places: str
+    """A digest of the times and rings of the steps that it has seen."""
+    weights: str
+    """A digest of the weights file beside it."""
+    training: Training
+
+    def mismatch(self, name: str, layout: Layout, steps: Steps) -> str | None:
+        """Say how this network does not suit a drive, if it does not."""
+        if self.model != name:
+            return f"it holds {self.model}"
+        for key, value in made_for(layout, self.scaling).items():
+            if (held := self.made_for.get(key)) != value:
+                return f"it was trained for {key} {held}, and not {value}"
+        if self.places != places(steps[: self.ends[1]]):
+            return "it was trained on other rows"
+        return None
+
+
+def made_for(layout: Layout, scaling: Scaling | None) -> dict[str, str]:
+    return {
+        "a horizon of": str(layout.horizon),
+        "the channels": ", ".join(layout.channels),
+        "steps by": f"{layout.step_seconds:g} s" if layout.step_seconds else layout.cadence,
+        "the inputs": ", ".join(
+            dict.fromkeys(feature.name for feature in feed_for(layout, scaling).features)
+        ),
+        "jack groups at": ", ".join(f"{bearing:g}°" for bearing in layout.jack_bearings),
+    }
+
+
+def places(steps: Steps) -> str:
+    return digest(np.nan_to_num(steps.rows[:, : RING + 1]).tobytes())
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.onnx"
+
+
+def weights_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.weights.safetensors"
+
+
+def refusal(file: Path, cause: str) -> DriveError:
+    name = file.name.partition(".")[0]
+    return DriveError(
+        f"{file} {cause}. Train it again with "
+        f"`shieldcast attitude fit DRIVE --model {name}`, or delete it."
+    )
+
+
+class Served:
+    """A network run by ONNX Runtime, at any batch size."""
+
+    BATCH = 256
+
+    def __init__(self, content: bytes) -> None:
+        import onnxruntime
+
+        self.checksum = content[-64:].decode()
+        self.session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        self.card = Card.model_validate_json(self.session.get_modelmeta().custom_metadata_map[CARD])
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        content = file.read_bytes()
+        if digest(content[:-64]).encode() != content[-64:]:
+            raise refusal(file, "is damaged, or is not a shieldcast model")
+        try:
+            return cls(content)
+        except (KeyError, ValidationError):
+            raise refusal(file, "is from another release of shieldcast") from None
+
+    def __call__(self, windows: Floats) -> Floats:
+        batches = (
+            np.ascontiguousarray(windows[at : at + self.BATCH])
+            for at in range(0, len(windows), self.BATCH)
+        )
+        return np.concatenate([self.session.run(None, {"windows": batch})[0] for batch in batches])

@@ -1,0 +1,235 @@
+"""The one trainer. It uses CUDA where there is one, and carries on after an interruption."""
+
+import hashlib
+import json
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+from torch.nn import functional
+
+from shieldcast.attitude.features import WINDOW
+from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.networks import causal
+from shieldcast.attitude.networks.architectures import OnIncrements, OnLevels, Shape
+from shieldcast.attitude.networks.course import Course
+from shieldcast.attitude.networks.feed import Examples, Floats
+from shieldcast.attitude.networks.layers import MASK_CUTS
+from shieldcast.attitude.networks.recipes import Recipe
+from shieldcast.channels import AZIMUTHS
+from shieldcast.drive.files import write_all
+from shieldcast.drive.network_settings import Network
+from shieldcast.errors import DriveError, InputError
+
+HUBER = 0.7
+"""In usual movements. The product's loss is absolute beyond it."""
+
+WARM_UP = 0.1
+"""The share of the product's schedule over which the rate rises, before falling as a cosine."""
+
+JUDGING_BATCH = 256
+
+
+@dataclass
+class Record:
+    losses: list[float] = field(default_factory=list)
+    """On validation, after each epoch."""
+    best_epoch: int = 0
+    channel_losses: list[float] = field(default_factory=list)
+    """At the best epoch, before any weighting."""
+    seconds: float = 0.0
+
+    @property
+    def best_loss(self) -> float:
+        return self.losses[self.best_epoch - 1] if self.best_epoch else math.inf
+
+
+@dataclass(frozen=True)
+class Trained:
+    module: nn.Module
+    """With the best epoch's weights, ready to forecast."""
+    record: Record
+
+    def __call__(self, windows: Floats) -> Floats:
+        device = next(self.module.parameters()).device
+        with torch.no_grad():
+            batches = torch.split(torch.tensor(windows), JUDGING_BATCH)
+            return torch.cat([self.module(batch.to(device)) for batch in batches]).numpy(force=True)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def build(recipe: Recipe, features: int, layout: Layout, network: Network) -> nn.Module:
+    shape = Shape(features, len(layout.channels), layout.horizon)
+    module: nn.Module
+    if recipe.published:
+        module = OnLevels(recipe.architecture, shape, network)
+    else:
+        # A log by sample has data enough that averaging over images is not worth its time.
+        images = causal.symmetries(layout)[: 1 if layout.cadence == "sample" else None]
+        module = OnIncrements(recipe.architecture, shape, network, torch.tensor(images))
+    return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, course: Course, network: Network) -> None:
+        self.published, self.course, self.network = recipe.published, course, network
+        self.name = hashlib.sha256(repr((recipe, network, course.digest)).encode()).hexdigest()[:20]
+        """The same for any two trainers that would do the same."""
+        self.device = device = best_device()
+        torch.manual_seed(network.seed)
+        self.module = build(recipe, course.training.rows.shape[1], course.layout, network).to(
+            device
+        )
+        self.parameters = _in_one_piece(self.module)
+        self.optimiser = torch.optim.AdamW(
+            [self.parameters],
+            network.learning_rate,
+            weight_decay=network.weight_decay,
+            fused=True,
+        )
+        rows = self._resident(course.training.rows)
+        self.windows = rows.flatten().unfold(0, WINDOW * rows.shape[1], rows.shape[1])
+        """A view of the rows, with each window's values in one run."""
+        weights = [
+            network.azimuth_weight if name in AZIMUTHS else 1.0 for name in course.layout.channels
+        ]
+        self.weights = torch.tensor(weights, device=device)
+        self.images = None if self.published else self._resident(causal.symmetries(course.layout))
+        self.record = Record()
+        self.best: dict[str, Tensor] = {}
+
+    def train(
+        self, checkpoints: Path | None = None, watch: Callable[[Record], None] = lambda record: None
+    ) -> Trained:
+        """Train to the end, from any checkpoint. `watch` is called after each epoch."""
+        checkpoint = checkpoints / f"{self.name}.safetensors" if checkpoints else None
+        if checkpoint and checkpoint.exists():
+            self._resume(checkpoint)
+        record, network = self.record, self.network
+        while len(record.losses) < min(network.epochs, record.best_epoch + network.patience):
+            start = time.perf_counter()
+            self.run_epoch(len(record.losses))
+            self._judge()
+            record.seconds += time.perf_counter() - start
+            if checkpoint:
+                self._save(checkpoint)
+            watch(record)
+        if not self.best:
+            raise InputError("Training gave no finite loss. Lower learning_rate in drive.toml.")
+        self.module.load_state_dict(self.best)
+        return Trained(self.module.eval(), record)
+
+    def run_epoch(self, epoch: int) -> None:
+        examples = self.course.training
+        starts, targets = self._resident(examples.starts), self._resident(examples.targets)
+        # Seeding each epoch is what makes a resumed run the same as an unbroken one.
+        seed = self.network.seed * 1009 + epoch
+        torch.manual_seed(seed)
+        MASK_CUTS.seed(seed)
+        batches = torch.split(torch.randperm(len(examples)).to(self.device), self.network.batch)
+        self.module.train()
+        for number, batch in enumerate(batches):
+            windows, target = self._gather(starts[batch]), targets[batch]
+            if self.images is not None:
+                windows, target = self._mirrored(windows, target, self.images)
+                self._set_rate((epoch + (number + 1) / len(batches)) / self.network.epochs)
+            self.optimiser.zero_grad(set_to_none=False)
+            (self._losses(self.module(windows), target) * self.weights).mean().backward()  # type: ignore[no-untyped-call]
+            self.optimiser.step()
+
+    def _gather(self, starts: Tensor) -> Tensor:
+        return self.windows.index_select(0, starts).view(len(starts), WINDOW, -1)
+
+    def _losses(self, output: Tensor, target: Tensor) -> Tensor:
+        if self.published:
+            return functional.mse_loss(output, target, reduction="none")
+        moves = output.diff(dim=1, prepend=torch.zeros_like(output[:, :1]))
+        target = torch.where(target.isnan(), moves.detach(), target)
+        return functional.smooth_l1_loss(moves, target, reduction="none", beta=HUBER)
+
+    def _mirrored(self, windows: Tensor, target: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
+        image = images[torch.randint(len(images), (len(windows),))]
+        of_channels = image[:, : target.shape[-1], : target.shape[-1]]
+        unknown = target.isnan().float() @ of_channels != 0
+        return windows @ image, (target.nan_to_num() @ of_channels).masked_fill(unknown, torch.nan)
+
+    def _set_rate(self, share: float) -> None:
+        falling = (1 + math.cos(math.pi * max(share - WARM_UP, 0) / (1 - WARM_UP))) / 2
+        self.optimiser.param_groups[0]["lr"] = self.network.learning_rate * min(
+            share / WARM_UP, falling
+        )
+
+    @torch.no_grad()
+    def _judge(self) -> None:
+        examples: Examples = self.course.validation
+        self.module.eval()
+        starts, targets = (
+            torch.split(self._resident(part), JUDGING_BATCH)
+            for part in (examples.starts, examples.targets)
+        )
+        losses = [
+            self._losses(self.module(self._gather(at)), target)
+            for at, target in zip(starts, targets, strict=True)
+        ]
+        by_channel = torch.cat(losses).mean(dim=(0, 1))
+        loss, record = float((by_channel * self.weights).mean()), self.record
+        improved = loss < record.best_loss
+        record.losses.append(loss)
+        if improved:
+            record.best_epoch, record.channel_losses = len(record.losses), by_channel.tolist()
+            self.best = {name: value.clone() for name, value in self.module.state_dict().items()}
+
+    def _resident(self, array: np.typing.ArrayLike) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def _save(self, path: Path) -> None:
+        groups = {
+            "now": self.module.state_dict(),
+            "best": self.best,
+            "optimiser": self.optimiser.state[self.parameters],
+        }
+        tensors = {
+            f"{group}/{name}": value.clone(memory_format=torch.contiguous_format)
+            for group, values in groups.items()
+            for name, value in values.items()
+        }
+        write_all({path: save(tensors, {"record": json.dumps(asdict(self.record))})})
+
+    def _resume(self, path: Path) -> None:
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        try:
+            with safe_open(path, "pt", device=str(self.device)) as file:
+                self.record = Record(**json.loads(file.metadata()["record"]))
+                for key in list(file.keys()):
+                    group, name = key.split("/")
+                    groups[group][name] = file.get_tensor(key).clone()
+            self.module.load_state_dict(groups["now"])
+        except (SafetensorError, KeyError, ValueError, RuntimeError):
+            raise DriveError(
+                f"{path} is damaged. Delete it, and that training starts again."
+            ) from None
+        self.best, self.optimiser.state[self.parameters] = groups["best"], groups["optimiser"]
+
+
+def _in_one_piece(module: nn.Module) -> Tensor:
+    """Move a module's parameters and gradients into one tensor, which is updated in one sweep."""
+    parts = [part for part in module.parameters() if part.requires_grad]
+    whole = parts[0].new_zeros(sum(part.numel() for part in parts))
+    whole.grad = torch.zeros_like(whole)
+    offset = 0
+    for part in parts:
+        part.data = whole.as_strided(part.shape, part.stride(), offset).copy_(part.data)
+        part.grad = whole.grad.as_strided(part.shape, part.stride(), offset)
+        offset += part.numel()
+    return whole.requires_grad_()
