@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import shieldcast
 from shieldcast.simulator import simulate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -32,3 +33,11 @@ def ring_log():
     log = simulate(rings=250, seed=2, faults=False).log
     by_ring = log.filter(log["advance_speed"] >= 1).unique("ring", keep="last").sort("ring")
     return by_ring.select("ring", "^(head|tail)_.*$", "^jack_pressure_.*$")
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """The least study of a simulated drive that still has a spread."""
+    drive = tmp_path_factory.mktemp("studied")
+    shieldcast.simulate(drive, rings=8, seed=1)
+    return shieldcast.study_attitude(drive, seeds=2, epochs=1, windows=150)

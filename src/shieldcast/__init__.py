@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from shieldcast.api import (
         backtest_attitude,
         demo,
+        explain_attitude,
         export,
         fit_attitude,
         forecast_attitude,
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
         report,
         run,
         simulate,
+        study_attitude,
         track_attitude,
+        tune_attitude,
     )
 
 __all__ = [
@@ -33,6 +36,7 @@ __all__ = [
     "ShieldcastError",
     "backtest_attitude",
     "demo",
+    "explain_attitude",
     "export",
     "fit_attitude",
     "forecast_attitude",
@@ -40,7 +44,9 @@ __all__ = [
     "report",
     "run",
     "simulate",
+    "study_attitude",
     "track_attitude",
+    "tune_attitude",
 ]
 
 

@@ -7,6 +7,7 @@ drive, which pushes one.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,15 @@ class Stream:
         """Carry on from the `state` of a stream that was built with the same arguments."""
         for path, owner, name in list(self._arrays("")):
             setattr(owner, name, np.array(state[path]).reshape(getattr(owner, name).shape))
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Forget, on leaving, whatever is pushed within."""
+        before = {path: array.copy() for path, array in self.state().items()}
+        try:
+            yield
+        finally:
+            self.restore(before)
 
     def _arrays(self, prefix: str) -> Iterator[tuple[str, "Stream", str]]:
         for name, value in vars(self).items():

@@ -2,6 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+import shieldcast
+from shieldcast.api.arguments import open_drive
+from shieldcast.attitude.brief import Brief
+
 
 @pytest.fixture
 def wandering():
@@ -40,3 +44,30 @@ def by_sample():
         return pl.DataFrame({"time": time, **columns}).fill_nan(None)
 
     return frame
+
+
+@pytest.fixture
+def brief_of():
+    def brief(log):
+        drive = open_drive(log)
+        return Brief(drive, drive.settings)
+
+    return brief
+
+
+@pytest.fixture
+def drive_of(tmp_path_factory):
+    """Return a maker of drives, in which one network is given these settings, or else one epoch."""
+
+    def drive(log, network=None, **settings):
+        folder = tmp_path_factory.mktemp("drive")
+        shieldcast.import_files(folder, log)
+        if network:
+            lines = "".join(
+                f"{key} = {value}\n" for key, value in ({"epochs": 1} | settings).items()
+            )
+            with (folder / "drive.toml").open("a", encoding="utf-8") as toml:
+                toml.write(f"\n[networks.{network}]\n{lines}")
+        return folder
+
+    return drive

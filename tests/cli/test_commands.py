@@ -40,6 +40,7 @@ def test_one_command_goes_from_a_site_s_file_to_a_report(shell, ring_log):
         "attitude fit d",
         "attitude forecast d",
         "attitude backtest d",
+        "attitude explain d",
         "demo d --rings 6",
     ],
 )
@@ -142,3 +143,13 @@ def test_a_console_that_cannot_show_chinese_still_gets_its_result(tmp_path, ring
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"250 rows" in done.stdout
+
+
+def test_networks_are_fitted_tuned_and_costed_from_the_shell(shell):
+    shell("simulate d --rings 5")
+    assert "stays out of the default" in shell("attitude fit d --model cnn-patchtst").out
+    tuned = shell("attitude tune d --model direct --trials 2 --epochs 2").out
+    assert "2 trials of direct" in tuned
+    assert "azimuth weight" in tuned
+    assert "37 trainings" in shell("attitude study d --full --estimate").out
+    assert "no-gate" in shell("attitude models").out

@@ -11,7 +11,7 @@ from safetensors.numpy import save
 
 from shieldcast.attitude.brief import Brief
 from shieldcast.attitude.networks import model_file
-from shieldcast.attitude.networks.forecaster import NetworkForecaster
+from shieldcast.attitude.networks.forecaster import SavedNetwork
 from shieldcast.attitude.networks.model_file import Training
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.files import write_all
@@ -49,7 +49,7 @@ def follow(brief: Brief) -> Tracker:
 def fit(brief: Brief) -> Fitted:
     tracker = follow(replace(brief, afresh=True))
     model, file = tracker.predictor.model, _file(brief.drive, brief.settings)
-    if isinstance(model, NetworkForecaster):
+    if isinstance(model, SavedNetwork):
         file = model_file.path(file.parent, model.card.model)
     return Fitted(
         model=brief.settings.forecast.model,
@@ -57,7 +57,7 @@ def fit(brief: Brief) -> Fitted:
         steps=int(tracker.seen[0]),
         channels=brief.layout.channels,
         file=file,
-        training=model.card.training if isinstance(model, NetworkForecaster) else None,
+        training=model.card.training if isinstance(model, SavedNetwork) else None,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import shieldcast
+from shieldcast.cli import attitude
 from shieldcast.cli import options as o
 from shieldcast.cli.output import progress, show
 
@@ -16,10 +17,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-attitude = Typer(
-    help="Fit, forecast and score the shield's position and angles.", no_args_is_help=True
-)
-app.add_typer(attitude, name="attitude")
+app.add_typer(attitude.app, name="attitude")
 
 
 @app.callback(invoke_without_command=True)
@@ -122,57 +120,3 @@ def channels(json: o.Json = False) -> None:
     from shieldcast.channels import GLOSSARY
 
     show({name: channel.unit for name, channel in GLOSSARY.items()}, json)
-
-
-@attitude.command()
-def fit(
-    drive: o.Drive, model: o.Model = None, horizon: o.Horizon = None, json: o.Json = False
-) -> None:
-    """Learn from the whole log afresh, and keep the result."""
-    with progress() as tell:
-        result = shieldcast.fit_attitude(drive, model=model, horizon=horizon, progress=tell)
-    show(result, json)
-
-
-@attitude.command()
-def forecast(
-    drive: o.Drive,
-    model: o.Model = None,
-    horizon: o.Horizon = None,
-    interval: o.Interval = None,
-    json: o.Json = False,
-) -> None:
-    """Forecast from the last step, first learning from any new rows."""
-    with progress() as tell:
-        result = shieldcast.forecast_attitude(
-            drive, model=model, horizon=horizon, interval=interval, progress=tell
-        )
-    show(result, json)
-
-
-@attitude.command()
-def backtest(
-    drive: o.Drive,
-    model: o.Model = None,
-    horizon: o.Horizon = None,
-    interval: o.Interval = None,
-    from_ring: Annotated[
-        int | None, Option(help="Score from this ring, instead of the last 15%.")
-    ] = None,
-    to_ring: Annotated[int | None, Option(help="Make no forecast after this ring.")] = None,
-    predictions: Annotated[Path | None, Option(help="Write every forecast to this file.")] = None,
-    json: o.Json = False,
-) -> None:
-    """Replay the drive as if live, and score the forecasts beside persistence."""
-    with progress() as tell:
-        result = shieldcast.backtest_attitude(
-            drive,
-            model=model,
-            horizon=horizon,
-            interval=interval,
-            from_ring=from_ring,
-            to_ring=to_ring,
-            predictions=predictions,
-            progress=tell,
-        )
-    show(result, json)

@@ -23,9 +23,7 @@ Maps = Annotated[
 ]
 TimeZone = Annotated[str | None, Option(help="Of the logger's clock, such as Europe/Berlin.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Model = Annotated[
-    str | None, Option(help="online, persistence or drift. Default: from drive.toml.")
-]
+Model = Annotated[str | None, Option(help="See `attitude models`. Default: from drive.toml.")]
 Horizon = Annotated[int | None, Option(help="Steps ahead. Default: from drive.toml.")]
 Interval = Annotated[
     float | None, Option(help="Share of readings to cover. Default: from drive.toml.")

@@ -1,15 +1,9 @@
 """The report: one HTML file that needs nothing else."""
 
-from importlib.metadata import version
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from plotly.offline import get_plotlyjs
-
-from shieldcast import wording
 from shieldcast.assessment import Assessment
 from shieldcast.attitude.quality import STANDSTILL_HOURS
 from shieldcast.drive.store import Drive
-from shieldcast.views import figures, tables
+from shieldcast.views import figures, page
 
 RIBBONS = {
     "horizontal": "Horizontal deviation, right positive",
@@ -27,24 +21,14 @@ def render(assessment: Assessment, drive: Drive) -> str:
         title: [name for name in replay.tracker.layout.channels if name.endswith(ending)]
         for ending, title in RIBBONS.items()
     }
-    pages = Environment(
-        loader=PackageLoader("shieldcast.views"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return pages.get_template("report.html").render(
-        vars(assessment),
+    return page.render(
+        "report.html",
+        **vars(assessment),
         drive=drive,
         settings=drive.settings,
-        say=wording,
-        tables=tables,
         bullseye=figures.bullseye(outlook, drive.settings.tolerance),
         forecasts=[figures.forecast(each, outlook, replay) for each in outlook.channels],
         ribbons=[figures.ribbon(replay, title, names) for title, names in alike.items() if names],
         errors=[figures.errors_by_step(backtest, group) for group in backtest.groups],
         standstill_hours=STANDSTILL_HOURS,
-        plotly=get_plotlyjs(),
-        version=version("shieldcast"),
     )

@@ -3,6 +3,9 @@
 from typing import Any
 
 import plotly.graph_objects as go
+import polars as pl
+
+from shieldcast.channels import label
 
 WIDTH = 700
 """Pixels across an A4 page inside its margins. Figures keep this size, so they print as shown."""
@@ -91,3 +94,23 @@ def figure(
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
     }
     return go.Figure([{"type": "scatter", **trace} for trace in traces], plain | layout)
+
+
+def heatmap(matrix: pl.DataFrame, *, title: str, simulated: bool, **trace: Any) -> go.Figure:
+    """Draw a table whose first column names its rows."""
+    names, *_ = matrix.columns
+    cells = {
+        "x": [*map(label, matrix.columns[1:])],
+        "y": [*map(label, matrix[names])],
+        "z": matrix.drop(names).rows(),
+    }
+    small = {"dtick": 1, "tickfont": {"size": 8}, "showgrid": False}
+    return figure(
+        [{"type": "heatmap", "colorbar": {"thickness": 10}, **cells, **trace}],
+        title=title,
+        simulated=simulated,
+        width=WIDTH,
+        height=200 + 11 * max(matrix.height, 6),
+        xaxis=axis("", tickangle=-60, **small),
+        yaxis=axis("", autorange="reversed", **small),
+    )

@@ -1,10 +1,11 @@
 """Results as rows of text, for the report and the terminal alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shieldcast import wording as say
 from shieldcast.attitude.backtest import Backtest, Scores, Warnings
+from shieldcast.attitude.explain.response import JackLag
 from shieldcast.attitude.outlook import Outlook
 from shieldcast.attitude.quality import Quality
 from shieldcast.channels import label
@@ -123,5 +124,25 @@ def faults(quality: Quality) -> TextTable:
         [
             (label(name), *(f"{count:,}" for count in counts.values()))
             for name, counts in quality.faults.items()
+        ],
+    )
+
+
+def shares(of: str, found: Mapping[str, float]) -> TextTable:
+    return TextTable(
+        (of, "share"), [(label(name), say.percent(share, 1)) for name, share in found.items()]
+    )
+
+
+def jack_lags(found: Sequence[JackLag], step: str) -> TextTable:
+    return TextTable(
+        ("after the jacks shift", "moves within", "by, mm a step"),
+        [
+            (
+                label(each.channel),
+                say.count(each.steps, step) if each.steps else "no clear response",
+                f"{max(each.response, key=abs):+.2g}",
+            )
+            for each in found
         ],
     )

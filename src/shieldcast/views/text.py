@@ -1,5 +1,6 @@
 """Results as lines for a terminal."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 
@@ -9,12 +10,15 @@ from shieldcast import wording as say
 from shieldcast.assessment import Run
 from shieldcast.attitude import findings
 from shieldcast.attitude.backtest import Backtest
+from shieldcast.attitude.explain.explanation import Explanation
 from shieldcast.attitude.fitted import Fitted
+from shieldcast.attitude.networks.tuning import Tuning
 from shieldcast.attitude.outlook import Outlook
+from shieldcast.attitude.study.plan import AS_PUBLISHED, CAUSAL, Cost, Study
 from shieldcast.channels import label
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.readers.mapping import quoted
-from shieldcast.views import tables
+from shieldcast.views import study_tables, tables
 from shieldcast.views.tables import TextTable
 
 MOST_LISTED = 12
@@ -91,7 +95,15 @@ def _(outlook: Outlook) -> Iterator[str]:
 @describe.register
 def _(fitted: Fitted) -> Iterator[str]:
     steps = say.count(fitted.steps, "step")
-    yield f"{_label(fitted.simulated)}Fitted {fitted.model} on {steps}, and saved {fitted.file}"
+    yield f"{_label(fitted.simulated)}Fitted {fitted.model} to a log of {steps}."
+    yield f"Saved: {fitted.file}"
+    if training := fitted.training:
+        best = f"{training.best_epoch} of {training.epochs}"
+        yield f"It has {training.parameters:,} parameters, and was best at epoch {best}."
+        if training.gain is not None:
+            verdict = "now joins" if training.joins_default else "stays out of"
+            gain = say.percent(training.gain, 1)
+            yield f"Its gain to the default on validation is {gain}, so it {verdict} the default."
 
 
 @describe.register
@@ -101,6 +113,72 @@ def _(backtest: Backtest) -> Iterator[str]:
     yield from _table(tables.scores_by_step(backtest))
     if backtest.warnings:
         yield from _table(tables.warnings(backtest.warnings, backtest.step))
+
+
+@describe.register
+def _(explanation: Explanation) -> Iterator[str]:
+    importance = explanation.importance
+    yield f"{_label(explanation.simulated)}{explanation.sentence}"
+    yield f"\nSources of the change, in {explanation.forecasts} forecasts by {explanation.model}"
+    leading = dict(list(importance.by_feature.items())[:MOST_LISTED])
+    yield from _table(tables.shares("group", importance.by_group))
+    yield from _table(tables.shares("feature", leading))
+    if explanation.jack_lags:
+        yield from _table(tables.jack_lags(explanation.jack_lags, explanation.step))
+    yield f"\nThe latest 4 steps carry {say.percent(sum(importance.by_lag[:4]))} of it."
+    yield f"The parts add up to the forecast within {say.percent(importance.additivity_error, 1)}."
+    if explanation.report:
+        yield f"Figures: {explanation.report}"
+
+
+@describe.register
+def _(tuning: Tuning) -> Iterator[str]:
+    pruned = sum(trial.pruned for trial in tuning.trials)
+    trials = say.count(len(tuning.trials), "trial")
+    yield f"{_label(tuning.simulated)}{trials} of {tuning.model}, {pruned} pruned."
+    yield f"Validation loss: {tuning.present_loss:.4g} as set, and {tuning.best_loss:.4g} at best."
+    if tuning.weights:
+        rows = [
+            (f"{each.weight:g}", f"{each.loss:.4g}", f"{each.azimuth_loss:.4g}")
+            for each in tuning.weights
+        ]
+        yield from _table(TextTable(("azimuth weight", "unweighted loss", "azimuth's"), list(rows)))
+    if not tuning.best:
+        yield "\nNothing beat the present settings."
+        return
+    yield (
+        "\nThese are now in drive.toml:"
+        if tuning.applied
+        else "\nTo use these, run again with --apply:"
+    )
+    yield f"[networks.{tuning.model}]"
+    yield from (f"{key} = {value:.4g}" for key, value in tuning.best.items())
+
+
+@describe.register
+def _(cost: Cost) -> Iterator[str]:
+    taken = (
+        f"{cost.minutes / 60:.1f} hours"
+        if cost.minutes > 90
+        else say.count(math.ceil(cost.minutes), "minute")
+    )
+    yield (
+        f"This study is {cost.trainings} trainings on the {cost.device.upper()}: about {taken} if "
+        "none stops early, and a little more to score them."
+    )
+
+
+@describe.register
+def _(study: Study) -> Iterator[str]:
+    yield f"{_label(study.simulated)}{study_tables.caveat(study.plan)}"
+    for scoring in (CAUSAL, AS_PUBLISHED):
+        yield f"\nScoring: {scoring}. A star is significantly better than persistence."
+        yield from _table(
+            study_tables.by_group(
+                study.tables["table5_models"].filter(scoring=scoring), ["model"], "mae"
+            )
+        )
+    yield f"\nReport and CSV files: {study.folder / 'report.html'}"
 
 
 def _forecast(outlook: Outlook) -> Iterator[str]:

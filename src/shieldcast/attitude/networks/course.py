@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.models.online import Online
 from shieldcast.attitude.networks import causal
-from shieldcast.attitude.networks.feed import Examples, Feed
+from shieldcast.attitude.networks.feed import Examples, Fed, Feed
 from shieldcast.attitude.networks.published import Published, PublishedFeed, Scaling
 from shieldcast.attitude.networks.recipes import Recipe
 from shieldcast.attitude.prepare import Steps
@@ -66,6 +67,17 @@ class Course:
 
 def feed_for(layout: Layout, scaling: Scaling | None) -> Feed:
     return causal.CausalFeed(layout) if scaling is None else PublishedFeed(layout, scaling)
+
+
+def fed_at(
+    steps: Steps, layout: Layout, scaling: Scaling | None, origins: NDArray[np.int64]
+) -> Fed:
+    """Return a network's causal inputs at some origins, which are in order."""
+    feed, batches = feed_for(layout, scaling), []
+    for at in range(0, origins[-1] + 1, BATCH_STEPS):
+        wanted = origins[(origins >= at) & (origins < at + BATCH_STEPS)] - at
+        batches.append(feed.push(steps[at : at + BATCH_STEPS], wanted))
+    return Fed(*map(np.concatenate, zip(*batches, strict=True)))
 
 
 def online_changes(steps: Steps, layout: Layout) -> Array:

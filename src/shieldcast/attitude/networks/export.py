@@ -52,13 +52,14 @@ def as_weights(module: nn.Module) -> bytes:
     )
 
 
-def from_weights(file: Path, card: Card, layout: Layout) -> nn.Module:
+def from_weights(weights: Path | bytes, card: Card, layout: Layout) -> nn.Module:
     """Return the PyTorch network behind an ONNX file, for its gradients."""
-    content = file.read_bytes() if file.exists() else b""
-    if model_file.digest(content) != card.weights:
-        raise model_file.refusal(file, "is missing, damaged or from another training")
+    if isinstance(weights, Path):
+        file, weights = weights, weights.read_bytes() if weights.exists() else b""
+        if model_file.digest(weights) != card.weights:
+            raise model_file.refusal(file, "is missing, damaged or from another training")
     module = build(
         RECIPES[card.model], len(feed_for(layout, card.scaling).features), layout, card.network
     )
-    module.load_state_dict(load(content))
+    module.load_state_dict(load(weights))
     return module.eval()

@@ -10,7 +10,7 @@ from shieldcast.attitude.brief import Brief
 from shieldcast.attitude.networks import model_file
 from shieldcast.attitude.networks.course import FEWEST_STEPS, Course, feed_for, online_changes
 from shieldcast.attitude.networks.feed import Run
-from shieldcast.attitude.networks.forecaster import NetworkForecaster
+from shieldcast.attitude.networks.forecaster import SavedNetwork
 from shieldcast.attitude.networks.model_file import Card, Served, Training
 from shieldcast.attitude.networks.recipes import PRODUCT, RECIPES, network_for
 from shieldcast.drive.files import write_all
@@ -21,7 +21,7 @@ WORTHWHILE_GAIN = 0.01
 """The least share of the default's error that `cnn-patchtst` must save, to join it."""
 
 
-def forecaster(brief: Brief) -> NetworkForecaster:
+def forecaster(brief: Brief) -> SavedNetwork:
     name = brief.settings.forecast.model
     file = _saved(brief, name)
     if file and not brief.afresh:
@@ -29,14 +29,12 @@ def forecaster(brief: Brief) -> NetworkForecaster:
         if cause := served.card.mismatch(name, brief.layout, brief.steps):
             raise model_file.refusal(file, f"does not suit this drive: {cause}")
         if _is_fair(served.card, brief):
-            return NetworkForecaster(served, brief.layout)
+            return SavedNetwork(served, brief.layout)
     usual_split = brief.rings in (None, (None, None))
-    return NetworkForecaster(
-        _train(brief, name, keep=usual_split and (brief.afresh or not file)), brief.layout
-    )
+    return _train(brief, name, keep=usual_split and (brief.afresh or not file))
 
 
-def ally(brief: Brief) -> NetworkForecaster | None:
+def ally(brief: Brief) -> SavedNetwork | None:
     """Return the drive's `cnn-patchtst`, if it has one that has earned a place in the default."""
     if file := _saved(brief, PRODUCT):
         served = Served.load(file)
@@ -46,7 +44,7 @@ def ally(brief: Brief) -> NetworkForecaster | None:
             and not card.mismatch(PRODUCT, brief.layout, brief.steps)
             and _is_fair(card, brief)
         ):
-            return NetworkForecaster(served, brief.layout)
+            return SavedNetwork(served, brief.layout)
     return None
 
 
@@ -76,31 +74,16 @@ def _is_fair(card: Card, brief: Brief) -> bool:
     return as_set and card.ends[1] <= brief.origins.start + 1
 
 
-def _train(brief: Brief, name: str, *, keep: bool) -> Served:
+def _train(brief: Brief, name: str, *, keep: bool) -> SavedNetwork:
     recipe, layout = RECIPES[name], brief.layout
     network, course = network_for(name, layout, brief.settings), course_for(brief, name)
     from shieldcast.attitude.networks import export
-    from shieldcast.attitude.networks.training import Trained, Trainer
+    from shieldcast.attitude.networks.training import train_to_forecast
 
-    folder, used = checkpoints(brief), []
-
-    def train(course: Course) -> Trained:
-        trainer = Trainer(recipe, course, network)
-        used.append(trainer.name)
-        return trainer.train(
-            folder, lambda record: brief.progress("epochs", len(record.losses), network.epochs)
-        )
-
-    ends = split.training_ends(brief.origins.start)
-    trained = train(course)
-    gain, joins = _gain(trained, brief, ends) if name == PRODUCT else (None, False)
-    record = trained.record
-    if not recipe.published and layout.cadence != "sample":
-        # On a short drive the latest rows are worth too much to leave out, and training is quick.
-        trained = train(course.with_validation_learned())
-
+    judged, trained = train_to_forecast(recipe, course, network, checkpoints(brief), brief.progress)
+    ends, record = split.training_ends(brief.origins.start), judged.record
+    gain, joins = _gain(judged, brief, ends) if name == PRODUCT else (None, False)
     weights = export.as_weights(trained.module)
-    parameters = sum(part.numel() for part in trained.module.parameters())
     card = Card(
         model=name,
         made_for=model_file.made_for(layout, course.scaling),
@@ -110,20 +93,20 @@ def _train(brief: Brief, name: str, *, keep: bool) -> Served:
         places=model_file.places(brief.steps[: ends[1]]),
         weights=model_file.digest(weights),
         training=Training(
-            parameters, len(record.losses), record.best_epoch, record.best_loss, gain, joins
+            trained.parameters, len(record.losses), record.best_epoch, record.best_loss, gain, joins
         ),
     )
     content = export.as_onnx(trained.module, course.training.rows.shape[1], card)
-    if keep and brief.models and folder:
+    if keep and brief.models:
         write_all(
             {
                 model_file.weights_path(brief.models, name): weights,
                 model_file.path(brief.models, name): content,
             }
         )
-        for trainer in used:
-            (folder / f"{trainer}.safetensors").unlink(missing_ok=True)
-    return Served(content)
+        judged.discard_checkpoint()
+        trained.discard_checkpoint()
+    return SavedNetwork(Served(content), layout, weights)
 
 
 def _gain(run: Run, brief: Brief, ends: tuple[int, int]) -> tuple[float, bool]:

@@ -6,7 +6,9 @@ from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.models.forecaster import Forecaster, Wait
 from shieldcast.attitude.models.online import Online
 from shieldcast.attitude.networks.course import feed_for
+from shieldcast.attitude.networks.feed import Run
 from shieldcast.attitude.networks.model_file import Served
+from shieldcast.attitude.networks.published import Scaling
 from shieldcast.attitude.networks.recipes import RECIPES
 from shieldcast.attitude.prepare import Steps
 from shieldcast.streaming import Array
@@ -15,17 +17,29 @@ from shieldcast.streaming import Array
 class NetworkForecaster(Forecaster):
     """It makes no forecast within its training part, where errors would flatter the intervals."""
 
-    def __init__(self, served: Served, layout: Layout) -> None:
-        self.served, self.card, self.identity = served, served.card, served.checksum
-        self.layout = layout
-        self.feed = feed_for(layout, self.card.scaling)
-        self.base = Online(layout) if RECIPES[self.card.model].on_residuals else None
-        self.wait = Wait(self.card.ends[0])
+    def __init__(
+        self, run: Run, layout: Layout, scaling: Scaling | None, trained_steps: int
+    ) -> None:
+        self.run, self.layout, self.scaling = run, layout, scaling
+        self.feed = feed_for(layout, scaling)
+        self.wait = Wait(trained_steps)
+        self.base: Online | None = None
+        """The model whose errors the network forecasts, if it was trained on those."""
 
     def push(self, steps: Steps) -> Array:
         wanted = self.wait.push(len(steps))
         fed = self.feed.push(steps, wanted)
         change = np.full((*steps.level.shape, self.layout.horizon), np.nan)
         if len(fed.windows):
-            change[wanted] = self.layout.shortest(fed.change(self.served))
+            change[wanted] = self.layout.shortest(fed.change(self.run))
         return change + self.base.push(steps) if self.base else change
+
+
+class SavedNetwork(NetworkForecaster):
+    def __init__(self, served: Served, layout: Layout, weights: bytes | None = None) -> None:
+        super().__init__(served, layout, served.card.scaling, served.card.ends[0])
+        self.card, self.identity = served.card, served.checksum
+        self.weights = weights
+        """For PyTorch, where it has just been trained and they may not be on disk."""
+        if RECIPES[self.card.model].on_residuals:
+            self.base = Online(layout)

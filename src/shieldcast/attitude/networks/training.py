@@ -5,7 +5,7 @@ import json
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from shieldcast.channels import AZIMUTHS
 from shieldcast.drive.files import write_all
 from shieldcast.drive.network_settings import Network
 from shieldcast.errors import DriveError, InputError
+from shieldcast.progress import Progress, silent
 
 HUBER = 0.7
 """In usual movements. The product's loss is absolute beyond it."""
@@ -57,6 +58,15 @@ class Trained:
     module: nn.Module
     """With the best epoch's weights, ready to forecast."""
     record: Record
+    checkpoint: Path | None
+
+    @property
+    def parameters(self) -> int:
+        return sum(part.numel() for part in self.module.parameters())
+
+    def discard_checkpoint(self) -> None:
+        if self.checkpoint:
+            self.checkpoint.unlink(missing_ok=True)
 
     def __call__(self, windows: Floats) -> Floats:
         device = next(self.module.parameters()).device
@@ -109,13 +119,20 @@ class Trainer:
         self.record = Record()
         self.best: dict[str, Tensor] = {}
 
-    def train(
-        self, checkpoints: Path | None = None, watch: Callable[[Record], None] = lambda record: None
-    ) -> Trained:
-        """Train to the end, from any checkpoint. `watch` is called after each epoch."""
-        checkpoint = checkpoints / f"{self.name}.safetensors" if checkpoints else None
+    def train(self, checkpoints: Path | None = None, progress: Progress = silent) -> Trained:
+        for record in self.epochs(checkpoints):
+            progress("epochs", len(record.losses), self.network.epochs)
+        if not self.best:
+            raise InputError("Training gave no finite loss. Lower learning_rate in drive.toml.")
+        self.module.load_state_dict(self.best)
+        return Trained(self.module.eval(), self.record, self._checkpoint(checkpoints))
+
+    def epochs(self, checkpoints: Path | None) -> Iterator[Record]:
+        """Yield the record on resuming from a checkpoint, and after each epoch up to the last."""
+        checkpoint = self._checkpoint(checkpoints)
         if checkpoint and checkpoint.exists():
             self._resume(checkpoint)
+            yield self.record
         record, network = self.record, self.network
         while len(record.losses) < min(network.epochs, record.best_epoch + network.patience):
             start = time.perf_counter()
@@ -124,11 +141,10 @@ class Trainer:
             record.seconds += time.perf_counter() - start
             if checkpoint:
                 self._save(checkpoint)
-            watch(record)
-        if not self.best:
-            raise InputError("Training gave no finite loss. Lower learning_rate in drive.toml.")
-        self.module.load_state_dict(self.best)
-        return Trained(self.module.eval(), record)
+            yield record
+
+    def _checkpoint(self, folder: Path | None) -> Path | None:
+        return folder / f"{self.name}.safetensors" if folder else None
 
     def run_epoch(self, epoch: int) -> None:
         examples = self.course.training
@@ -220,6 +236,22 @@ class Trainer:
                 f"{path} is damaged. Delete it, and that training starts again."
             ) from None
         self.best, self.optimiser.state[self.parameters] = groups["best"], groups["optimiser"]
+
+
+def train_to_forecast(
+    recipe: Recipe, course: Course, network: Network, checkpoints: Path | None, progress: Progress
+) -> tuple[Trained, Trained]:
+    """Return the network that validation judged, and the one to forecast with.
+
+    They differ only for the product's network on a short drive. There the latest rows are worth
+    too much to leave out, so it is trained once more, on the validation part too.
+    """
+    judged = Trainer(recipe, course, network).train(checkpoints, progress)
+    if recipe.published or course.layout.cadence == "sample":
+        return judged, judged
+    return judged, Trainer(recipe, course.with_validation_learned(), network).train(
+        checkpoints, progress
+    )
 
 
 def _in_one_piece(module: nn.Module) -> Tensor:

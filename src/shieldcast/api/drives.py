@@ -1,27 +1,19 @@
-"""What `import shieldcast` offers. The command line is a thin layer over these functions."""
+"""Filling a drive, and reporting on it."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
-from pydantic import ValidationError
 
 from shieldcast import simulator
+from shieldcast.api.arguments import File, stage_import
 from shieldcast.assessment import Assessment, Run
 from shieldcast.attitude import fitted
-from shieldcast.attitude.backtest import Backtest
-from shieldcast.attitude.brief import Brief
-from shieldcast.attitude.fitted import Fitted
-from shieldcast.attitude.outlook import Outlook
-from shieldcast.attitude.replay import replay
 from shieldcast.attitude.split import Rings
-from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive import exporting, importing, settings_file
 from shieldcast.drive.files import write_text
 from shieldcast.drive.importing import ImportSummary
-from shieldcast.drive.settings import Settings
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError
 from shieldcast.progress import Progress, silent
@@ -29,8 +21,6 @@ from shieldcast.readers.sources import Source, read_tables
 
 KINDS = ("log",)
 DEMO_RINGS = 300
-
-File = str | os.PathLike[str]
 
 
 def run(
@@ -46,7 +36,9 @@ def run(
     """
     importing_any = bool(files or columns or time_zone)
     before = Drive.open(drive, create=bool(files))
-    after, imported = _stage(before, files, columns, time_zone) if importing_any else (before, None)
+    after, imported = (
+        stage_import(before, files, columns, time_zone) if importing_any else (before, None)
+    )
     assessment = Assessment.of(after, progress=progress)
     after.save(before)
     fitted.keep(after, assessment.backtest.replay.tracker)
@@ -68,7 +60,7 @@ def import_files(
     if kind is not None:
         _check_kind(kind)
     before = Drive.open(drive, create=bool(files))
-    after, imported = _stage(before, files, columns, time_zone, trusted=kind is not None)
+    after, imported = stage_import(before, files, columns, time_zone, trusted=kind is not None)
     after.save(before)
     return imported
 
@@ -94,70 +86,6 @@ def report(
     opened = Drive.open(drive)
     assessment = Assessment.of(opened, rings, progress)
     return Run(None, assessment, _write_report(assessment, opened, out))
-
-
-def fit_attitude(
-    drive: Folder,
-    *,
-    model: str | None = None,
-    horizon: int | None = None,
-    progress: Progress = silent,
-) -> Fitted:
-    """Learn from the whole log afresh, and keep the result in the drive."""
-    opened = Drive.open(drive)
-    return fitted.fit(
-        Brief(opened, _settings(opened, model=model, horizon=horizon), progress=progress)
-    )
-
-
-def track_attitude(
-    drive: Folder | Source,
-    *,
-    model: str | None = None,
-    horizon: int | None = None,
-    interval: float | None = None,
-    progress: Progress = silent,
-) -> Tracker:
-    """Return a tracker that has seen the log so far. Its `update` takes each new row, in memory."""
-    opened = _open(drive)
-    settings = _settings(opened, model=model, horizon=horizon, interval=interval)
-    return fitted.follow(Brief(opened, settings, progress=progress))
-
-
-def forecast_attitude(
-    drive: Folder | Source,
-    *,
-    model: str | None = None,
-    horizon: int | None = None,
-    interval: float | None = None,
-    progress: Progress = silent,
-) -> Outlook:
-    """Forecast from the last step of a drive or a data frame."""
-    return track_attitude(
-        drive, model=model, horizon=horizon, interval=interval, progress=progress
-    ).outlook()
-
-
-def backtest_attitude(
-    drive: Folder | Source,
-    *,
-    model: str | None = None,
-    horizon: int | None = None,
-    interval: float | None = None,
-    from_ring: int | None = None,
-    to_ring: int | None = None,
-    predictions: File | None = None,
-    progress: Progress = silent,
-) -> Backtest:
-    """Score forecasts from the last 15% of a drive or a data frame, or from `from_ring` on."""
-    if predictions is not None:
-        exporting.check_name(Path(predictions))
-    opened = _open(drive)
-    settings = _settings(opened, model=model, horizon=horizon, interval=interval)
-    backtest = Backtest.of(replay(opened, settings, (from_ring, to_ring), progress))
-    if predictions is not None:
-        exporting.write_table(backtest.predictions, Path(predictions))
-    return backtest
 
 
 def simulate(drive: Folder, *, rings: int = 1480, seed: int = 0) -> ImportSummary:
@@ -191,31 +119,6 @@ def demo(
     """Simulate a drive, then run it."""
     simulate(drive, rings=rings, seed=seed)
     return run(drive, progress=progress)
-
-
-def _stage(
-    drive: Drive,
-    files: tuple[Source, ...],
-    columns: Mapping[str, str] | None,
-    time_zone: str | None,
-    trusted: bool = False,
-) -> tuple[Drive, ImportSummary]:
-    tables = [table for file in files for table in read_tables(file)]
-    return importing.stage(drive, tables, columns or {}, time_zone=time_zone, trusted=trusted)
-
-
-def _open(drive: Folder | Source) -> Drive:
-    """Open a drive's folder, or take a data frame as a drive that is never saved."""
-    if isinstance(drive, str | os.PathLike):
-        return Drive.open(drive)
-    return _stage(Drive(Path("the data frame"), settings_file.template()), (drive,), None, None)[0]
-
-
-def _settings(drive: Drive, **forecast: object) -> Settings:
-    try:
-        return drive.settings.with_forecast(**forecast)
-    except ValidationError as error:
-        raise InputError(settings_file.explain(error)) from None
 
 
 def _check_kind(kind: str) -> None:

@@ -1,0 +1,109 @@
+"""Training, serving and attribution of the published network, each beside its plain rival.
+
+Usage: python benchmarks/network_speed.py
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import shap
+import torch
+from plain import PlainCnnPatchTST, PlainLoop
+
+import shieldcast
+from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.explain import gradients
+from shieldcast.attitude.networks import export, fitting, model_file
+from shieldcast.attitude.networks.recipes import PUBLISHED, RECIPES
+from shieldcast.attitude.networks.training import Trainer
+from shieldcast.drive.network_settings import Network
+from shieldcast.drive.store import Drive
+
+
+def race(own, rival, rounds):
+    """Take turns, and return each one's median seconds."""
+    times = np.empty((rounds, 2))
+    for place in np.ndindex(times.shape):
+        start = time.perf_counter()
+        (own, rival)[place[1]]()
+        times[place] = time.perf_counter() - start
+    return np.median(times, axis=0)
+
+
+def training(course):
+    trainer = Trainer(RECIPES[PUBLISHED], course, Network())
+    loop = PlainLoop(course.training.windows(), course.training.targets)
+    own, rival = race(lambda: trainer.run_epoch(0), loop.run_epoch, rounds=7)
+    print(f"An epoch of {len(course.training):,} windows on {trainer.device}:", end=" ")
+    print(f"{own:.2f} s; plain loop {rival:.2f} s; {rival / own:.2f} times faster")
+
+
+@torch.no_grad()
+def serving(served, module, windows):
+    plain = PlainCnnPatchTST().copy(module).eval()
+    for batch in (1, 64, 1000):
+        given = np.ascontiguousarray(windows[:batch])
+        tensor = torch.tensor(given)
+        repeats = max(200 // batch, 1)
+        own, rival = (
+            race(
+                lambda given=given, repeats=repeats: [served(given) for _ in range(repeats)],
+                lambda tensor=tensor, repeats=repeats: [plain(tensor) for _ in range(repeats)],
+                rounds=15,
+            )
+            / repeats
+        )
+        gap = np.abs(served(given) - plain(tensor).numpy()).max()
+        print(
+            f"Serving a batch of {batch}: {1e3 * own:.3f} ms; eager {1e3 * rival:.3f} ms;", end=" "
+        )
+        print(f"{rival / own:.1f} times faster; largest difference {gap:.1e}")
+
+
+def attribution(module, course):
+    explained = gradients.Explained(module, [0.2] * 5, less_last=False)
+    windows = course.validation.thinned(5).windows()
+    background = course.training.thinned(gradients.BACKGROUNDS).windows()
+    exact = gradients.expected_gradients(explained, windows, background, nodes=24)
+    found = {}
+
+    def own():
+        found["shieldcast"] = gradients.expected_gradients(explained, windows, background)
+
+    def rival():
+        explainer = shap.GradientExplainer(explained, torch.tensor(background))
+        found["shap"] = np.moveaxis(explainer.shap_values(torch.tensor(windows), rseed=0), -1, 1)
+
+    mine, theirs = race(own, rival, rounds=3) / len(windows)
+    print(f"12 targets: {mine:.3f} s; shap {theirs:.3f} s; {theirs / mine:.1f} times faster")
+    print(f"  correlation {np.corrcoef([values.ravel() for values in found.values()])[0, 1]:.4f}")
+    owed = (explained(torch.tensor(windows)) - explained(torch.tensor(background)).mean(0)).numpy()
+    for name, values in found.items():
+        distance = np.linalg.norm(values - exact) / np.linalg.norm(exact)
+        unexplained = np.abs(values.sum(axis=(2, 3)) - owed).sum() / np.abs(owed).sum()
+        print(
+            f"  {name}: {distance:.2%} from the converged values; adds up within {unexplained:.2%}"
+        )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        shieldcast.simulate(folder)
+        with Path(folder, "drive.toml").open("a", encoding="utf-8") as toml:
+            toml.write(f"\n[networks.{PUBLISHED}]\nepochs = 10\n")
+        file = shieldcast.fit_attitude(folder, model=PUBLISHED).file
+        drive, served = Drive.open(folder), model_file.Served.load(file)
+        brief = Brief(drive, drive.settings)
+        module = export.from_weights(
+            model_file.weights_path(file.parent, PUBLISHED), served.card, brief.layout
+        )
+        course = fitting.course_for(brief, PUBLISHED)
+    training(course)
+    serving(served, module, course.validation.windows())
+    attribution(module, course)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Turns the arguments that callers give into drives and settings."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from shieldcast.drive import importing, settings_file
+from shieldcast.drive.importing import ImportSummary
+from shieldcast.drive.settings import Settings
+from shieldcast.drive.store import Drive, Folder
+from shieldcast.errors import InputError
+from shieldcast.readers.sources import Source, read_tables
+
+File = str | os.PathLike[str]
+
+
+def stage_import(
+    drive: Drive,
+    files: tuple[Source, ...],
+    columns: Mapping[str, str] | None,
+    time_zone: str | None,
+    trusted: bool = False,
+) -> tuple[Drive, ImportSummary]:
+    tables = [table for file in files for table in read_tables(file)]
+    return importing.stage(drive, tables, columns or {}, time_zone=time_zone, trusted=trusted)
+
+
+def open_drive(drive: Folder | Source) -> Drive:
+    """Open a drive's folder, or take a data frame as a drive that is never saved."""
+    if isinstance(drive, str | os.PathLike):
+        return Drive.open(drive)
+    return stage_import(
+        Drive(Path("the data frame"), settings_file.template()), (drive,), None, None
+    )[0]
+
+
+def settings_with(drive: Drive, **forecast: object) -> Settings:
+    try:
+        return drive.settings.with_forecast(**forecast)
+    except ValidationError as error:
+        raise InputError(settings_file.explain(error)) from None
+
+
+def check_positive(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise InputError(f"{name} must be at least 1, not {count}.")

@@ -1,0 +1,174 @@
+"""Forecasting attitude, and finding out how and how well."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from shieldcast import extras
+from shieldcast.api.arguments import File, check_positive, open_drive, settings_with
+from shieldcast.attitude import fitted
+from shieldcast.attitude.backtest import Backtest
+from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.explain.explanation import Explanation, explain
+from shieldcast.attitude.fitted import Fitted
+from shieldcast.attitude.networks import tuning
+from shieldcast.attitude.networks.recipes import PUBLISHED
+from shieldcast.attitude.networks.tuning import Tuning
+from shieldcast.attitude.outlook import Outlook
+from shieldcast.attitude.replay import replay
+from shieldcast.attitude.study.plan import QUICK, SEEDS, Cost, Plan, Study
+from shieldcast.attitude.tracker import Tracker
+from shieldcast.drive import exporting, settings_file
+from shieldcast.drive.files import write_text
+from shieldcast.drive.network_settings import Network
+from shieldcast.drive.store import Drive, Folder
+from shieldcast.progress import Progress, silent
+from shieldcast.readers.sources import Source
+
+
+def fit_attitude(
+    drive: Folder,
+    *,
+    model: str | None = None,
+    horizon: int | None = None,
+    progress: Progress = silent,
+) -> Fitted:
+    """Learn from the whole log afresh, and keep the result in the drive."""
+    opened = Drive.open(drive)
+    return fitted.fit(
+        Brief(opened, settings_with(opened, model=model, horizon=horizon), progress=progress)
+    )
+
+
+def track_attitude(
+    drive: Folder | Source,
+    *,
+    model: str | None = None,
+    horizon: int | None = None,
+    interval: float | None = None,
+    progress: Progress = silent,
+) -> Tracker:
+    """Return a tracker that has seen the log so far. Its `update` takes each new row, in memory."""
+    opened = open_drive(drive)
+    settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
+    return fitted.follow(Brief(opened, settings, progress=progress))
+
+
+def forecast_attitude(
+    drive: Folder | Source,
+    *,
+    model: str | None = None,
+    horizon: int | None = None,
+    interval: float | None = None,
+    progress: Progress = silent,
+) -> Outlook:
+    """Forecast from the last step of a drive or a data frame."""
+    return track_attitude(
+        drive, model=model, horizon=horizon, interval=interval, progress=progress
+    ).outlook()
+
+
+def backtest_attitude(
+    drive: Folder | Source,
+    *,
+    model: str | None = None,
+    horizon: int | None = None,
+    interval: float | None = None,
+    from_ring: int | None = None,
+    to_ring: int | None = None,
+    predictions: File | None = None,
+    progress: Progress = silent,
+) -> Backtest:
+    """Score forecasts from the last 15% of a drive or a data frame, or from `from_ring` on."""
+    if predictions is not None:
+        exporting.check_name(Path(predictions))
+    opened = open_drive(drive)
+    settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
+    backtest = Backtest.of(replay(opened, settings, (from_ring, to_ring), progress))
+    if predictions is not None:
+        exporting.write_table(backtest.predictions, Path(predictions))
+    return backtest
+
+
+def explain_attitude(
+    drive: Folder | Source,
+    *,
+    model: str | None = None,
+    horizon: int | None = None,
+    ring: int | None = None,
+    progress: Progress = silent,
+) -> Explanation:
+    """Explain the forecasts of the last 15% up to `ring`, and put the last of them in a sentence.
+
+    For a drive's folder, the figures are written to `explain.html` in it.
+    """
+    opened = open_drive(drive)
+    brief = Brief(
+        opened, settings_with(opened, model=model, horizon=horizon), (None, ring), progress=progress
+    )
+    explanation = explain(brief)
+    if brief.models is None:
+        return explanation
+    from shieldcast.views.explanation import render
+
+    write_text(path := opened.folder / "explain.html", render(explanation, opened.name))
+    return replace(explanation, report=path)
+
+
+def tune_attitude(
+    drive: Folder,
+    *,
+    model: str = PUBLISHED,
+    trials: int = tuning.TRIALS,
+    epochs: int = tuning.EPOCHS,
+    windows: int | None = None,
+    apply: bool = False,
+    progress: Progress = silent,
+) -> Tuning:
+    """Search a network's settings on the validation part. `apply` puts the best in drive.toml."""
+    check_positive(trials=trials, epochs=epochs, windows=windows)
+    opened = Drive.open(drive)
+    brief = Brief(opened, settings_with(opened, model=model), (None, None), progress=progress)
+    found = tuning.tune(brief, trials, epochs, windows)
+    if apply and found.best:
+        now = Drive.open(drive)  # A search takes long enough for the drive to have changed.
+        given = now.settings.networks.get(model, Network()).model_dump(exclude_unset=True)
+        replace(
+            now, toml=settings_file.with_values(now.toml, "networks", {model: given | found.best})
+        ).save(now)
+    return replace(found, applied=apply and bool(found.best))
+
+
+def study_attitude(
+    drive: Folder,
+    *,
+    full: bool = False,
+    seeds: int = len(SEEDS),
+    epochs: int | None = None,
+    windows: int | None = None,
+    proceed: Callable[[Cost], bool] = lambda cost: True,
+    progress: Progress = silent,
+) -> Study:
+    """Run the CNN-PatchTST paper's experiments, and write them to `attitude-study` in the drive.
+
+    `proceed` is told the cost before any training, and may decline.
+    """
+    check_positive(seeds=seeds, epochs=epochs, windows=windows)
+    opened = Drive.open(drive)
+    extras.require("deep", "The study")
+    from shieldcast.attitude.study.running import Experiments
+    from shieldcast.views.study import render
+
+    limits = Plan() if full else QUICK
+    plan = Plan((*SEEDS, *range(seeds))[:seeds], epochs or limits.epochs, windows or limits.windows)
+    experiments = Experiments(Brief(opened, opened.settings, (None, None), progress=progress), plan)
+    study = Study(opened.name, opened.simulated, plan, experiments.cost(), experiments.folder, {})
+    if not proceed(study.cost):
+        return study
+    study = replace(study, tables=experiments.tables())
+    for name, table in study.tables.items():
+        exporting.write_table(
+            exporting.labelled(table, opened.simulated), study.folder / f"{name}.csv"
+        )
+    write_text(study.folder / "report.html", render(study))
+    return study

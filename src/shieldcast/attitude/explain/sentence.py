@@ -1,0 +1,73 @@
+"""One forecast, in a sentence for the operator."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from shieldcast import wording as say
+from shieldcast.attitude.explain.attribution import Attribution
+from shieldcast.attitude.explain.linear import BLEND
+from shieldcast.attitude.features import Feature
+from shieldcast.attitude.layout import Layout
+from shieldcast.channels import DEVIATIONS, GLOSSARY, label
+from shieldcast.streaming import Array
+
+JACKS = "the jack pressures"
+_WAYS = {
+    "horizontal": ("left", "right"),
+    "vertical": ("down", "up"),
+    "pitch": ("nose down", "nose up"),
+}
+
+
+def sentence(attribution: Attribution, level: Array, layout: Layout) -> str:
+    """Describe the last origin: the station that should end furthest out, or the first angle."""
+    change = attribution.explained[-1]
+    reach = np.where(np.isin(layout.channels, DEVIATIONS), np.abs(level + change), -1.0)
+    at = int(np.nan_to_num(reach, nan=-2.0).argmax())
+    channel = layout.channels[at]
+    unit, (part, _, kind) = GLOSSARY[channel].unit, channel.rpartition("_")
+
+    def going(value: float) -> str:
+        way = _WAYS.get(kind, ("anticlockwise", "clockwise"))[bool(value > 0)]
+        return f"{say.with_unit(say.amount(abs(value), unit), unit)} {way}"
+
+    def shows(value: float) -> bool:
+        return float(say.amount(abs(value), unit)) > 0
+
+    causes: dict[str, float] = defaultdict(
+        float, {"the model's usual forecast": float(attribution.baseline[-1, at])}
+    )
+    for feature, values in attribution.values.items():
+        causes[_cause(feature)] += float(values[-1, at].sum())
+    ahead = f"In the next {say.count(layout.horizon, layout.cadence)}"
+    subject = f"the {part}" if channel in DEVIATIONS else f"the {label(channel)}"
+    if not shows(change[at]):
+        return f"{ahead} {subject} should stay where it is."
+    ending = (
+        f", to {say.offset(float(level[at] + change[at]), channel, unit)}"
+        if channel in DEVIATIONS
+        else ""
+    )
+    ranked = sorted(causes, key=lambda cause: -abs(causes[cause]))
+    named = [
+        cause
+        for cause in dict.fromkeys([*ranked[:2], JACKS])
+        if cause in causes and shows(causes[cause])
+    ]
+    reasons = ", ".join(f"{going(causes[cause])} from {cause}" for cause in named)
+    return f"{ahead} {subject} should move {going(change[at])}{ending}{reasons and ': '}{reasons}."
+
+
+def _cause(feature: Feature) -> str:
+    if feature == BLEND:
+        return "leaning on the last reading"
+    if feature.group != "attitude":
+        return JACKS if feature.group == "jack pressure" else "the other controls"
+    if feature.name.endswith("_movement"):
+        return "the way it has been moving"
+    return (
+        "its offset from the line"
+        if feature.name in DEVIATIONS
+        else "the way the shield is pointing"
+    )

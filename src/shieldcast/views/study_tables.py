@@ -1,0 +1,88 @@
+"""The study's long tables, laid out for reading."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from shieldcast import wording as say
+from shieldcast.attitude.study.plan import Plan
+from shieldcast.attitude.study.scores import GROUPS
+from shieldcast.channels import label
+from shieldcast.scoring.significance import LEVEL
+from shieldcast.views.tables import TextTable
+
+FIGURES = {
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "skill": "skill",
+    "below_direct": "below direct",
+}
+
+
+def caveat(plan: Plan) -> str:
+    seeds = (
+        f"Figures are means over {say.count(len(plan.seeds), 'seed')}, ± their standard deviation."
+    )
+    if plan.is_full:
+        return seeds
+    limits = [
+        f"{count:,} {what}"
+        for what, count in (("epochs", plan.epochs), ("windows", plan.windows))
+        if count
+    ]
+    return (
+        f"A shortened study, of at most {' and '.join(limits)}: the networks are "
+        f"undertrained, so quote the full one. {seeds}"
+    )
+
+
+def wide(table: pl.DataFrame, rows: Sequence[str], across: str, *figures: str) -> TextTable:
+    """Return one line for each value of `rows`, with `figures` under each value of `across`."""
+    columns = table[across].unique(maintain_order=True).to_list()
+    lines = []
+    for key, part in table.group_by(rows, maintain_order=True):
+        found = {row[across]: row for row in part.iter_rows(named=True)}
+        cells = (_cell(found.get(column, {}), figure) for column in columns for figure in figures)
+        lines.append((*(label(str(name)) for name in key), *cells))
+    return TextTable(
+        (*rows, *(f"{column} {FIGURES[figure]}" for column in columns for figure in figures)), lines
+    )
+
+
+def by_group(table: pl.DataFrame, rows: Sequence[str], *figures: str) -> TextTable:
+    return wide(table.filter(pl.col("target").is_in(list(GROUPS))), rows, "target", *figures)
+
+
+def trainings(table: pl.DataFrame) -> TextTable:
+    rows = (
+        table.select("model", "parameters", "best_epoch", "minutes")
+        .drop_nulls()
+        .unique(maintain_order=True)
+    )
+    return TextTable(
+        ("model", "parameters", "best epoch", "minutes of training"),
+        [
+            (model, f"{count:,}", f"{epoch:.0f}", f"{minutes:.2f}")
+            for model, count, epoch, minutes in rows.rows()
+        ],
+    )
+
+
+def _cell(row: dict[str, Any], figure: str) -> str:
+    value = row.get(figure)
+    if value is None:
+        return say.DASH
+    if figure == "r2":
+        return f"{value:z.4f}" if value > -10 else f"{value:.0f}"
+    if figure in ("skill", "below_direct"):
+        return say.percent(value)
+    spread = row[f"{figure}_sd"] if figure == "mae" else None
+    starred = figure == "mae" and (row["p_value"] or 1) < LEVEL
+    places = len(say.error(value).partition(".")[2])
+    return (
+        say.error(value)
+        + (f" ± {spread:.{places}f}" if spread is not None else "")
+        + " *" * starred
+    )

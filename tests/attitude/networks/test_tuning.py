@@ -1,0 +1,55 @@
+import tomllib
+
+import pytest
+
+import shieldcast
+from shieldcast.attitude.networks.tuning import CHOICES, RANGES
+
+
+def test_an_interrupted_search_ends_as_an_unbroken_one_and_never_reads_the_test_part(
+    drive_of, by_ring, wandering, monkeypatch
+):
+    from shieldcast.attitude.networks.training import Trainer
+
+    columns = wandering(400)
+    options = {"model": "patchtst", "trials": 12, "epochs": 3, "windows": 40}
+    unbroken = shieldcast.tune_attitude(drive_of(by_ring(columns)), **options)
+    assert 0 < sum(trial.pruned for trial in unbroken.trials) < 12
+    assert all(trial.settings.keys() == CHOICES.keys() | RANGES.keys() for trial in unbroken.trials)
+
+    columns["head_vertical"][340:] += 25
+    drive, run_epoch, epochs = drive_of(by_ring(columns)), Trainer.run_epoch, []
+
+    def stumbling(trainer, epoch):
+        epochs.append(epoch)
+        if len(epochs) == 14:
+            raise KeyboardInterrupt
+        run_epoch(trainer, epoch)
+
+    monkeypatch.setattr(Trainer, "run_epoch", stumbling)
+    with pytest.raises(KeyboardInterrupt):
+        shieldcast.tune_attitude(drive, **options)
+    assert shieldcast.tune_attitude(drive, **options) == unbroken
+    assert len(epochs) == 3 + sum(len(trial.losses) for trial in unbroken.trials) + 1
+
+
+def test_the_best_settings_and_weight_reach_drive_toml_and_the_next_fit(drive_of, sample_log):
+    drive = drive_of(sample_log, "direct", epochs=3, learning_rate=1e-6)
+    found = shieldcast.tune_attitude(drive, model="direct", trials=3, apply=True)
+    assert [each.weight for each in found.weights] == [1, 2, 3, 5, 8]
+    assert found.best_loss < found.present_loss
+    written = tomllib.loads((drive / "drive.toml").read_text("utf-8"))["networks"]["direct"]
+    assert written == {"epochs": 3} | found.best
+    assert (
+        shieldcast.track_attitude(drive, model="direct").predictor.model.card.network.batch
+        == found.best["batch"]
+    )
+
+
+def test_only_a_network_can_be_tuned_or_set(drive_of, ring_log):
+    with pytest.raises(shieldcast.InputError, match='"online" is not a network'):
+        shieldcast.tune_attitude(drive_of(ring_log), model="online")
+    with pytest.raises(shieldcast.DriveError, match=r"networks\.grue: no such network"):
+        shieldcast.fit_attitude(drive_of(ring_log, "grue"), model="gru")
+    with pytest.raises(shieldcast.DriveError, match="must be a multiple of heads"):
+        shieldcast.fit_attitude(drive_of(ring_log, "gru", heads=5))
