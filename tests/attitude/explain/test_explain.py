@@ -62,7 +62,7 @@ def test_a_head_moved_by_the_jacks_is_put_down_to_the_jacks(by_ring):
     assert found.importance.by_group["jack pressure"] > 0.5
     assert np.argmax(found.importance.by_lag) == 0
     assert re.search(
-        r"the head should move .*: [\d.]+ mm left from the jack pressures", found.sentence
+        r"the head should move .*: [\d.]+ mm left due to the jack pressures", found.sentence
     )
 
 

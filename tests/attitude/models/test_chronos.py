@@ -22,6 +22,7 @@ def test_it_loads_from_a_folder_and_gives_the_pipeline_s_own_median(drive_of, ri
         num_heads=2,
         chronos_config={
             "context_length": 512,
+            "use_reg_token": True,
             "quantiles": [n / 10 for n in range(1, 10)],
             **patches,
         },

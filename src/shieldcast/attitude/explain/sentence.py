@@ -55,7 +55,7 @@ def sentence(attribution: Attribution, level: Array, layout: Layout) -> str:
         for cause in dict.fromkeys([*ranked[:2], JACKS])
         if cause in causes and shows(causes[cause])
     ]
-    reasons = ", ".join(f"{going(causes[cause])} from {cause}" for cause in named)
+    reasons = ", ".join(f"{going(causes[cause])} due to {cause}" for cause in named)
     return f"{ahead} {subject} should move {going(change[at])}{ending}{reasons and ': '}{reasons}."
 
 
@@ -65,7 +65,7 @@ def _cause(feature: Feature) -> str:
     if feature.group != "attitude":
         return JACKS if feature.group == "jack pressure" else "the other controls"
     if feature.name.endswith("_movement"):
-        return "the way it has been moving"
+        return "recent movement"
     return (
         "its offset from the line"
         if feature.name in DEVIATIONS

@@ -127,7 +127,7 @@ class Planes(Stream):
         signals += [jack_difference(PLANES[plane])] * self.steered
         yield from (Term(move, lag=lag) for lag in range(LAGS) for move in moves)
         yield from (Term(move, span) for move in moves for span in spans.motion)
-        yield from (Term(signal, span) for signal in signals for span in spans.departure)
+        yield from (Term(signal) for signal in signals for _ in spans.departure)
         ends = (names[0], names[self.stations - 1]) if self.stations else ()
         yield from (Term(position(name)) for name in ends)
         yield from (Term(signals[-1], lag=lag) for lag in range(len(self.centres.rows)))
