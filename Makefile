@@ -16,7 +16,10 @@ test: .venv/dev browser
 
 benchmark: .venv/peers
 	$(BIN)/python benchmarks/accuracy.py
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/live.py
+	$(BIN)/python benchmarks/networks.py zj
+	$(BIN)/python benchmarks/network_speed.py
 
 # The report is tested in a real browser: the system's Chromium, or else Playwright's own.
 browser: .venv/dev

@@ -25,6 +25,7 @@ def first_action(by_ring):
         (np.linspace(20, 49, 30), "warning", "mm high, and the chance that it passes"),
         ([-55] * 10, "outside", "mm low, past the ±50 mm limit"),
         ([5] * 10 + [300], "warning", "held back as a spike"),
+        ([5] + [np.nan] * 2, "caution", "no sound reading for 2 rings of head vertical"),
         ([5] + [np.nan] * 8, "unknown", "no sound reading for 8 rings"),
     ],
 )
@@ -32,6 +33,20 @@ def test_the_most_urgent_finding_comes_first(first_action, ending, state, words)
     action = first_action(ending)
     assert action.state == state
     assert words in action.finding
+
+
+@pytest.mark.parametrize(
+    ("settled", "state"), [(-1.0, "clear"), (0.0, "clear"), (-20.0, "caution"), (-98.0, "outside")]
+)
+def test_a_shield_that_sinks_while_it_stands_is_not_called_clear(
+    tmp_path, by_sample, settled, state
+):
+    height = np.r_[2 + np.sin(np.arange(100) / 9), np.linspace(1, settled, 300)]
+    log = by_sample({"advance_speed": np.repeat([20.0, 0], [100, 300]), "head_vertical": height})
+    assessment = shieldcast.run(tmp_path, log).assessment
+    assert assessment.actions[0].state == state
+    assert assessment.actions == findings.actions(shieldcast.forecast_attitude(tmp_path))
+    assert "stood for 5 hours" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_log_without_deviations_is_never_called_clear(sample_log):

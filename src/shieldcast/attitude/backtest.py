@@ -62,7 +62,7 @@ class Backtest:
         return cls(
             model=settings.forecast.model,
             simulated=replay.tracker.simulated,
-            step=layout.cadence,
+            step=layout.step_name,
             horizon=layout.horizon,
             interval=settings.forecast.interval,
             origins=int(replay.steps.logged[replay.origins].sum()),

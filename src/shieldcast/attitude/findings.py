@@ -1,5 +1,6 @@
 """What a forecast and its backtest mean for the crew, in sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -12,6 +13,8 @@ from shieldcast.channels import DEVIATIONS, label
 URGENCY: tuple[State, ...] = ("outside", "warning", "unknown", "caution", "clear")
 
 COVERAGE_SLACK = 0.05
+SETTLING = 0.2
+"""A standing shield that moves by this share of the limit is worth a look."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Trust:
 def actions(outlook: Outlook) -> list[Action]:
     """Return what needs attention, the most urgent first. There is always at least one."""
     found = [action for each in outlook.channels for action in _actions(each, outlook)]
+    found += _lost(outlook)
     if not any(each.channel in DEVIATIONS for each in outlook.channels):
         found.append(
             Action(
@@ -49,21 +53,32 @@ def actions(outlook: Outlook) -> list[Action]:
     return sorted(found, key=lambda action: URGENCY.index(action.state))
 
 
-def _actions(each: ChannelOutlook, outlook: Outlook) -> Iterator[Action]:
-    if each.limit is None or each.chance is None:
-        return
-    name = label(each.channel).capitalize()
-    if each.state == "unknown":
-        finding = f"{name} has had no sound reading for {say.count(each.age, outlook.step)}."
+def _lost(outlook: Outlook) -> Iterator[Action]:
+    """Yield one action for all the channels that have been without a sound reading equally long."""
+    lost = defaultdict(list)
+    for each in outlook.channels:
+        if each.state == "unknown" or (each.state and each.age and each.fault != "spike"):
+            lost[each.age, each.state == "unknown"].append(label(each.channel))
+    for (age, unknown), names in lost.items():
         yield Action(
-            "unknown", finding, "Check the guidance system before relying on this forecast."
+            "unknown" if unknown else "caution",
+            f"There has been no sound reading for {say.count(age, outlook.step)} of "
+            f"{', '.join(names)}. The forecast starts from the last one.",
+            "Check the guidance system before relying on it.",
         )
+
+
+def _actions(each: ChannelOutlook, outlook: Outlook) -> Iterator[Action]:
+    if each.limit is None or each.chance is None or each.state == "unknown":
         return
 
     def at(value: float) -> str:
         return say.offset(value, each.channel, each.unit)
 
-    limit = "±" + say.with_unit(f"{each.limit:g}", each.unit)
+    name, limit = (
+        label(each.channel).capitalize(),
+        "±" + say.with_unit(f"{each.limit:g}", each.unit),
+    )
     ahead = f"In {say.count(outlook.horizon, outlook.step)} it should be {at(each.forecast[-1])}."
     if each.fault == "spike":
         yield Action(
@@ -72,7 +87,17 @@ def _actions(each: ChannelOutlook, outlook: Outlook) -> Iterator[Action]:
             "It is held back as a spike.",
             "Check the guidance system now: if the reading is real, this forecast is wrong.",
         )
-    if each.state == "outside":
+    if each.standing is not None:
+        passed = abs(each.standing) > each.limit >= abs(each.level)
+        neared = abs(each.standing) > outlook.caution * each.limit >= abs(each.level)
+        if passed or neared or abs(each.standing - each.level) > SETTLING * each.limit:
+            yield Action(
+                "outside" if abs(each.standing) > each.limit else "caution",
+                f"{name} has gone from {at(each.level)} to {at(each.standing)} since the last "
+                f"advance. The limit is {limit}.",
+                "Confirm the reading before driving on: the forecast does not allow for it.",
+            )
+    if abs(each.level) > each.limit:
         finding = f"{name} is {at(each.level)}, past the {limit} limit. {ahead}"
         yield Action(
             "outside", finding, "Confirm the reading by survey, and plan a gradual return."
@@ -85,7 +110,7 @@ def _actions(each: ChannelOutlook, outlook: Outlook) -> Iterator[Action]:
         yield Action(
             "warning", finding, "Review the steering now, while a small correction will do."
         )
-    elif each.state == "caution":
+    elif abs(each.level) > outlook.caution * each.limit:
         finding = f"{name} is {at(each.level)}, near the {limit} limit. {ahead}"
         yield Action("caution", finding, "Watch it, and do not let it grow.")
 

@@ -1,15 +1,18 @@
 """What a forecaster needs to know about a drive before it sees a row."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from shieldcast.channels import ATTITUDE, AZIMUTHS, DEVIATIONS, in_order, numbered
 from shieldcast.drive.settings import Settings
+from shieldcast.errors import InputError
 from shieldcast.geometry.angles import shortest_turn
 from shieldcast.readers.cadence import Cadence, cadence_of
 from shieldcast.streaming import Array
@@ -27,6 +30,7 @@ class Layout:
     """The attitude channels among the columns."""
     cadence: Cadence
     step_seconds: float | None
+    time_zone: str | None
     horizon: int
     jack_bearings: tuple[float, ...]
     jack_areas: tuple[float, ...]
@@ -40,6 +44,7 @@ class Layout:
             channels=tuple(name for name in ATTITUDE if name in names),
             cadence=settings.log.rows or cadence_of(log),
             step_seconds=settings.log.step_seconds,
+            time_zone=getattr(log.schema.get("time"), "time_zone", None),
             horizon=settings.forecast.horizon,
             jack_bearings=bearings,
             jack_areas=areas,
@@ -78,6 +83,29 @@ class Layout:
     def row(self, sample: Mapping[str, Any]) -> Array:
         """Return one sample, keyed by channel name, as a matrix of one row."""
         values = [sample.get(name) for name in self.columns]
-        if isinstance(time := values[TIME], datetime):
-            values[TIME] = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-        return np.array([values], dtype=float)
+        try:
+            if (time := values[TIME]) is not None:
+                time = time if isinstance(time, datetime) else datetime.fromisoformat(time)
+                values[TIME] = time.replace(tzinfo=time.tzinfo or self._zone or UTC).timestamp()
+            return np.array([values], dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"A sample takes numbers, and a datetime or ISO time: {error}."
+            ) from None
+
+    def moment(self, seconds: float) -> datetime | None:
+        """Return a row's time as the log has it."""
+        if math.isnan(seconds):
+            return None
+        return datetime.fromtimestamp(seconds, self._zone or UTC).replace(tzinfo=self._zone)
+
+    @property
+    def step_name(self) -> str:
+        """What a crew would call a step."""
+        if self.cadence == "ring" or not self.step_seconds:
+            return self.cadence
+        return "minute" if self.step_seconds == 60 else "step"
+
+    @property
+    def _zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.time_zone) if self.time_zone else None

@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 State = Literal["clear", "caution", "warning", "outside", "unknown"]
-"""Well inside tolerance; near a limit; likely enough to pass one; past one; or not seen lately."""
+"""Well inside; near a limit or just lost; likely to pass one; past one; or not seen lately."""
 
 LEANING_BELOW = 0.7
 
@@ -23,6 +23,8 @@ class ChannelOutlook:
     reading: float
     """The latest raw reading. It differs from `level` where it is doubted."""
     fault: str | None
+    standing: float | None
+    """The log's latest reading, if it has changed since the last step. It is not forecast from."""
     forecast: list[float]
     lower: list[float]
     upper: list[float]
@@ -48,13 +50,16 @@ class Outlook:
     model: str
     simulated: bool
     time: datetime | None
+    log_ends: datetime | None
     ring: int | None
     chainage: float | None
     steps_seen: int
     step: str
-    """What a step is: `ring`, `sample` or `reading`."""
+    """What a step is called, such as `ring` or `sample`."""
     horizon: int
     interval: float
+    caution: float
+    """The share of a limit beyond which a channel is near it."""
     channels: list[ChannelOutlook]
 
     def __getitem__(self, channel: str) -> ChannelOutlook:

@@ -39,7 +39,7 @@ class Replay:
 
     def times(self, rows: Array) -> pl.Series:
         """Return the `time` of some of the steps' rows, as the log has it."""
-        zone = self.tracker.settings.log.time_zone
+        zone = self.tracker.layout.time_zone
         times = (
             pl.Series("time", np.rint(rows[:, TIME] * 1e6), nan_to_null=True)
             .cast(pl.Int64)
@@ -84,6 +84,8 @@ def replay(drive: Drive, settings: Settings, rings: Rings, progress: Progress = 
     steps, origins = brief.steps, brief.origins
     tracker.preparation = brief.preparation
     made = tracker.predict(steps[: origins.stop], origins.start, progress)
+    if rings[1] is None:
+        tracker.newest_row = tracker.layout.matrix(drive.log.tail(1))[0]
     made.forecast[~steps.logged[origins]] = np.nan
     covered = slice(0 if rings[0] is None else origins.start, origins.stop)
     return Replay(tracker, steps, covered, origins, made)

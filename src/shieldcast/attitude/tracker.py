@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from typing import Any, Self
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -15,6 +13,7 @@ from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.outlook import ChannelOutlook, Outlook, State
 from shieldcast.attitude.predictor import Predictions, Predictor
 from shieldcast.attitude.prepare import Fault, Preparation, Steps
+from shieldcast.attitude.prepare.preparation import IMPOSSIBLE
 from shieldcast.channels import GLOSSARY
 from shieldcast.drive.settings import Settings
 from shieldcast.progress import Progress, silent
@@ -22,6 +21,8 @@ from shieldcast.scoring.metrics import skill
 from shieldcast.streaming import Array, Stream
 
 BATCH_STEPS = 1024
+BLIND_STEPS = 5
+"""After more steps than this with no sound reading, a channel's state is unknown."""
 
 
 class Tracker(Stream):
@@ -34,6 +35,8 @@ class Tracker(Stream):
         self.seen = np.zeros(2, dtype=np.int64)
         """Steps so far, and those among them that had a reading."""
         self.last_row = np.full(len(layout.columns), np.nan)
+        self.newest_row = self.last_row
+        """Of the log. It is later than the last step's while the machine stands."""
         self.last_step = np.full((4, len(layout.channels)), np.nan)
         self.last_predictions = np.full((3, len(layout.channels), layout.horizon), np.nan)
 
@@ -53,6 +56,7 @@ class Tracker(Stream):
         """Take the next rows, as made by the layout."""
         if steps := self.preparation.push(rows):
             self.predict(steps, keep_from=len(steps) - 1, progress=progress)
+        self.newest_row = rows[-1].copy()
 
     def predict(self, steps: Steps, keep_from: int, progress: Progress = silent) -> Predictions:
         """Take steps that this tracker's preparation made, and return the later ones' forecasts."""
@@ -67,7 +71,7 @@ class Tracker(Stream):
                 ]
             progress("steps", stop, len(steps))
         self.seen = self.seen + np.array([steps.logged.sum(), steps.sound])
-        self.last_row = steps.rows[-1].copy()
+        self.last_row = self.newest_row = steps.rows[-1].copy()
         self.last_step = np.array(
             [part[-1] for part in (steps.level, steps.age, steps.measured, steps.fault)]
         )
@@ -77,21 +81,19 @@ class Tracker(Stream):
     def outlook(self) -> Outlook:
         layout, settings = self.layout, self.settings
         row = [None if math.isnan(value) else value for value in self.last_row.tolist()]
-        time, ring = row[TIME], row[RING]
-        zone = ZoneInfo(settings.log.time_zone) if settings.log.time_zone else None
-        moment = (
-            None if time is None else datetime.fromtimestamp(time, zone or UTC).replace(tzinfo=zone)
-        )
+        ring = row[RING]
         return Outlook(
             model=settings.forecast.model,
             simulated=self.simulated,
-            time=moment,
+            time=layout.moment(self.last_row[TIME]),
+            log_ends=layout.moment(self.newest_row[TIME]),
             ring=None if ring is None else int(ring),
             chainage=next((row[at] for at in layout.find(["chainage"])), None),
             steps_seen=int(self.seen[0]),
-            step=layout.cadence,
+            step=layout.step_name,
             horizon=layout.horizon,
             interval=settings.forecast.interval,
+            caution=settings.tolerance.caution,
             channels=list(self._channels()) if self.seen[0] else [],
         )
 
@@ -102,6 +104,7 @@ class Tracker(Stream):
         forecast = forecast - self.layout.whole_turns(forecast[None])[0]
         error, naive_error, covered = self.predictor.record.mean.mean(axis=-1).tolist()
         reliance = np.broadcast_to(self.predictor.model.reliance(), level.shape)
+        standing = self._standing().tolist()
         for at, name in enumerate(self.layout.channels):
             limit = self.settings.tolerance.limit(name)
             now, chances = float(level[at] - turns[at]), chance[at].tolist()
@@ -112,23 +115,38 @@ class Tracker(Stream):
                 age=int(age[at]),
                 reading=float(reading[at] - turns[at]),
                 fault=Fault(fault[at]).name.lower() if fault[at] else None,
+                standing=None if math.isnan(standing[at]) else standing[at],
                 forecast=forecast[at].tolist(),
                 lower=(forecast[at] - width[at]).tolist(),
                 upper=(forecast[at] + width[at]).tolist(),
                 limit=limit,
                 chance=chances if limit else None,
-                state=self._state(abs(now) / limit, max(chances), age[at]) if limit else None,
+                state=self._state(now / limit, standing[at] / limit, max(chances), age[at])
+                if limit
+                else None,
                 skill=skill(error[at], naive_error[at]),
                 coverage=covered[at],
                 reliance=float(reliance[at]),
             )
 
-    def _state(self, share: float, chance: float, age: float) -> State:
+    def _standing(self) -> Array:
+        """Return the readings since the last step, or NaN. An exact zero may be a lost target."""
+        readings = self.newest_row.take(self.preparation.attitude)
+        is_new = readings != self.last_row.take(self.preparation.attitude)
+        readings = np.where(
+            is_new & (readings != 0) & (np.abs(readings) <= IMPOSSIBLE), readings, np.nan
+        )
+        shown: Array = readings - self.layout.whole_turns(readings[None])[0]
+        return shown
+
+    def _state(self, level: float, standing: float, chance: float, age: float) -> State:
+        """`level` and `standing` are shares of the limit."""
         tolerance = self.settings.tolerance
-        if age > self.layout.horizon or math.isnan(share):
+        if age > BLIND_STEPS or math.isnan(level):
             return "unknown"
+        share = abs(standing) if abs(standing) > abs(level) else abs(level)
         if share > 1:
             return "outside"
         if chance >= tolerance.warning_chance:
             return "warning"
-        return "caution" if share > tolerance.caution else "clear"
+        return "caution" if share > tolerance.caution or age else "clear"

@@ -44,11 +44,6 @@ def wander(rng: np.random.Generator, size: int, memory: float) -> Floats:
     return fading_sum(shocks, memory)
 
 
-def wander_in_plane(rng: np.random.Generator, size: int, memory: float) -> Vectors:
-    """Return two independent `wander` series as the horizontal and vertical parts of one."""
-    return vectors(wander(rng, size, memory), wander(rng, size, memory))
-
-
 def vectors(right: Floats, up: Floats) -> Vectors:
     """Join horizontal and vertical parts."""
     return np.asarray(right + 1j * up, dtype=np.complex128)

@@ -28,14 +28,21 @@ def caveat(plan: Plan) -> str:
     if plan.is_full:
         return seeds
     limits = [
-        f"{count:,} {what}"
-        for what, count in (("epochs", plan.epochs), ("windows", plan.windows))
+        say.count(count, what)
+        for what, count in (("epoch", plan.epochs), ("window", plan.windows))
         if count
     ]
     return (
         f"A shortened study, of at most {' and '.join(limits)}: the networks are "
         f"undertrained, so quote the full one. {seeds}"
     )
+
+
+def clipping(table: pl.DataFrame) -> str:
+    """Say which targets the paper's bounds cut off in the test part, where they do."""
+    cut = table.filter(pl.col("clipped") >= 0.01).select("channel", "clipped").rows()
+    listed = ", ".join(f"{say.percent(share)} of {label(channel)}" for channel, share in cut)
+    return listed and f"As published, the test targets are also clipped at 3σ: {listed}."
 
 
 def wide(table: pl.DataFrame, rows: Sequence[str], across: str, *figures: str) -> TextTable:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from shieldcast import wording as say
 from shieldcast.attitude.backtest import Backtest, Scores, Warnings
@@ -25,7 +26,12 @@ def origin(outlook: Outlook) -> str:
         outlook.chainage is not None and f"chainage {outlook.chainage:,.1f} m",
         outlook.time and f"{outlook.time:%Y-%m-%d %H:%M %Z}".strip(),
     )
-    return ", ".join(part for part in parts if part) or f"step {outlook.steps_seen:,}"
+    place = ", ".join(part for part in parts if part) or f"step {outlook.steps_seen:,}"
+    stood = outlook.log_ends - outlook.time if outlook.log_ends and outlook.time else timedelta()
+    hours = stood // timedelta(hours=1)
+    return place + (
+        f" (the machine has stood for {say.count(hours, 'hour')} since)" if hours else ""
+    )
 
 
 def scored(backtest: Backtest) -> str:

@@ -178,6 +178,8 @@ def _(study: Study) -> Iterator[str]:
                 study.tables["table5_models"].filter(scoring=scoring), ["model"], "mae"
             )
         )
+    if clipped := study_tables.clipping(study.tables["clipping"]):
+        yield f"\n{clipped}"
     yield f"\nReport and CSV files: {study.folder / 'report.html'}"
 
 

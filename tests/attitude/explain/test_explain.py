@@ -2,6 +2,7 @@ import random
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 import shap
 import torch
@@ -113,6 +114,11 @@ def test_no_lag_is_claimed_where_the_jacks_do_nothing(by_sample, wandering):
         each.steps
         for each in shieldcast.explain_attitude(by_sample(wandering(4000) | jacks)).jack_lags
     ] == [None] * 4
+
+
+def test_a_forecast_from_a_lost_reading_is_not_put_in_confident_words(ring_log):
+    lost = ring_log.with_columns(pl.when(pl.col("ring") < 248).then(pl.col("^(head|tail)_.*$")))
+    assert "no sound reading for 3 rings" in shieldcast.explain_attitude(lost).sentence
 
 
 def test_a_naive_model_has_nothing_to_explain(ring_log):

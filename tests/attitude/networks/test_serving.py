@@ -82,6 +82,7 @@ def test_live_rows_get_the_backtest_s_forecasts_across_north(drive_of, sample_lo
     log = sample_log.filter(pl.col("advance_speed") >= 1)
     log = log.with_columns((pl.col("^.*_azimuth$") - log["front_azimuth"][-15]) % 360)
     drive = drive_of(log.head(-30), name)
+    shieldcast.fit_attitude(drive, model=name)
     tracker = shieldcast.track_attitude(drive, model=name)
     live = pl.concat(tracker.update(row).frame() for row in log.tail(30).iter_rows(named=True))
     shieldcast.import_files(drive, log)
@@ -125,11 +126,15 @@ def test_a_damaged_or_mismatched_file_is_refused_by_name(drive_of, rings):
     refused("it holds direct", model="gru")
     for log, cause in (
         (rings.drop("tail_vertical"), "the channels"),
-        (rings.tail(350), "other rows"),
+        (rings.tail(350), "other readings"),
+        (rings.with_columns(-pl.col("head_vertical")), "other readings"),
     ):
         other = drive_of(log, "direct")
         shutil.copytree(file.parent, other / "models")
         refused(cause, other)
+    toml = drive / "drive.toml"
+    toml.write_text(toml.read_text("utf-8") + "seed = 1\n", "utf-8")
+    refused("other settings")
     middle = len(whole) // 2
     for damaged in (
         b"",
@@ -159,6 +164,8 @@ def test_it_joins_the_default_only_where_validation_shows_a_gain(drive_of, by_ri
         return shieldcast.backtest_attitude(echoing, **rings).groups["position"].overall.mae
 
     alone, early_alone = error(), error(from_ring=1200, to_ring=1260)
+    shieldcast.backtest_attitude(echoing, model=PRODUCT)
+    assert error() == alone
     assert shieldcast.fit_attitude(echoing, model=PRODUCT).training.joins_default
     assert error() < 0.9 * alone
     assert error(from_ring=1200, to_ring=1260) == early_alone

@@ -12,7 +12,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one_and_never_reads_the_test_
     from shieldcast.attitude.networks.training import Trainer
 
     columns = wandering(400)
-    options = {"model": "patchtst", "trials": 12, "epochs": 3, "windows": 40}
+    options = {"model": "cnn-patchtst-published", "trials": 12, "epochs": 3, "windows": 40}
     unbroken = shieldcast.tune_attitude(drive_of(by_ring(columns)), **options)
     assert 0 < sum(trial.pruned for trial in unbroken.trials) < 12
     assert all(trial.settings.keys() == CHOICES.keys() | RANGES.keys() for trial in unbroken.trials)
@@ -39,6 +39,7 @@ def test_the_best_settings_and_weight_reach_drive_toml_and_the_next_fit(drive_of
     assert [each.weight for each in found.weights] == [1, 2, 3, 5, 8]
     assert found.best_loss < found.present_loss
     written = tomllib.loads((drive / "drive.toml").read_text("utf-8"))["networks"]["direct"]
+    assert "width" not in written
     assert written == {"epochs": 3} | found.best
     assert (
         shieldcast.track_attitude(drive, model="direct").predictor.model.card.network.batch

@@ -68,9 +68,9 @@ def explain(brief: Brief) -> Explanation:
     return Explanation(
         model=name,
         simulated=brief.drive.simulated,
-        step=layout.cadence,
+        step=layout.step_name,
         forecasts=len(origins),
-        sentence=sentence(attribution, brief.steps.level[origins[-1]], layout),
+        sentence=sentence(attribution, brief.steps[origins[-1] :][:1], layout),
         importance=Importance.of(attribution, layout.channels),
         jack_lags=response.lags(np.array(responses), brief.steps.scale[origins], layout),
         attribution=attribution,

@@ -11,7 +11,7 @@ from shieldcast.attitude.models.planes import Term
 from shieldcast.attitude.prepare import Steps
 from shieldcast.streaming import Array
 
-BLEND = Feature("blend_with_persistence", "attitude")
+BLEND = Feature("blend", "attitude")
 
 
 def attribute(model: Online, recent: Steps) -> Attribution:

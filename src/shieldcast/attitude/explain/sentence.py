@@ -9,10 +9,10 @@ from shieldcast.attitude.explain.attribution import Attribution
 from shieldcast.attitude.explain.linear import BLEND
 from shieldcast.attitude.features import Feature
 from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.prepare import Steps
 from shieldcast.channels import DEVIATIONS, GLOSSARY, label
-from shieldcast.streaming import Array
 
-JACKS = "the jack pressures"
+JACKS, OTHERS = "the jack pressures", "all else"
 _WAYS = {
     "horizontal": ("left", "right"),
     "vertical": ("down", "up"),
@@ -20,9 +20,9 @@ _WAYS = {
 }
 
 
-def sentence(attribution: Attribution, level: Array, layout: Layout) -> str:
+def sentence(attribution: Attribution, last: Steps, layout: Layout) -> str:
     """Describe the last origin: the station that should end furthest out, or the first angle."""
-    change = attribution.explained[-1]
+    change, level = attribution.explained[-1], last.level[0]
     reach = np.where(np.isin(layout.channels, DEVIATIONS), np.abs(level + change), -1.0)
     at = int(np.nan_to_num(reach, nan=-2.0).argmax())
     channel = layout.channels[at]
@@ -40,8 +40,11 @@ def sentence(attribution: Attribution, level: Array, layout: Layout) -> str:
     )
     for feature, values in attribution.values.items():
         causes[_cause(feature)] += float(values[-1, at].sum())
-    ahead = f"In the next {say.count(layout.horizon, layout.cadence)}"
+    ahead = f"Over {say.count(layout.horizon, layout.step_name)}"
     subject = f"the {part}" if channel in DEVIATIONS else f"the {label(channel)}"
+    if age := int(last.age[0, at]):
+        lost = f"{label(channel)} has had no sound reading for {say.count(age, layout.step_name)}"
+        return f"The last forecast cannot be relied on: {lost}."
     if not shows(change[at]):
         return f"{ahead} {subject} should stay where it is."
     ending = (
@@ -55,13 +58,15 @@ def sentence(attribution: Attribution, level: Array, layout: Layout) -> str:
         for cause in dict.fromkeys([*ranked[:2], JACKS])
         if cause in causes and shows(causes[cause])
     ]
+    causes[OTHERS] = change[at] - sum(causes[cause] for cause in named)
+    named += [OTHERS] * (bool(named) and shows(causes[OTHERS]))
     reasons = ", ".join(f"{going(causes[cause])} due to {cause}" for cause in named)
     return f"{ahead} {subject} should move {going(change[at])}{ending}{reasons and ': '}{reasons}."
 
 
 def _cause(feature: Feature) -> str:
     if feature == BLEND:
-        return "leaning on the last reading"
+        return "the blend with other forecasts"
     if feature.group != "attitude":
         return JACKS if feature.group == "jack pressure" else "the other controls"
     if feature.name.endswith("_movement"):

@@ -22,16 +22,20 @@ WORTHWHILE_GAIN = 0.01
 
 
 def forecaster(brief: Brief) -> SavedNetwork:
+    """Return the saved network, or else train one. Only a fit afresh saves it."""
     name = brief.settings.forecast.model
     file = _saved(brief, name)
     if file and not brief.afresh:
         served = Served.load(file)
         if cause := served.card.mismatch(name, brief.layout, brief.steps):
             raise model_file.refusal(file, f"does not suit this drive: {cause}")
+        if served.card.network != network_for(name, brief.layout, brief.settings):
+            raise model_file.refusal(
+                file, "was trained with other settings than drive.toml now has"
+            )
         if _is_fair(served.card, brief):
             return SavedNetwork(served, brief.layout)
-    usual_split = brief.rings in (None, (None, None))
-    return _train(brief, name, keep=usual_split and (brief.afresh or not file))
+    return _train(brief, name)
 
 
 def ally(brief: Brief) -> SavedNetwork | None:
@@ -68,13 +72,10 @@ def _saved(brief: Brief, name: str) -> Path | None:
 
 
 def _is_fair(card: Card, brief: Brief) -> bool:
-    if brief.rings is None:
-        return True
-    as_set = card.network == network_for(card.model, brief.layout, brief.settings)
-    return as_set and card.ends[1] <= brief.origins.start + 1
+    return brief.rings is None or card.ends[1] <= brief.origins.start + 1
 
 
-def _train(brief: Brief, name: str, *, keep: bool) -> SavedNetwork:
+def _train(brief: Brief, name: str) -> SavedNetwork:
     recipe, layout = RECIPES[name], brief.layout
     network, course = network_for(name, layout, brief.settings), course_for(brief, name)
     from shieldcast.attitude.networks import export
@@ -90,22 +91,23 @@ def _train(brief: Brief, name: str, *, keep: bool) -> SavedNetwork:
         network=network,
         scaling=course.scaling,
         ends=ends,
-        places=model_file.places(brief.steps[: ends[1]]),
+        learned=ends[trained is not judged],
+        sample=model_file.sample(brief.steps, ends[1], layout).tolist(),
         weights=model_file.digest(weights),
         training=Training(
             trained.parameters, len(record.losses), record.best_epoch, record.best_loss, gain, joins
         ),
     )
     content = export.as_onnx(trained.module, course.training.rows.shape[1], card)
-    if keep and brief.models:
+    if brief.afresh and brief.models:
         write_all(
             {
                 model_file.weights_path(brief.models, name): weights,
                 model_file.path(brief.models, name): content,
             }
         )
-        judged.discard_checkpoint()
-        trained.discard_checkpoint()
+    judged.discard_checkpoint()
+    trained.discard_checkpoint()
     return SavedNetwork(Served(content), layout, weights)
 
 

@@ -15,7 +15,7 @@ from shieldcast.streaming import Array
 
 
 class NetworkForecaster(Forecaster):
-    """It makes no forecast within its training part, where errors would flatter the intervals."""
+    """It makes no forecast of the steps that it learned, whose errors would flatter its record."""
 
     def __init__(
         self, run: Run, layout: Layout, scaling: Scaling | None, trained_steps: int
@@ -37,7 +37,7 @@ class NetworkForecaster(Forecaster):
 
 class SavedNetwork(NetworkForecaster):
     def __init__(self, served: Served, layout: Layout, weights: bytes | None = None) -> None:
-        super().__init__(served, layout, served.card.scaling, served.card.ends[0])
+        super().__init__(served, layout, served.card.scaling, served.card.learned - 1)
         self.card, self.identity = served.card, served.checksum
         self.weights = weights
         """For PyTorch, where it has just been trained and they may not be on disk."""

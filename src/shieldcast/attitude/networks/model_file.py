@@ -8,13 +8,16 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from shieldcast.attitude.layout import RING, Layout
+from shieldcast.attitude.layout import RING, TIME, Layout
 from shieldcast.attitude.networks.course import feed_for
-from shieldcast.attitude.networks.feed import Floats
+from shieldcast.attitude.networks.feed import Floats, spread
 from shieldcast.attitude.networks.published import Scaling
 from shieldcast.attitude.prepare import Steps
 from shieldcast.drive.network_settings import Network
 from shieldcast.errors import DriveError
+from shieldcast.streaming import Array
+
+SAMPLE_STEPS = 20
 
 CARD, CHECKSUM = "shieldcast", "sha256"
 """Keys of the file's metadata. The checksum is its last 64 bytes, and covers all before them."""
@@ -38,8 +41,10 @@ class Card(BaseModel):
     scaling: Scaling | None
     ends: tuple[int, int]
     """Of the training and validation parts. The network has seen no later step."""
-    places: str
-    """A digest of the times and rings of the steps that it has seen."""
+    learned: int
+    """The steps that it was trained on."""
+    sample: list[list[float]]
+    """Some of the readings that it has seen, by which to know its drive."""
     weights: str
     """A digest of the weights file beside it."""
     training: Training
@@ -51,8 +56,10 @@ class Card(BaseModel):
         for key, value in made_for(layout, self.scaling).items():
             if (held := self.made_for.get(key)) != value:
                 return f"it was trained for {key} {held}, and not {value}"
-        if self.places != places(steps[: self.ends[1]]):
-            return "it was trained on other rows"
+        # A few corrected rows do not make it another drive. A changed sign or unit does.
+        alike = np.isclose(self.sample, sample(steps, self.ends[1], layout), rtol=1e-12)
+        if len(steps) < self.ends[1] or alike.mean(axis=0).min() < 0.8:
+            return "it was trained on other readings"
         return None
 
 
@@ -68,8 +75,9 @@ def made_for(layout: Layout, scaling: Scaling | None) -> dict[str, str]:
     }
 
 
-def places(steps: Steps) -> str:
-    return digest(np.nan_to_num(steps.rows[:, : RING + 1]).tobytes())
+def sample(steps: Steps, seen: int, layout: Layout) -> Array:
+    rows = steps.rows.take(spread(seen, SAMPLE_STEPS), axis=0, mode="clip")
+    return np.nan_to_num(rows[:, (TIME, RING, *layout.find(layout.channels))])
 
 
 def digest(content: bytes) -> str:

@@ -18,6 +18,21 @@ class Recipe:
     """Whether it has the paper's preprocessing, loss and schedule, or else the product's."""
     on_residuals: bool = False
 
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """Those of the paper's Table 1 that bear on this architecture."""
+        patches = ("width", "layers", "feed_forward", "patch", "stride", "dropout")
+        own = {
+            "direct": (),
+            "dlinear": (),
+            "gru": ("dropout",),
+            "lstm": ("dropout",),
+            "cnn-lstm": ("dropout", "channels"),
+            "patchtst": (*patches, "heads"),
+            "no-transformer": (*patches, "channels"),
+        }.get(self.architecture, (*patches, "heads", "channels"))
+        return (*own, "learning_rate", "weight_decay", "batch")
+
 
 BASELINES = {
     "gru": Recipe("gru", "The paper's GRU baseline."),

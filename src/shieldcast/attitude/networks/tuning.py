@@ -38,6 +38,9 @@ CHOICES: dict[str, tuple[float, ...]] = {
 }
 RANGES = {"learning_rate": (5e-5, 5e-3), "weight_decay": (1e-4, 5e-2)}
 AZIMUTH_WEIGHTS = (1.0, 2.0, 3.0, 5.0, 8.0)
+TIE = 0.01
+"""Weights whose losses are this close count as equal."""
+
 TRIALS, EPOCHS, PATIENCE = 50, 60, 8
 
 
@@ -97,7 +100,11 @@ def tune(
     present = Trainer(recipe, course, network).train(folder).record.best_loss
     while len(done) < trials:
         brief.progress("trials", len(done), trials)
-        done.append(_try(_ask(done, network.seed), recipe, course, network, folder / "trial"))
+        done.append(
+            _try(
+                _ask(done, recipe.settings, network.seed), recipe, course, network, folder / "trial"
+            )
+        )
         write_all({journal: _JOURNAL.dump_json(done)})
         for checkpoint in (folder / "trial").glob("*.safetensors"):
             checkpoint.unlink()
@@ -106,11 +113,10 @@ def tune(
     leader = min(done, key=lambda trial: trial.loss, default=None)
     best = dict(leader.settings) if leader and leader.loss < present else {}
     weights = search_weights(recipe, course, network.changed(**best), folder, brief.progress)
-    if (
-        weights
-        and (weight := min(weights, key=lambda each: each.loss).weight) != network.azimuth_weight
-    ):
-        best["azimuth_weight"] = weight
+    lowest = min((each.loss for each in weights), default=0.0)
+    as_good = [each.weight for each in weights if each.loss <= (1 + TIE) * lowest]
+    if as_good and network.azimuth_weight not in as_good:
+        best["azimuth_weight"] = min(as_good, key=lambda each: abs(each - network.azimuth_weight))
     best_loss = min(present, leader.loss if leader else math.inf)
     return Tuning(name, brief.drive.simulated, present, best_loss, best, done, weights)
 
@@ -131,7 +137,7 @@ def search_weights(
     return tried
 
 
-def _ask(done: list[Trial], seed: int) -> "Asked":
+def _ask(done: list[Trial], used: tuple[str, ...], seed: int) -> "Asked":
     """Return the next trial. It depends on the finished ones alone, so no restart changes it."""
     import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
@@ -141,6 +147,7 @@ def _ask(done: list[Trial], seed: int) -> "Asked":
         key: CategoricalDistribution(each) for key, each in CHOICES.items()
     }
     space |= {key: FloatDistribution(*each, log=True) for key, each in RANGES.items()}
+    space = {key: space[key] for key in used}
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(seed=seed + len(done))
     study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.MedianPruner())

@@ -34,6 +34,15 @@ def correlation(prepared: Published, brief: Brief) -> pl.DataFrame:
     return pl.DataFrame({"input": names, **dict(zip(names, matrix, strict=True))}).fill_nan(None)
 
 
+def clipping(prepared: Published, brief: Brief) -> pl.DataFrame:
+    """Return the share of each target's test readings that the 3σ bounds cut off."""
+    raw = prepared.raw[brief.origins.start + 1 :]
+    shares = (np.abs(prepared.scaling.clipped(raw) - raw) > 0).mean(axis=0)
+    return pl.DataFrame(
+        {"channel": brief.layout.channels, "clipped": shares[: len(brief.layout.channels)]}
+    )
+
+
 def smoothing(prepared: Published, brief: Brief) -> pl.DataFrame:
     """Return the first channel at the start of the test part, before and after preprocessing."""
     steps = np.arange(brief.origins.start + 1, brief.origins.stop)[:SMOOTHING_STEPS]

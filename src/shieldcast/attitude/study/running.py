@@ -115,6 +115,7 @@ class Experiments:
             "trainings": pl.DataFrame(trainings),
             **({"weight_search": pl.DataFrame(weights)} if weights else {}),
             "correlation": illustrations.correlation(self.prepared, brief),
+            "clipping": illustrations.clipping(self.prepared, brief),
             "smoothing": illustrations.smoothing(self.prepared, brief),
             "predictions": illustrations.predictions(shown, self.exams, layout),
             **illustrations.attributions(first, self.prepared, paper, brief),
