@@ -64,12 +64,12 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 
 def _as_image(sequence: Tensor) -> Tensor:
-    """View (batch, steps, channels) as a channels-last image, one pixel high."""
-    return sequence.unsqueeze(1).permute(0, 3, 1, 2)
+    """View (batch, steps, channels) as one channels-last image, with a row for each window."""
+    return sequence.unsqueeze(0).permute(0, 3, 1, 2)
 
 
 def _as_sequence(image: Tensor) -> Tensor:
-    return image.permute(0, 2, 3, 1).squeeze(1)
+    return image.permute(0, 2, 3, 1).squeeze(0)
 
 
 class ConvolutionBlock(nn.Module):
@@ -78,17 +78,20 @@ class ConvolutionBlock(nn.Module):
     def __init__(self, inputs: int, channels: int) -> None:
         super().__init__()
         widths = (inputs, channels, 2 * channels, channels)
-        self.path = nn.Sequential()
+        self.path = nn.ModuleList()
         for (before, after), kernel in zip(pairwise(widths), (5, 3, 3), strict=True):
             convolution = nn.Conv2d(before, after, (1, kernel), padding=(0, kernel // 2))
             # Batch norm takes the bias away again, so its gradient is always zero.
             convolution.get_parameter("bias").requires_grad_(False)
-            self.path.extend([convolution, nn.BatchNorm2d(after), nn.GELU()])
+            self.path.append(nn.Sequential(convolution, nn.BatchNorm2d(after)))
         self.residual = nn.Linear(inputs, channels)
 
     def forward(self, sequence: Tensor) -> Tensor:
-        local: Tensor = _as_sequence(self.path(_as_image(sequence))) + self.residual(sequence)
-        return local
+        local = sequence
+        for layer in self.path:
+            local = functional.gelu(_as_sequence(layer(_as_image(local))))
+        joined: Tensor = local + self.residual(sequence)
+        return joined
 
 
 class Patches(nn.Module):
