@@ -66,7 +66,7 @@ def attribution(module, course):
     explained = gradients.Explained(module, [0.2] * 5, less_last=False)
     windows = course.validation.thinned(5).windows()
     background = course.training.thinned(gradients.BACKGROUNDS).windows()
-    exact = gradients.expected_gradients(explained, windows, background, nodes=24)
+    exact = gradients.expected_gradients(explained, windows, background, nodes=[30])
     found = {}
 
     def own():

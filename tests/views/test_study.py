@@ -7,6 +7,9 @@ def test_the_study_s_report_draws_and_marks_what_saw_the_future(study, visit):
     for section in page.locator("section", has=page.locator("h2", has_text="Table")).all():
         assert section.locator(".future").inner_text() == "As published: sees the future"
         assert "persistence" in section.inner_text()
+    assert page.evaluate(
+        "[...document.querySelectorAll('section')].every(s => s.scrollWidth <= s.clientWidth)"
+    )
     assert "undertrained" in page.locator("body").inner_text()
     assert page.locator("figure").count() == 3 + 2 * 12 + 3 * 3 + 2
     assert "sees the future" in "\n".join(describe(study))

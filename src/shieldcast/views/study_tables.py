@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from shieldcast import wording as say
+from shieldcast.attitude.networks.recipes import PUBLISHED
 from shieldcast.attitude.study.plan import Plan
 from shieldcast.attitude.study.scores import GROUPS
 from shieldcast.channels import label
@@ -16,8 +17,6 @@ FIGURES = {
     "mae": "MAE",
     "rmse": "RMSE",
     "r2": "R²",
-    "skill": "skill",
-    "below_direct": "below direct",
 }
 
 
@@ -62,6 +61,13 @@ def by_group(table: pl.DataFrame, rows: Sequence[str], *figures: str) -> TextTab
     return wide(table.filter(pl.col("target").is_in(list(GROUPS))), rows, "target", *figures)
 
 
+def against_direct(table: pl.DataFrame) -> TextTable:
+    errors = wide(table, ["target", "step"], "model", "mae")
+    saved = table.filter(model=PUBLISHED)["below_direct"].fill_null(float("nan"))
+    rows = [(*row, say.percent(share)) for row, share in zip(errors.rows, saved, strict=True)]
+    return TextTable((*errors.headers, "published, below direct by"), rows)
+
+
 def trainings(table: pl.DataFrame) -> TextTable:
     rows = (
         table.select("model", "parameters", "best_epoch", "minutes")
@@ -83,8 +89,6 @@ def _cell(row: dict[str, Any], figure: str) -> str:
         return say.DASH
     if figure == "r2":
         return f"{value:z.4f}" if value > -10 else f"{value:.0f}"
-    if figure in ("skill", "below_direct"):
-        return say.percent(value)
     spread = row[f"{figure}_sd"] if figure == "mae" else None
     starred = figure == "mae" and (row["p_value"] or 1) < LEVEL
     places = len(say.error(value).partition(".")[2])

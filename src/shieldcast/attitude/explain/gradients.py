@@ -18,7 +18,10 @@ from shieldcast.attitude.networks.training import best_device
 from shieldcast.progress import Progress, silent
 
 BACKGROUNDS = 24
-NODES = 3
+NODES = (3, 9, 27)
+TOLERANCE = 0.1
+"""A path gets more points while it is out by this share of the mean path's total. Such errors
+mostly cancel among the paths."""
 
 
 class Explained(nn.Module):
@@ -45,30 +48,41 @@ def expected_gradients(
     explained: nn.Module,
     windows: Floats,
     background: Floats,
-    nodes: int = NODES,
+    nodes: Sequence[int] = NODES,
     progress: Progress = silent,
 ) -> Floats:
     """Return (origins, channels, window, features), in the network's own units."""
     device = best_device()
     explained.to(device).eval().requires_grad_(False)
-    places, weights = np.polynomial.legendre.leggauss(nodes)
-    along = torch.tensor((places + 1) / 2, dtype=torch.float32, device=device).view(-1, 1, 1, 1)
-    weight = torch.tensor(
-        weights / 2 / len(background), dtype=torch.float32, device=device
-    ).view_as(along)
     starts = torch.tensor(background, device=device)
-    values = []
+    usual, values = explained(starts), []
     for window in torch.tensor(windows, device=device):
-        way = window - starts
-        points = (starts + along * way).flatten(0, 1).requires_grad_()
-        lengths = (weight * way).flatten(0, 1)
-        slopes = (
-            torch.autograd.grad(total, points, retain_graph=True)[0]
-            for total in explained(points).sum(0)
-        )
-        values.append(torch.stack([(slope * lengths).sum(0) for slope in slopes]))
+        owed = explained(window[None]) - usual
+        paths = starts.new_empty(*owed.shape, *window.shape)
+        rough = torch.ones(len(starts), dtype=torch.bool, device=device)
+        for count in nodes:
+            if rough.any():
+                paths[rough] = _integrate(explained, starts[rough], window, count)
+                rough = ((paths.sum(dim=(2, 3)) - owed).abs() > TOLERANCE * owed.abs().mean(0)).any(
+                    1
+                )
+        values.append(paths.mean(0))
         progress("forecasts explained", len(values), len(windows))
     return torch.stack(values).numpy(force=True)
+
+
+def _integrate(explained: nn.Module, starts: Tensor, end: Tensor, nodes: int) -> Tensor:
+    """Return (starts, channels, window, features): gradients summed along each straight path."""
+    places, weights = (
+        starts.new_tensor(part).view(-1, 1, 1, 1) for part in np.polynomial.legendre.leggauss(nodes)
+    )
+    way = end - starts
+    points = (starts + (places + 1) / 2 * way).requires_grad_()
+    slopes = (
+        torch.autograd.grad(total, points, retain_graph=True)[0]
+        for total in explained(points.flatten(0, 1)).sum(0)
+    )
+    return torch.stack([(slope * weights / 2).sum(0) * way for slope in slopes], dim=1)
 
 
 def attribute(

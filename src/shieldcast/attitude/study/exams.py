@@ -82,9 +82,7 @@ def sections(brief: Brief) -> NDArray[np.str_]:
     if not azimuths:
         return np.full(count, "unknown (no azimuth)")
     azimuth, reach = brief.steps.level[:, azimuths[0]], max(count // 100, 3)
-    later, earlier = (
-        azimuth.take(np.arange(count) + shift, mode="clip") for shift in (reach, -reach)
-    )
-    turn = np.nan_to_num(later - earlier)
+    middle = np.clip(np.arange(count), reach, count - 1 - reach)
+    turn = np.nan_to_num(azimuth[middle + reach] - azimuth[middle - reach])
     least = max(0.5 * float(np.quantile(np.abs(turn), 0.9)), LEAST_TURN)
     return np.select([turn > least, turn < -least], ["right", "left"], "straight")

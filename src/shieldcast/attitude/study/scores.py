@@ -19,6 +19,9 @@ GROUPS = {"position": DEVIATIONS, "roll/pitch": ROLLS + PITCHES, "azimuth": AZIM
 
 NAIVE, DEFAULT = "persistence", "online"
 
+FEWEST_ORIGINS = 5
+"""A section with fewer is a wobble of the azimuth."""
+
 
 def score_rows(
     model: str,
@@ -75,7 +78,7 @@ def score_rows(
         yield from (row(group, at, in_test, step) for step in range(horizon + 1))
         for section in np.unique(sections):
             for part, within in (("test", in_test), ("in sample", ~in_test)):
-                if (chosen := within & (sections[exam.origins] == section)).any():
+                if (chosen := within & (sections[exam.origins] == section)).sum() >= FEWEST_ORIGINS:
                     yield row(group, at, chosen, part=part, section=str(section))
 
 
