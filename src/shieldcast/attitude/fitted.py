@@ -42,7 +42,7 @@ def follow(brief: Brief) -> Tracker:
         tracker.push(rows[done:], brief.progress)
         brief.require_enough(int(tracker.seen[1]))
         if brief.models:
-            keep(brief.drive, tracker)
+            _save(brief.drive, tracker, rows)
     return tracker
 
 
@@ -63,7 +63,10 @@ def fit(brief: Brief) -> Fitted:
 
 def keep(drive: Drive, tracker: Tracker) -> None:
     """Save a tracker that has seen exactly the drive's log."""
-    rows = tracker.layout.matrix(drive.log)
+    _save(drive, tracker, tracker.layout.matrix(drive.log))
+
+
+def _save(drive: Drive, tracker: Tracker, rows: Array) -> None:
     state = {name: np.ascontiguousarray(array) for name, array in tracker.state().items()}
     content = save(state, {"learned_from": f"{len(rows)} {_fingerprint(tracker, rows)}"})
     write_all({_file(drive, tracker.settings): content})

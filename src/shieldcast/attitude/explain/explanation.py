@@ -110,8 +110,6 @@ def _of_network(model: SavedNetwork, brief: Brief, origins: NDArray[np.int64]) -
     explained = gradients.Explained(
         module, np.eye(layout.horizon)[-1].tolist(), less_last=card.scaling is not None
     )
-    usual = spread(card.ends[0], gradients.BACKGROUNDS + 1)[1:]
-    fed, background = (fed_at(brief.steps, layout, card.scaling, at) for at in (origins, usual))
-    return gradients.attribute(
-        explained, model.feed.features, fed, background.windows, brief.progress
-    )
+    fed = fed_at(brief.steps, layout, card.scaling, origins)
+    background = gradients.causal_background(brief.steps, layout, card.scaling, card.ends[0])
+    return gradients.attribute(explained, model.feed.features, fed, background, brief.progress)

@@ -13,8 +13,12 @@ from torch import Tensor, nn
 
 from shieldcast.attitude.explain.attribution import Attribution
 from shieldcast.attitude.features import Feature
-from shieldcast.attitude.networks.feed import Fed, Floats
+from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.networks.course import fed_at
+from shieldcast.attitude.networks.feed import Fed, Floats, spread
+from shieldcast.attitude.networks.published import Scaling
 from shieldcast.attitude.networks.training import best_device
+from shieldcast.attitude.prepare import Steps
 from shieldcast.progress import Progress, silent
 
 BACKGROUNDS = 24
@@ -42,6 +46,13 @@ class Explained(nn.Module):
     def forward(self, windows: Tensor) -> Tensor:
         figures: Tensor = self.weights @ self.module(windows)
         return figures - windows[:, -1, : figures.shape[1]] if self.less_last else figures
+
+
+def causal_background(
+    steps: Steps, layout: Layout, scaling: Scaling | None, trained_steps: int
+) -> Floats:
+    """Return windows spread over the training part, as the network is served them."""
+    return fed_at(steps, layout, scaling, spread(trained_steps, BACKGROUNDS + 1)[1:]).windows
 
 
 def expected_gradients(

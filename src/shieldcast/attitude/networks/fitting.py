@@ -91,7 +91,7 @@ def _train(brief: Brief, name: str) -> SavedNetwork:
         network=network,
         scaling=course.scaling,
         ends=ends,
-        learned=ends[trained is not judged],
+        learned=ends[0] if trained is judged else ends[1],
         sample=model_file.sample(brief.steps, ends[1], layout).tolist(),
         weights=model_file.digest(weights),
         training=Training(

@@ -74,6 +74,11 @@ class Exam:
             fed_at(steps, brief.layout, prepared.scaling, origins),
         )
 
+    def spread_over_test(self, most: int) -> NDArray[np.int64]:
+        """Return the places of up to `most` of the origins, evenly spread over the test part."""
+        test = np.arange(len(self.origins))[self.test]
+        return test[spread(len(test), most)]
+
 
 def sections(brief: Brief) -> NDArray[np.str_]:
     """Name each step's section by how the azimuth turns around it. It only labels scores."""

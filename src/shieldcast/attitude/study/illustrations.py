@@ -13,7 +13,7 @@ from shieldcast.attitude.explain.importance import Importance
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.networks import published
 from shieldcast.attitude.networks.course import fed_at, feed_for
-from shieldcast.attitude.networks.feed import Fed, spread
+from shieldcast.attitude.networks.feed import Fed
 from shieldcast.attitude.networks.forecaster import NetworkForecaster
 from shieldcast.attitude.networks.published import Published
 from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED
@@ -56,8 +56,7 @@ def predictions(
     """Return forecasts at the horizon over the test part, for the first seed."""
     frames = []
     for exam in exams:
-        test = np.arange(len(exam.origins))[exam.test]
-        test = test[spread(len(test), PREDICTED_ORIGINS)]
+        test = exam.spread_over_test(PREDICTED_ORIGINS)
         for at, channel in enumerate(layout.channels):
             lines = {
                 model: exam.level[test, at] + changes[model, exam.scoring][test, at, -1]
@@ -79,13 +78,11 @@ def attributions(
     """Explain the mean over the steps ahead, as the paper does: of the level, and of the change."""
     layout, origins = brief.layout, chosen_origins(brief)
     mean = [1 / layout.horizon] * layout.horizon
-    test = np.arange(len(paper.origins))[paper.test]
-    smoothed = Fed._make(part[test[spread(len(test), FORECASTS)]] for part in paper.fed)
+    test = paper.spread_over_test(FORECASTS)
+    smoothed = Fed._make(part[test] for part in paper.fed)
     usual = prepared.parts[0].thinned(gradients.BACKGROUNDS).windows()
     trained_steps, _ = split.training_ends(brief.origins.start)
-    causal_usual = fed_at(
-        brief.steps, layout, None, spread(trained_steps, gradients.BACKGROUNDS + 1)[1:]
-    ).windows
+    causal_usual = gradients.causal_background(brief.steps, layout, None, trained_steps)
     cases = (
         (PUBLISHED, "level", prepared.scaling, smoothed, usual),
         (PUBLISHED, "change", prepared.scaling, smoothed, usual),
