@@ -16,10 +16,10 @@ from shieldcast import channels
 from shieldcast import wording as say
 from shieldcast.attitude import features
 from shieldcast.attitude.explain.linear import BLEND
-from shieldcast.attitude.prepare import Fault
 from shieldcast.channels import label
 from shieldcast.drive.route import SECTIONS
 from shieldcast.phrases import Phrase, catalogue, listed, sentences, translated
+from shieldcast.sensing.faults import Fault
 from shieldcast.uplift.features import FEATURES, Cause
 from shieldcast.uplift.strategy.search import Verdict
 

@@ -42,6 +42,9 @@ GROUPS = {"position": DEVIATIONS, "roll": ROLLS, "pitch": PITCHES, "azimuth": AZ
 ADVANCING_SPEED = 1.0
 """The least speed, in mm/min, at which the machine counts as advancing."""
 
+IMPOSSIBLE = 9000.0
+"""A reading past this, in mm or degrees, is a logger's code for no value, such as -9999."""
+
 SOIL = (
     "water_content",
     "saturation",

@@ -103,6 +103,43 @@ class Streak(Stream):
         return counts
 
 
+class Latch(Stream):
+    """Is true in each column from a row that sets it until a row that resets it."""
+
+    def __init__(self, width: int) -> None:
+        self.held = Hold(width, start=0.0)
+
+    def push(self, sets: Mask, resets: Mask) -> Mask:
+        """Where a row does both, it sets."""
+        if not (sets.any() or self.held.last.any()):
+            return sets
+        return self.held.push(np.where(sets, 1.0, np.where(resets, 0.0, np.nan))) > 0
+
+
+class Tally(Stream):
+    """Adds up each column's amounts since the last row that reset it, which itself counts as 0."""
+
+    def __init__(self, width: int) -> None:
+        self.total = np.zeros(width)
+
+    def push(self, amounts: NDArray[Any], resets: Mask) -> Array:
+        """No amount may be negative."""
+        sums = self.total + np.add.accumulate(amounts, axis=0, dtype=float)
+        totals: Array = sums - np.maximum.accumulate(sums * resets, axis=0)
+        self.total = totals[-1]
+        return totals
+
+
+class Previous(Stream):
+    """Gives, for each row, each column's last number before it."""
+
+    def __init__(self, width: int) -> None:
+        self.held = Hold(width)
+
+    def push(self, rows: Array) -> Array:
+        return np.concatenate((self.held.last[None], self.held.push(rows)[:-1]))
+
+
 class RunningMean(Stream):
     """A plain mean of the first `span` numbers, then an exponential one. NaNs are passed over.
 

@@ -9,8 +9,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from shieldcast import backtest_attitude, export, forecast_attitude, import_files, run
-from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.prepare.stepping import AdvancingSteps
 from shieldcast.drive import journal, logbook, stretches
 from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import Drive
@@ -61,8 +59,8 @@ def text_of(log, **options):
 
 
 def steps(drive, log):
-    layout = Layout.of(log, drive.settings)
-    return AdvancingSteps(layout).push(layout.matrix(log))[0]
+    judged = drive.logbook.judged(log).steps
+    return np.hstack((judged.rows, judged.fault))
 
 
 def assert_condensed(folder):

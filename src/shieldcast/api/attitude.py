@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shieldcast import extras
+from shieldcast.analysis import Analysis
 from shieldcast.api.arguments import (
     File,
     check_positive,
@@ -13,7 +14,6 @@ from shieldcast.api.arguments import (
     settings_with,
 )
 from shieldcast.api.fleet import Priors, informed
-from shieldcast.assessment import current_target
 from shieldcast.attitude import fitted
 from shieldcast.attitude.ahead import Pressures, Told
 from shieldcast.attitude.backtest import Backtest
@@ -63,7 +63,7 @@ def track_attitude(
     """Return a tracker that has seen the log so far. Its `update` takes each new row, in memory."""
     opened = informed(open_drive(drive), prior, progress)
     settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
-    return fitted.follow(Brief(opened, settings, progress=progress))
+    return Analysis(opened, progress=progress).tracker(settings)
 
 
 def forecast_attitude(
@@ -82,12 +82,8 @@ def forecast_attitude(
     """
     opened = informed(open_drive(drive), prior, progress)
     settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
-    if plan:
-        tracker = replay(opened, settings, (None, None), progress, Told(plan)).tracker
-    else:
-        tracker = fitted.follow(Brief(opened, settings, progress=progress))
-    target = current_target(opened, progress=progress)
-    return replace(tracker.outlook(target[0] if target else 0.0), planned=bool(plan))
+    tracker = Analysis(opened, progress=progress).tracker(settings, plan or ())
+    return replace(tracker.outlook(), planned=bool(plan))
 
 
 def backtest_attitude(

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
+from shieldcast.analysis import Assessment, Run
 from shieldcast.api.arguments import File, checked_language, require_attitude, stage_import
 from shieldcast.api.fleet import Priors, informed
-from shieldcast.assessment import Assessment, Run
 from shieldcast.attitude import fitted
 from shieldcast.attitude.split import Rings
 from shieldcast.drive import exporting

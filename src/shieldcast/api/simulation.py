@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from shieldcast import simulator
+from shieldcast.analysis import Run
 from shieldcast.api.arguments import checked_language
 from shieldcast.api.drives import run
-from shieldcast.assessment import Run
 from shieldcast.drive import exporting, importing, settings_file
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.journal import Journal

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from shieldcast.analysis import Analysis
 from shieldcast.api.arguments import open_drive
 from shieldcast.api.fleet import Priors, informed
-from shieldcast.assessment import current_target
 from shieldcast.attitude.ahead import Pressures
 from shieldcast.attitude.split import Rings
 from shieldcast.drive.store import Drive, Folder
@@ -27,12 +27,10 @@ def steer(
 
     `plan` gives pressures of your own instead, one set for each hold. The last set stays.
     """
-    opened = informed(Drive.open(drive), prior, progress)
-    situation = Situation.of(opened, (None, ring))
-    if ring not in (None, situation.ring):
-        raise InputError(f"Ring {ring} is not in the log. The last before it is {situation.ring}.")
-    target = current_target(opened, ring, progress)
-    return SteeringAdvice.of(situation, target, plan, simulated=opened.simulated)
+    analysis = Analysis(informed(Drive.open(drive), prior, progress), (None, ring), progress)
+    if ring not in (None, last := analysis.situation.ring):
+        raise InputError(f"Ring {ring} is not in the log. The last before it is {last}.")
+    return analysis.steering(plan)
 
 
 def steering_response(drive: Folder | Source, *, rings: Rings = (None, None)) -> LearnedResponse:

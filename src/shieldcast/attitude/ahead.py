@@ -8,16 +8,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shieldcast.attitude.features import ThrustCentre
-from shieldcast.attitude.layout import RING, Layout
+from shieldcast.attitude.layout import Layout
 from shieldcast.channels import numbered
 from shieldcast.drive.route import Route
 from shieldcast.drive.settings import Machine
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
+from shieldcast.sensing.layout import RING, USUAL_LENGTH, USUAL_RING
 from shieldcast.streaming import Array, Stream
-
-USUAL_LENGTH, USUAL_RING = 10.0, 1.5
-"""m, of a shield and a ring, where drive.toml does not say."""
 
 Pressures = Sequence[float]
 """One for each jack group, in bar."""

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from shieldcast.attitude.layout import RING
 from shieldcast.attitude.replay import Replay
 from shieldcast.channels import GLOSSARY, GROUPS
 from shieldcast.drive.route import SECTIONS
 from shieldcast.scoring.exits import WarningScore, score_warnings
 from shieldcast.scoring.metrics import Score, score
 from shieldcast.scoring.significance import Significance, block_bootstrap
+from shieldcast.sensing.layout import RING
 from shieldcast.streaming import Mask
 
 
@@ -133,11 +133,12 @@ def _scores(replay: Replay, names: Sequence[str], chosen: Mask | slice = slice(N
 
 def _warnings(replay: Replay) -> Warnings | None:
     layout, tolerance = replay.tracker.layout, replay.tracker.settings.tolerance
-    limits = replay.tracker.predictor.limits[:, 0]
-    if np.isinf(limits).all():
+    low, high = replay.tracker.predictor.limits[..., 0]
+    if np.isinf(high).all():
         return None
     level = replay.steps.level[replay.origins.start : replay.origins.stop + layout.horizon]
-    share = np.abs(level - layout.whole_turns(level)) / limits
+    level = level - layout.whole_turns(level)
+    share = np.maximum(level / low, level / high)
     warned = replay.made.chance.max(axis=-1) >= tolerance.warning_chance
     near = share[: len(warned)] > tolerance.caution
     return Warnings(

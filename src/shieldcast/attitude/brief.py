@@ -7,8 +7,8 @@ from pathlib import Path
 from shieldcast.attitude import split
 from shieldcast.attitude.ahead import Axis, Told
 from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.prepare import Preparation, Steps
 from shieldcast.attitude.split import Rings
+from shieldcast.attitude.steps import Preparation, Steps
 from shieldcast.drive.settings import Settings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
@@ -33,7 +33,7 @@ class Brief:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.drive.log, self.settings)
+        return Layout.of(self.drive.judged.layout, self.settings)
 
     @cached_property
     def axis(self) -> Axis | None:
@@ -46,7 +46,7 @@ class Brief:
     @cached_property
     def steps(self) -> Steps:
         """The whole log's, from `preparation`."""
-        steps = self.preparation.push(self.layout.matrix(self.drive.log))
+        steps = self.preparation.push(self.drive.judged.judgement)
         self.require_enough(steps.sound if steps else 0)
         assert steps is not None
         return steps

@@ -1,15 +1,18 @@
 """What a forecast and its backtest mean for the crew, in sentences."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from shieldcast import wording as say
 from shieldcast.attitude.backtest import Backtest, Scores
-from shieldcast.attitude.outlook import ChannelOutlook, Outlook, State
-from shieldcast.channels import DEVIATIONS, label
+from shieldcast.attitude.outlook import ChannelOutlook, Outlook
+from shieldcast.channels import DEVIATIONS, in_order, label
 from shieldcast.phrases import Phrase, listed, sentences
 from shieldcast.scoring.significance import Trust
+from shieldcast.sensing.faults import described
+from shieldcast.sensing.limits import Corridor, State
 
 URGENCY: tuple[State, ...] = ("outside", "warning", "unknown", "caution", "clear")
 
@@ -28,7 +31,10 @@ class Action:
 def actions(outlook: Outlook) -> list[Action]:
     """Return what needs attention, the most urgent first. There is always at least one."""
     found = [
-        action for each in outlook.channels for action in _actions(_from_target(each), outlook)
+        action
+        for each in outlook.channels
+        if each.corridor
+        for action in (*_doubted(each, each.corridor), *_measured(each, each.corridor, outlook))
     ]
     found += _lost(outlook)
     if not any(each.channel in DEVIATIONS for each in outlook.channels):
@@ -42,112 +48,120 @@ def actions(outlook: Outlook) -> list[Action]:
     if not found:
         highest = max(max(each.chance) for each in outlook.channels if each.chance)
         finding = Phrase(
-            "The shield is well inside tolerance. The highest chance of passing a limit in the "
+            "The shield is well inside tolerance. The highest chance of exceeding a limit in the "
             "next {span} is {chance}.",
             span=say.count(outlook.horizon, outlook.step),
             chance=say.chance(highest),
         )
         found.append(Action("clear", finding, Phrase("Carry on.")))
+    others = outlook.present.channels.keys() - {each.channel for each in outlook.channels}
+    found += [
+        Action("caution", sentence, Phrase("Those readings are set aside. Check their source."))
+        for fault, sentence in outlook.present.faults(in_order(others))
+        if fault not in ("missing", "withdrawn", *(each.fault for each in outlook.channels))
+    ]
     return sorted(found, key=lambda action: URGENCY.index(action.state))
 
 
-def _from_target(each: ChannelOutlook) -> ChannelOutlook:
-    return replace(
-        each,
-        level=each.level - each.target,
-        reading=each.reading - each.target,
-        standing=None if each.standing is None else each.standing - each.target,
-        forecast=[value - each.target for value in each.forecast],
-    )
-
-
 def _lost(outlook: Outlook) -> Iterator[Action]:
-    """Yield one action for all the channels that have been without a sound reading equally long."""
+    """Yield one action for all the channels that have had the same fault equally long."""
     lost = defaultdict(list)
     for each in outlook.channels:
-        if each.state == "unknown" or (each.state and each.age and each.fault != "spike"):
-            lost[each.age, each.state == "unknown"].append(label(each.channel))
-    for (age, unknown), names in lost.items():
+        belief = each.belief
+        if each.state and belief.fault and not (belief.known and belief.fault == "spike"):
+            lost[belief.fault, belief.age, belief.known].append(each.channel)
+    for (fault, age, known), names in lost.items():
+        finding = Phrase(
+            "There has been no sound reading for {span} of {channels}. "
+            "The forecast starts from the last one.",
+            span=say.count(age, outlook.step),
+            channels=listed(map(label, names)),
+        )
         yield Action(
-            "unknown" if unknown else "caution",
-            Phrase(
-                "There has been no sound reading for {span} of {channels}. "
-                "The forecast starts from the last one.",
-                span=say.count(age, outlook.step),
-                channels=listed(names),
-            ),
+            "caution" if known else "unknown",
+            sentences(finding, None if fault == "missing" else described(fault, names)),
             Phrase("Check the guidance system before relying on it."),
         )
 
 
-def _actions(each: ChannelOutlook, outlook: Outlook) -> Iterator[Action]:
-    if each.limit is None or each.chance is None or each.state == "unknown":
+def _doubted(each: ChannelOutlook, corridor: Corridor) -> Iterator[Action]:
+    belief, beyond = each.belief, corridor.exceeded_by(each.belief.doubted)
+    if math.isnan(belief.doubted):
         return
-
-    def at(value: float) -> str:
-        return say.offset(value, each.channel, each.unit)
-
-    name = label(each.channel).capitalize()
-    if each.target:
-        name = Phrase("{channel}, from the target line,", channel=name)
-    level, limit = at(each.level), "±" + say.with_unit(f"{each.limit:g}", each.unit)
-    now = {"name": name, "level": level, "limit": limit}
-    ahead = Phrase(
-        "In {span} it should be {level}.",
-        span=say.count(outlook.horizon, outlook.step),
-        level=at(each.forecast[-1]),
-    )
-    if each.fault == "spike":
+    said = _figures(each, corridor, belief.doubted) | {"sound": _at(each, belief.value)}
+    if beyond and belief.persists:
         yield Action(
-            "warning" if abs(each.reading) > each.limit else "caution",
+            "outside",
+            Phrase("{name} reads {level}, past the {limit} limit. The reading is doubted.", **said),
+            Phrase("Check the guidance system now, and confirm the position by survey."),
+        )
+    elif belief.fault == "spike":
+        yield Action(
+            "warning" if beyond else "caution",
             Phrase(
-                "{name} last read {reading}, a leap from {level}. It is held back as a spike.",
-                reading=at(each.reading),
-                **now,
+                "{name} last read {level}, a leap from {sound}. It is held back as a spike.", **said
             ),
             Phrase(
                 "Check the guidance system now: if the reading is real, this forecast is wrong."
             ),
         )
-    if each.standing is not None:
-        passed = abs(each.standing) > each.limit >= abs(each.level)
-        neared = abs(each.standing) > outlook.caution * each.limit >= abs(each.level)
-        if passed or neared or abs(each.standing - each.level) > SETTLING * each.limit:
-            yield Action(
-                "outside" if abs(each.standing) > each.limit else "caution",
-                Phrase(
-                    "{name} has gone from {level} to {standing} since the last advance. "
-                    "The limit is {limit}.",
-                    standing=at(each.standing),
-                    **now,
-                ),
-                Phrase(
-                    "Confirm the reading before driving on: the forecast does not allow for it."
-                ),
-            )
-    if abs(each.level) > each.limit:
-        finding = Phrase("{name} is {level}, past the {limit} limit.", **now)
+
+
+def _measured(each: ChannelOutlook, corridor: Corridor, outlook: Outlook) -> Iterator[Action]:
+    if not (each.belief.known and each.chance):
+        return
+    value = each.belief.value
+    said = _figures(each, corridor, value)
+    ahead = Phrase(
+        "In {span} it should be {level}.",
+        span=say.count(outlook.horizon, outlook.step),
+        level=_at(each, each.forecast[-1]),
+    )
+    if abs(value - each.level) > SETTLING * abs(corridor.limit_for(value)):
+        yield Action(
+            "outside" if corridor.exceeded_by(value) else "caution",
+            Phrase(
+                "{name} has gone from {before} to {level} since the last advance. "
+                "The limit is {limit}.",
+                before=_at(each, each.level),
+                **said,
+            ),
+            Phrase("Confirm the reading before driving on: the forecast does not allow for it."),
+        )
+    elif corridor.exceeded_by(value):
         yield Action(
             "outside",
-            sentences(finding, ahead),
+            sentences(Phrase("{name} is {level}, past the {limit} limit.", **said), ahead),
             Phrase("Confirm the reading by survey, and plan a gradual return."),
         )
     elif each.state == "warning":
         finding = Phrase(
-            "{name} is {level}, and the chance that it passes the {limit} limit is {chance}.",
+            "{name} is {level}, and the chance that it exceeds the {limit} limit is {chance}.",
             chance=say.chance(max(each.chance)),
-            **now,
+            **said,
         )
         yield Action(
             "warning",
             sentences(finding, ahead),
             Phrase("Review the steering now, while a small correction will do."),
         )
-    elif abs(each.level) > outlook.caution * each.limit:
-        finding = Phrase("{name} is {level}, near the {limit} limit.", **now)
+    elif corridor.neared_by(value):
+        finding = Phrase("{name} is {level}, near the {limit} limit.", **said)
         yield Action(
             "caution", sentences(finding, ahead), Phrase("Watch it, and do not let it grow.")
         )
+
+
+def _at(each: ChannelOutlook, value: float) -> str:
+    return say.offset(value, each.channel, each.unit)
+
+
+def _figures(each: ChannelOutlook, corridor: Corridor, value: float) -> dict[str, str]:
+    return {
+        "name": label(each.channel).capitalize(),
+        "level": _at(each, value),
+        "limit": say.limit(corridor.low, corridor.high, each.unit),
+    }
 
 
 def trust(backtest: Backtest, scores: Scores) -> Trust:

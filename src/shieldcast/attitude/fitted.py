@@ -13,20 +13,22 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from shieldcast.attitude.brief import Brief
-from shieldcast.attitude.layout import TIME
 from shieldcast.attitude.networks import model_file
 from shieldcast.attitude.networks.forecaster import SavedNetwork
 from shieldcast.attitude.networks.model_file import Training
 from shieldcast.attitude.predictor import Predictions
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.files import write_all
 from shieldcast.drive.settings import Settings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
+from shieldcast.sensing.judge import Judgement
 from shieldcast.streaming import Array
 
 SCORED = "-scored"
+
+Learned = Judgement | Steps
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,15 @@ class Fitted:
 def follow(brief: Brief) -> Tracker:
     """Return a tracker that has seen the whole log, starting from a saved one if that holds."""
     tracker = Tracker.of(brief)
-    rows = brief.layout.matrix(brief.drive.log)
-    lasting = brief.steps.rows[brief.steps.logged] if brief.drive.logbook.condensed else rows
+    judged = brief.drive.judged.steps
     done = 0
     if brief.models and not brief.afresh:
-        done = _restore(tracker, rows, lasting, _file(brief.models, brief.settings))
-    if done < len(rows):
-        tracker.push(rows[done:], brief.progress)
-        brief.require_enough(int(tracker.seen[1]))
-        if brief.models:
-            _save(_file(brief.models, brief.settings), tracker, lasting)
+        done = _restore(tracker, judged, _file(brief.models, brief.settings))
+    if done < len(judged):
+        tracker.learn(judged[done:], brief.progress)
+    brief.require_enough(int(tracker.seen[1]))
+    if brief.models and done < len(judged):
+        _save(_file(brief.models, brief.settings), tracker, judged)
     return tracker
 
 
@@ -75,10 +76,8 @@ def fit(brief: Brief) -> Fitted:
 def keep(drive: Drive, tracker: Tracker, steps: Steps, made: Predictions) -> None:
     """Save a tracker that has seen exactly the drive's log, and its last forecasts."""
     folder = drive.folder / "models"
-    condensed = drive.logbook.condensed
-    lasting = steps.rows[steps.logged] if condensed else tracker.layout.matrix(drive.log)
-    _save(_file(folder, tracker.settings), tracker, lasting)
-    _save(_file(folder, tracker.settings, SCORED), tracker, steps.rows, made=np.array(made))
+    _save(_file(folder, tracker.settings), tracker, drive.judged.steps)
+    _save(_file(folder, tracker.settings, SCORED), tracker, steps, made=np.array(made))
 
 
 def recalled(brief: Brief, tracker: Tracker) -> tuple[int, list[Array]]:
@@ -89,7 +88,7 @@ def recalled(brief: Brief, tracker: Tracker) -> tuple[int, list[Array]]:
     if not (brief.models and (path := _file(brief.models, brief.settings, SCORED)).exists()):
         return 0, []
     with _opened(path) as file:
-        count, first = _covered(file, tracker, brief.steps.rows), brief.origins.start
+        count, first = _covered(file, tracker, brief.steps), brief.origins.start
         earliest = count - file.get_slice("made").get_shape()[1]
         if not count or first < earliest:
             return 0, []
@@ -97,7 +96,7 @@ def recalled(brief: Brief, tracker: Tracker) -> tuple[int, list[Array]]:
         return count, [file.get_tensor("made")[:, first - earliest :]]
 
 
-def _save(path: Path, tracker: Tracker, rows: Array, **more: Array) -> None:
+def _save(path: Path, tracker: Tracker, rows: Learned, **more: Array) -> None:
     state = {name: np.ascontiguousarray(array) for name, array in (tracker.state() | more).items()}
     content = save(state, {"learned_from": f"{len(rows)} {_fingerprint(tracker, rows)}"})
     write_all({path: content})
@@ -107,25 +106,18 @@ def _file(folder: Path, settings: Settings, part: str = "") -> Path:
     return folder / f"attitude-{settings.forecast.model}{part}.safetensors"
 
 
-def _restore(tracker: Tracker, rows: Array, lasting: Array, path: Path) -> int:
-    """Return how many of `rows` the restored tracker has seen.
-
-    A condensed log drops some rows as it grows, so it is known by its steps, which are `lasting`.
-    """
+def _restore(tracker: Tracker, rows: Learned, path: Path) -> int:
+    """Return how many of `rows` the restored tracker has seen."""
     if not path.exists():
         return 0
     with _opened(path) as file:
-        count = _covered(file, tracker, lasting)
-        if count and lasting is not rows:
-            ended = file.get_tensor("newest_row")[TIME]
-            unchanged = (lasting[count:, TIME] > ended).all() and ended <= rows[-1, TIME]
-            count = int(np.searchsorted(rows[:, TIME], ended, side="right")) if unchanged else 0
+        count = _covered(file, tracker, rows)
         if count:
             tracker.restore({name: file.get_tensor(name) for name in tracker.state()})
     return count
 
 
-def _covered(file: Any, tracker: Tracker, rows: Array) -> int:
+def _covered(file: Any, tracker: Tracker, rows: Learned) -> int:
     """Return the rows that a saved state covers: none if they or the settings have changed."""
     count, fingerprint = file.metadata()["learned_from"].split()
     return int(count) if fingerprint == _fingerprint(tracker, rows[: int(count)]) else 0
@@ -142,10 +134,11 @@ def _opened(path: Path) -> Iterator[Any]:
         ) from None
 
 
-def _fingerprint(tracker: Tracker, rows: Array) -> str:
+def _fingerprint(tracker: Tracker, rows: Learned) -> str:
     settings = tracker.settings
     shapes = [(name, array.shape) for name, array in tracker.state().items()]
     made_by = (version("shieldcast"), shapes, tracker.layout, settings.forecast, settings.tolerance)
     digest = hashlib.sha256(repr((made_by, tracker.predictor.model.identity)).encode())
-    digest.update(rows.data)
+    digest.update(rows.rows.data)
+    digest.update(np.ascontiguousarray(rows.fault).data)
     return digest.hexdigest()

@@ -1,13 +1,12 @@
 """One forecast: where each channel is, where it is heading, and how far to trust that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
 
 import polars as pl
 
-State = Literal["clear", "caution", "warning", "outside", "unknown"]
-"""Well inside; near a limit or just lost; likely to pass one; past one; or not seen lately."""
+from shieldcast.sensing.limits import Corridor, State
+from shieldcast.sensing.present import Belief, Present
 
 LEANING_BELOW = 0.7
 
@@ -17,18 +16,19 @@ class ChannelOutlook:
     channel: str
     unit: str
     level: float
-    """The last believed reading, from which the forecast starts."""
+    """The last step's believed reading, from which the forecast starts."""
     age: int
-    """Steps since that reading."""
+    """Steps since the last sound reading, counting on at a standstill."""
     reading: float
     """The latest raw reading. It differs from `level` where it is doubted."""
     fault: str | None
     standing: float | None
-    """The log's latest reading, if it has changed since the last step. It is not forecast from."""
+    """The latest reading, if it has changed since the last step. It is not forecast from."""
     forecast: list[float]
     lower: list[float]
     upper: list[float]
     limit: float | None
+    """How far from the design axis the channel may be, on the side that it is now."""
     chance: list[float] | None
     """Of being out of tolerance at each step ahead."""
     state: State | None
@@ -37,8 +37,14 @@ class ChannelOutlook:
     """With `skill`, the record over this drive's recent steps."""
     reliance: float
     """The share of the model's own forecast that is kept. The rest is persistence."""
-    target: float = 0.0
-    """The target line, from which `limit`, `chance` and `state` are reckoned."""
+    target: float
+    """The target line, from which caution is reckoned. It moves no limit."""
+    belief: Belief
+    corridor: Corridor | None
+
+    @property
+    def now(self) -> float:
+        return self.level if self.standing is None else self.standing
 
     @property
     def leans_on_persistence(self) -> bool:
@@ -63,6 +69,8 @@ class Outlook:
     caution: float
     """The share of a limit beyond which a channel is near it."""
     channels: list[ChannelOutlook]
+    present: Present = field(repr=False)
+    """Every channel, as the log's latest row leaves it."""
     planned: bool = False
     """Whether it assumes jack pressures that the user proposed."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.drive.settings import Settings
 from shieldcast.scoring.conformal import ERROR_GROWTH, AdaptiveIntervals
 from shieldcast.streaming import Array, Due, RunningMean, Stream
@@ -27,8 +27,10 @@ class Predictor(Stream):
         shape = (len(layout.channels), layout.horizon)
         window, refresh_every = (4000, 256) if layout.cadence == "sample" else (400, 4)
         self.ahead = np.arange(1.0, layout.horizon + 1)
-        limits = [settings.tolerance.limit(name) or np.inf for name in layout.channels]
-        self.limits = np.array(limits)[:, None]
+        corridors = map(settings.tolerance.corridor, layout.channels)
+        limits = [(each.low, each.high) if each else (-np.inf, np.inf) for each in corridors]
+        self.limits = np.transpose(limits)[..., None]
+        """(low and high, channels, 1)."""
         self.model = model
         self.intervals = AdaptiveIntervals(shape, settings.forecast.interval, window, refresh_every)
         self.due = Due((3, *shape))
@@ -44,7 +46,7 @@ class Predictor(Stream):
         # A forecast from an old reading has further to reach.
         scale = steps.scale[..., None] * (1 + steps.age[..., None] / self.ahead) ** ERROR_GROWTH
         shown = forecast - self.layout.whole_turns(forecast)
-        room = self.limits + shown[:, None] * np.array([-1.0, 1.0])[:, None, None]
+        room = (shown[:, None] - self.limits) * np.array([1.0, -1.0])[:, None, None]
         width[:], chance = self.intervals.push(forecast, steps.measured, scale, room)
 
         due = self.due.push(made)

@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from shieldcast.attitude.layout import RING, TIME, Layout
-from shieldcast.attitude.prepare import Fault, Steps
+from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.steps import Steps
 from shieldcast.channels import ATTITUDE, DEVIATIONS, label, numbered
 from shieldcast.phrases import Phrase, listed
+from shieldcast.sensing.faults import Fault
+from shieldcast.sensing.layout import RING, TIME
 
 STANDSTILL_HOURS = 8.0
 
@@ -35,6 +37,7 @@ class Quality:
         faults = steps.fault[steps.logged]
         waits = np.diff(steps.rows[steps.logged, TIME])
         waits = waits[~np.isnan(waits)]
+        kinds = [kind for kind in Fault if kind and (kind <= Fault.MISSING or kind in faults)]
         return cls(
             rows=log.height,
             steps=len(faults),
@@ -42,7 +45,7 @@ class Quality:
             standstills=int((waits > STANDSTILL_HOURS * 3600).sum()) if len(waits) else None,
             missing_rings=max(rings) - min(rings) + 1 - len(rings) if rings else 0,
             faults={
-                name: {kind.name.lower(): int((column == kind).sum()) for kind in Fault if kind}
+                name: {kind.key: int((column == kind).sum()) for kind in kinds}
                 for name, column in zip(layout.channels, faults.T, strict=True)
             },
             limits=list(_limits(steps, layout)),

@@ -9,15 +9,15 @@ import polars as pl
 from shieldcast.attitude import fitted
 from shieldcast.attitude.ahead import Axis, Told
 from shieldcast.attitude.brief import Brief
-from shieldcast.attitude.layout import RING, TIME
 from shieldcast.attitude.predictor import Predictions
-from shieldcast.attitude.prepare import Steps
 from shieldcast.attitude.split import Rings
+from shieldcast.attitude.steps import Steps
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.exporting import labelled
 from shieldcast.drive.settings import Settings
 from shieldcast.drive.store import Drive
 from shieldcast.progress import Progress, silent
+from shieldcast.sensing.layout import RING, TIME
 from shieldcast.streaming import Array
 
 
@@ -58,7 +58,7 @@ class Replay:
         # A forecast's interval and actual stay on its own turn, so plain sums hold across north.
         turns = layout.whole_turns(made.forecast)
         origin, step, channel = np.nonzero(~np.isnan(made.forecast.swapaxes(1, 2)))
-        limited = np.isfinite(self.tracker.predictor.limits)
+        limited = np.isfinite(self.tracker.predictor.limits[0])
         values = {
             "forecast": made.forecast - turns,
             "lower": made.forecast - turns - made.half_width,
@@ -103,8 +103,6 @@ def replay(
             )
         )
     made = Predictions(*np.concatenate(parts, axis=1))
-    if rings[1] is None:
-        tracker.newest_row = tracker.layout.matrix(drive.log.tail(1))[0]
     made.forecast[~steps.logged[origins]] = np.nan
     covered = slice(0 if rings[0] is None else origins.start, origins.stop)
     return Replay(tracker, steps, covered, origins, made, brief.axis, plan is not None)

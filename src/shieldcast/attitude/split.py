@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shieldcast.attitude.layout import RING
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.errors import InputError
+from shieldcast.sensing.layout import RING
 
 Rings = tuple[int | None, int | None]
 """The first and last ring, both included. None is the drive's own end."""

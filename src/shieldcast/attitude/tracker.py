@@ -1,5 +1,6 @@
 """Follows one drive, row by row. Backtests and live forecasts are both made by this."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -8,55 +9,72 @@ import numpy as np
 
 from shieldcast.attitude import catalogue
 from shieldcast.attitude.brief import Brief
-from shieldcast.attitude.layout import RING, TIME, Layout
+from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.outlook import ChannelOutlook, Outlook, State
+from shieldcast.attitude.outlook import ChannelOutlook, Outlook
 from shieldcast.attitude.predictor import Predictions, Predictor
-from shieldcast.attitude.prepare import Fault, Preparation, Steps
-from shieldcast.attitude.prepare.preparation import IMPOSSIBLE
+from shieldcast.attitude.steps import Preparation, Steps
 from shieldcast.channels import GLOSSARY
 from shieldcast.drive.settings import Settings
+from shieldcast.errors import InputError
 from shieldcast.progress import Progress, silent
 from shieldcast.scoring.metrics import skill
-from shieldcast.streaming import Array, Stream
+from shieldcast.sensing.judge import Judge, Judgement
+from shieldcast.sensing.layout import RING, TIME
+from shieldcast.sensing.limits import TargetLine
+from shieldcast.sensing.present import Present
+from shieldcast.streaming import Stream
 
 BATCH_STEPS = 1024
-BLIND_STEPS = 5
-"""After more steps than this with no sound reading, a channel's state is unknown."""
 
 
 class Tracker(Stream):
     def __init__(
-        self, layout: Layout, settings: Settings, model: Forecaster, *, simulated: bool
+        self,
+        layout: Layout,
+        settings: Settings,
+        model: Forecaster,
+        judge: Judge,
+        *,
+        simulated: bool,
     ) -> None:
         self.layout, self.settings, self.simulated = layout, settings, simulated
+        self.judge, self.target = judge, TargetLine()
         self.preparation = Preparation(layout)
         self.predictor = Predictor(layout, settings, model)
         self.seen = np.zeros(2, dtype=np.int64)
         """Steps so far, and those among them that had a reading."""
         self.last_row = np.full(len(layout.columns), np.nan)
-        self.newest_row = self.last_row
-        """Of the log. It is later than the last step's while the machine stands."""
-        self.last_step = np.full((4, len(layout.channels)), np.nan)
+        self.level = np.full(len(layout.channels), np.nan)
         self.last_predictions = np.full((3, len(layout.channels), layout.horizon), np.nan)
 
     @classmethod
     def of(cls, brief: Brief) -> Self:
-        """Return a tracker for a drive's kind of rows. It has been pushed none of them yet."""
-        return cls(
-            brief.layout, brief.settings, catalogue.build(brief), simulated=brief.drive.simulated
-        )
+        """Return a tracker for a drive. Its judge has seen the log, and its model none of it."""
+        drive, model = brief.drive, catalogue.build(brief)
+        judge = copy.deepcopy(drive.judged.judge)
+        return cls(brief.layout, brief.settings, model, judge, simulated=drive.simulated)
 
     def update(self, sample: Mapping[str, Any]) -> Outlook:
-        """Take the next row, keyed by channel name, and return the forecast as it now stands."""
-        self.push(self.layout.row(sample))
+        """Take the next row, keyed by channel name, and return the forecast as it now stands.
+
+        The latest row, given again, counts once. An older one is refused.
+        """
+        row = self.layout.row(sample)
+        if not self.judge.has_seen(row[0]):
+            if self.judge.is_late(row[0]):
+                key = "ring" if self.layout.cadence == "ring" else "time"
+                raise InputError(
+                    f"The row's {key}, {sample[key]}, is not after the last one's. A tracker takes "
+                    "rows in order: import a late or corrected row, and track the drive again."
+                )
+            self.learn(self.judge.push(row))
         return self.outlook()
 
-    def push(self, rows: Array, progress: Progress = silent) -> None:
-        """Take the next rows, as made by the layout."""
-        if steps := self.preparation.push(rows):
+    def learn(self, judged: Judgement, progress: Progress = silent) -> None:
+        """Take the next rows, as they were judged."""
+        if steps := self.preparation.push(judged):
             self.predict(steps, keep_from=len(steps) - 1, progress=progress)
-        self.newest_row = rows[-1].copy()
 
     def predict(self, steps: Steps, keep_from: int, progress: Progress = silent) -> Predictions:
         """Take steps that this tracker's preparation made, and return the later ones' forecasts."""
@@ -71,23 +89,20 @@ class Tracker(Stream):
                 ]
             progress("steps", stop, len(steps))
         self.seen = self.seen + np.array([steps.logged.sum(), steps.sound])
-        self.last_row = self.newest_row = steps.rows[-1].copy()
-        self.last_step = np.array(
-            [part[-1] for part in (steps.level, steps.age, steps.measured, steps.fault)]
-        )
+        self.last_row, self.level = steps.rows[-1].copy(), steps.level[-1].copy()
         self.last_predictions = kept[:, -1].copy()
         return Predictions(*kept)
 
-    def outlook(self, target: float = 0.0) -> Outlook:
-        """`target` is the target line's height, in mm above the design axis."""
-        layout, settings = self.layout, self.settings
+    def outlook(self, present: Present | None = None) -> Outlook:
+        """Return the forecast from the last step. `present` is its own judge's unless given."""
+        layout, settings, present = self.layout, self.settings, present or self.judge.present
         row = [None if math.isnan(value) else value for value in self.last_row.tolist()]
         ring = row[RING]
         return Outlook(
             model=settings.forecast.model,
             simulated=self.simulated,
             time=layout.moment(self.last_row[TIME]),
-            log_ends=layout.moment(self.newest_row[TIME]),
+            log_ends=present.time,
             ring=None if ring is None else int(ring),
             chainage=next((row[at] for at in layout.find(["chainage"])), None),
             steps_seen=int(self.seen[0]),
@@ -95,66 +110,49 @@ class Tracker(Stream):
             horizon=layout.horizon,
             interval=settings.forecast.interval,
             caution=settings.tolerance.caution,
-            channels=list(self._channels(target)) if self.seen[0] else [],
+            channels=list(self._channels(present)) if self.seen[0] else [],
+            present=present,
         )
 
-    def _channels(self, target: float) -> Iterator[ChannelOutlook]:
-        level, age, reading, fault = self.last_step
+    def _channels(self, present: Present) -> Iterator[ChannelOutlook]:
+        layout, tolerance, target = (
+            self.layout,
+            self.settings.tolerance,
+            self.target.at(present.ring),
+        )
+        beliefs = [present[name] for name in layout.channels]
         forecast, width, chance = self.last_predictions
-        turns = self.layout.whole_turns(level[None])[0]
-        forecast = forecast - self.layout.whole_turns(forecast[None])[0]
-        aims = [target * name.endswith("vertical") for name in self.layout.channels]
-        if target:
-            off = (forecast - np.array(aims)[:, None]) * np.array([-1.0, 1.0])[:, None, None]
-            chance = self.predictor.intervals.chance_beyond(self.predictor.limits + off, width)
+        forecast = forecast - layout.whole_turns(forecast[None])[0]
+        read = np.array(
+            [self.level, *zip(*((each.value, each.doubted) for each in beliefs), strict=True)]
+        )
+        levels, sound, doubted = (read - layout.whole_turns(read)).tolist()
         error, naive_error, covered = self.predictor.record.mean.mean(axis=-1).tolist()
-        reliance = np.broadcast_to(self.predictor.model.reliance(), level.shape)
-        standing = self._standing().tolist()
-        for at, (name, aim) in enumerate(zip(self.layout.channels, aims, strict=True)):
-            limit = self.settings.tolerance.limit(name)
-            now, chances = float(level[at] - turns[at]), chance[at].tolist()
+        reliance = np.broadcast_to(self.predictor.model.reliance(), self.level.shape)
+        for at, (name, belief) in enumerate(zip(layout.channels, beliefs, strict=True)):
+            corridor, chances = tolerance.corridor(name, target), chance[at].tolist()
+            latest = corridor.shown(belief) if corridor else sound[at]
+            state = corridor.state(belief) if corridor else None
+            if state in ("clear", "caution") and max(chances) >= tolerance.warning_chance:
+                state = "warning"
             yield ChannelOutlook(
                 channel=name,
                 unit=GLOSSARY[name].unit,
-                level=now,
-                age=int(age[at]),
-                reading=float(reading[at] - turns[at]),
-                fault=Fault(fault[at]).name.lower() if fault[at] else None,
-                standing=None if math.isnan(standing[at]) else standing[at],
+                level=levels[at],
+                age=belief.age,
+                reading=doubted[at] if belief.fault else sound[at],
+                fault=belief.fault,
+                standing=latest if abs(latest - levels[at]) > 1e-9 else None,
                 forecast=forecast[at].tolist(),
                 lower=(forecast[at] - width[at]).tolist(),
                 upper=(forecast[at] + width[at]).tolist(),
-                limit=limit,
-                chance=chances if limit else None,
-                state=self._state(
-                    (now - aim) / limit, (standing[at] - aim) / limit, max(chances), age[at]
-                )
-                if limit
-                else None,
+                limit=abs(corridor.limit_for(latest)) if corridor else None,
+                chance=chances if corridor else None,
+                state=state,
                 skill=skill(error[at], naive_error[at]),
                 coverage=covered[at],
                 reliance=float(reliance[at]),
-                target=aim or 0.0,
+                target=corridor.target if corridor else 0.0,
+                belief=belief,
+                corridor=corridor,
             )
-
-    def _standing(self) -> Array:
-        """Return the readings since the last step, or NaN. An exact zero may be a lost target."""
-        readings = self.newest_row.take(self.preparation.attitude)
-        is_new = readings != self.last_row.take(self.preparation.attitude)
-        readings = np.where(
-            is_new & (readings != 0) & (np.abs(readings) <= IMPOSSIBLE), readings, np.nan
-        )
-        shown: Array = readings - self.layout.whole_turns(readings[None])[0]
-        return shown
-
-    def _state(self, level: float, standing: float, chance: float, age: float) -> State:
-        """`level` and `standing` are shares of the limit."""
-        tolerance = self.settings.tolerance
-        if age > BLIND_STEPS or math.isnan(level):
-            return "unknown"
-        share = abs(standing) if abs(standing) > abs(level) else abs(level)
-        if share > 1:
-            return "outside"
-        if chance >= tolerance.warning_chance:
-            return "warning"
-        return "caution" if share > tolerance.caution or age else "clear"

@@ -49,6 +49,15 @@ class Stored(NamedTuple):
     readings: Mapping[str, float]
 
 
+class Retiming(NamedTuple):
+    """Moves the samples from `start` on, which were dated wrongly, to just after `to`."""
+
+    start: int
+    to: int
+    pace: float
+    """The new time between them, as a share of the old."""
+
+
 class Forecast(NamedTuple):
     time: datetime | None
     ring: int | None
@@ -103,6 +112,7 @@ class Journal:
         forecasts: Sequence[Forecast] = (),
         events: Sequence[Event] = (),
         marks: Mapping[str, Any] | None = None,
+        retimings: Sequence[Retiming] = (),
     ) -> None:
         """Return once all of it is on disk. If that fails, none of it is."""
         now = datetime.now().astimezone().isoformat(timespec="milliseconds")
@@ -110,6 +120,11 @@ class Journal:
             self.db.executemany(
                 "INSERT INTO samples (time, zoned, stated, readings) VALUES (?, ?, ?, ?)",
                 ((*each[:3], json.dumps(each.readings, separators=(",", ":"))) for each in samples),
+            )
+            self.db.executemany(
+                "UPDATE samples SET stated = coalesce(stated, time), "
+                "time = ?2 + CAST((time - ?1) * ?3 AS INTEGER) WHERE time >= ?1",
+                retimings,
             )
             self.db.executemany(
                 "INSERT INTO forecasts VALUES (?, ?, ?, ?, ?)",

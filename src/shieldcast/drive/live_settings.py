@@ -3,6 +3,7 @@
 from pydantic import PositiveFloat, PositiveInt
 
 from shieldcast.drive.section import Section
+from shieldcast.sensing.faults import ChannelName
 
 
 class Live(Section):
@@ -13,3 +14,5 @@ class Live(Section):
     refit_rings: PositiveInt = 50
     challenger: str | None = None
     """The model that a refit tries. Without it, `forecast.model`."""
+    unwatched: tuple[ChannelName, ...] = ()
+    """Channels that raise no alarm, such as a gauge that has been taken off."""

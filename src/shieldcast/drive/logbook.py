@@ -2,22 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from shieldcast.channels import in_order
 from shieldcast.drive.cache import Cache
-from shieldcast.drive.condensing import STANDS_FOR
+from shieldcast.drive.condensing import STANDS_FOR, condensed
 from shieldcast.drive.journal import Journal, archived, as_log, read_batch
 from shieldcast.drive.outline import Outline, span_of
 from shieldcast.drive.settings import Settings
-from shieldcast.drive.stretches import Source, condensed_log, joined_between
-from shieldcast.readers.cadence import OPENING_ROWS
-from shieldcast.readers.joining import KEYS, Joined, check_clocks, join
+from shieldcast.drive.stretches import FEWEST_ROWS, Source, condensed_log, joined_between
+from shieldcast.readers.cadence import OPENING_ROWS, cadence_of
+from shieldcast.readers.joining import KEYS, Joined, Named, check_clocks, join
 from shieldcast.readers.kinds import OUTCOMES
 from shieldcast.readers.log import Mapped, in_channels
+from shieldcast.readers.rings import with_rings
+from shieldcast.sensing import sifting
+from shieldcast.sensing.faults import Fault
+from shieldcast.sensing.layout import Installation, LogLayout
+from shieldcast.sensing.record import JudgedLog
+from shieldcast.sensing.sifting import AFTER, STRAY
 
 LIVE = "the live samples"
 
@@ -51,7 +59,7 @@ class Page:
         return Mapped(mapped.kind, table, columns, frame)
 
     def rows(self) -> pl.DataFrame:
-        return self.whole().frame.drop(OUTCOMES, strict=False)
+        return sifting.retimed(self.whole().frame.drop(OUTCOMES, strict=False))[0]
 
     def outline(self, cache: Cache) -> Outline:
         if not self.mapped.table.part:
@@ -105,12 +113,28 @@ class Logbook:
             return join(self._excerpts, self.settings.log.rows).log.head(OPENING_ROWS)
         return self.joined.log.head(OPENING_ROWS)
 
-    @cached_property
+    @property
     def whole(self) -> Joined:
-        named = [(page.mapped.table.name, page.rows()) for page in self.pages]
-        if (samples := self.samples()) is not None:
-            named.append((LIVE, self._as_log(samples)))
-        return join(named, self.settings.log.rows)
+        return self._sifted[0]
+
+    def judged(self, joined: pl.DataFrame) -> JudgedLog:
+        """Judge the rows of `joined` or `whole`, with the strays put back where they came."""
+        settings, recorded = self.settings, with_rings(joined)
+        cadence = settings.log.rows or cadence_of(recorded)
+        if strays := self._strays:
+            recorded = pl.concat([recorded, *strays], how="diagonal")
+            place = pl.coalesce(AFTER, "ring") if AFTER in recorded else pl.col("time")
+            recorded = recorded.sort(place, pl.col(STRAY).is_not_null(), maintain_order=True)
+        columns = (column for page in self.pages for column in page.mapped.columns.values())
+        machine = settings.machine
+        site = Installation(
+            machine.ring_width,
+            machine.face_to_tail,
+            machine.jack_area or (),
+            frozenset(column.channel for column in columns if column.unit),
+        )
+        layout = LogLayout.of_log(recorded, cadence, settings.log.step_seconds)
+        return JudgedLog.of(recorded, layout, site, settings.ruling)
 
     @cached_property
     def condensed(self) -> Joined | None:
@@ -151,12 +175,82 @@ class Logbook:
     @cached_property
     def sources(self) -> list[Source]:
         """In the order in which they overrule one another."""
-        imported = (
-            Source(page.mapped.table.name, page.key, outline.rows, outline.span, page.rows)
-            for page in self.pages
+        own = (source for at, source in self._imported.items() if at not in self._foreign)
+        return [*own, *self._live]
+
+    @cached_property
+    def _sifted(self) -> tuple[Joined, list[pl.DataFrame]]:
+        """The whole log and, if it is by ring, the rows that have no place in it."""
+        named: list[Named] = [(page.mapped.table.name, page.rows()) for page in self.pages]
+        if (samples := self._samples) is not None:
+            named.append((LIVE, self._as_log(samples)))
+        joined = join(named, self.settings.log.rows)
+        if joined.account.by_ring:
+            kept, strays = sifting.sift_rings(named, self._accepted, live=samples is not None)
+            return (join(kept, "ring") if strays else joined), strays
+        if self._foreign:
+            kept = [each for at, each in enumerate(named) if at not in self._foreign]
+            joined = join(kept, self.settings.log.rows)
+        return joined, []
+
+    @property
+    def _strays(self) -> list[pl.DataFrame]:
+        if not self.condensed and self.whole.account.by_ring:
+            return self._sifted[1]
+        tables = [self._imported[at].read().drop_nulls("time").sort("time") for at in self._foreign]
+        if self.condensed and (step := self.settings.log.step_seconds):
+            tables = [condensed(table, step, opens=False).drop(STANDS_FOR) for table in tables]
+        return [
+            each.with_columns(pl.lit(int(Fault.TUNNEL), pl.Int8).alias(STRAY)) for each in tables
+        ]
+
+    @cached_property
+    def _foreign(self) -> list[int]:
+        """The pages whose rows disagree with those that the drive holds for the same times."""
+        if self.ordered_by != "time":
+            return []
+        held, foreign = list(self._live), []
+        for at, source in self._imported.items():
+            first, last = source.span
+            overlaps = {min(last, each.span[1]) - max(first, each.span[0]): each for each in held}
+            longest = max(overlaps, default=0)
+            if longest > 0 and self._differs(source, overlaps[longest]):
+                foreign.append(at)
+            else:
+                held.append(source)
+        return foreign
+
+    def _differs(self, source: Source, held: Source) -> bool:
+        def compared() -> tuple[pl.DataFrame, datetime | None]:
+            rows = source.read()
+            foreign = sifting.of_another_tunnel(rows, held.read())
+            return pl.DataFrame(), rows.select(pl.min("time")).item() if foreign else None
+
+        lasting = held.key and source.rows + held.rows > FEWEST_ROWS
+        kind: Any = datetime | None
+        _, start = self.cache.get((source.key, held.key), kind, compared) if lasting else compared()
+        return start is not None and not self._accepted(start)
+
+    def _accepted(self, place: int | datetime) -> bool:
+        """Tell whether the user has accepted the rows of another tunnel that begin at a place."""
+        rulings = (each for each in self.settings.ruling if each.fault == "tunnel")
+        return any(each.verdict == "accept" and each.reaches(place) for each in rulings)
+
+    @cached_property
+    def _imported(self) -> dict[int, Source]:
+        return {
+            at: Source(page.mapped.table.name, page.key, outline.rows, outline.span, page.rows)
+            for at, page in enumerate(self.pages)
             if (outline := page.outline(self.cache)).span
-        )
-        return [*imported, *self._live_sources()]
+        }
+
+    @cached_property
+    def _live(self) -> list[Source]:
+        return list(self._live_sources())
+
+    @cached_property
+    def _samples(self) -> pl.DataFrame | None:
+        return self.samples()
 
     @property
     def _excerpts(self) -> list[tuple[str, pl.DataFrame]]:
@@ -171,7 +265,7 @@ class Logbook:
                 _, outline = self.cache.get(key, Outline, partial(self._batch_outline, path))
                 if outline.span:
                     yield Source(LIVE, key, outline.rows, outline.span, read)
-        if (samples := self.samples(done)) is not None:
+        if (samples := self.samples(done) if done else self._samples) is not None:
             fresh = self._as_log(samples)
             if span := span_of(fresh):
                 yield Source(LIVE, None, fresh.height, span, fresh.clone)

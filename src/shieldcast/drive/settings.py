@@ -19,6 +19,8 @@ from shieldcast.phrases import Language
 from shieldcast.readers.cadence import Cadence
 from shieldcast.readers.columns import Column
 from shieldcast.readers.headers import fold
+from shieldcast.sensing.faults import Ruling
+from shieldcast.sensing.limits import Corridor
 
 LONGEST_HORIZON = 30
 
@@ -35,6 +37,18 @@ def _one_line_each(columns: dict[str, Column]) -> dict[str, Column]:
         if (first := seen.setdefault(fold(header), header)) != header:
             raise ValueError(f'"{first}" and "{header}" are the same header. Delete one line.')
     return columns
+
+
+def _about_the_axis(limit: float | tuple[float, float]) -> float | tuple[float, float]:
+    low, high = limit if isinstance(limit, tuple) else (-limit, limit)
+    if not low < 0 < high:
+        raise ValueError(
+            "give a figure above zero, or the limits on each side of the axis, as in [-80, 50]."
+        )
+    return limit
+
+
+Limit = Annotated[float | tuple[float, float], AfterValidator(_about_the_axis)]
 
 
 class Machine(Section):
@@ -106,19 +120,24 @@ class Forecasting(Section):
 
 
 class Tolerance(Section):
-    """The defaults are the action limits of GB 50446-2017."""
+    """From the design axis. The defaults are the action limits of GB 50446-2017."""
 
-    horizontal: PositiveFloat = 50.0
-    vertical: PositiveFloat = 50.0
+    horizontal: Limit = 50.0
+    vertical: Limit = 50.0
     roll: PositiveFloat = 3.0
     caution: Share = 2 / 3
     warning_chance: Share = 0.1
 
-    def limit(self, channel: str) -> float | None:
-        """Return how far a channel may stray either side of zero, if it has a limit."""
+    def corridor(self, channel: str, target: float = 0.0) -> Corridor | None:
+        """Return a channel's limits, if it has any. `target` is the target line's height."""
         if channel in DEVIATIONS:
-            return self.horizontal if channel.endswith("horizontal") else self.vertical
-        return self.roll if channel in ROLLS else None
+            return self.plane(channel.rpartition("_")[2], target)
+        return Corridor(-self.roll, self.roll, self.caution) if channel in ROLLS else None
+
+    def plane(self, plane: str, target: float = 0.0) -> Corridor:
+        limit = self.horizontal if plane == "horizontal" else self.vertical
+        low, high = limit if isinstance(limit, tuple) else (-limit, limit)
+        return Corridor(low, high, self.caution, target if plane == "vertical" else 0.0)
 
 
 class Settings(Section):
@@ -138,6 +157,7 @@ class Settings(Section):
     steering: Steering = Steering()
     live: Live = Live()
     source: SourceSection = None
+    ruling: tuple[Ruling, ...] = ()
     networks: dict[str, Network] = Field(default_factory=dict)
     """By model. Only the keys that are given replace that model's own."""
     columns: Annotated[dict[str, Column], AfterValidator(_one_line_each)] = Field(

@@ -40,6 +40,7 @@ from shieldcast.readers.log import Mapped, in_channels, lead_after
 from shieldcast.readers.mapping import columns_of
 from shieldcast.readers.rings import with_rings
 from shieldcast.readers.table import Table
+from shieldcast.sensing.record import JudgedLog
 
 SIMULATED = "simulated"
 """A column of this name marks simulated rows, in every file that shieldcast writes or reads."""
@@ -204,20 +205,29 @@ class Drive:
         return self.logbook.ordered_by
 
     @cached_property
-    def log(self) -> pl.DataFrame:
-        """The rows that models and reports use, in order, in channel names and units.
-
-        That is every row, imported or live, unless the log is long and resampled.
-        """
-        log = with_rings(self.logbook.joined.log)
+    def judged(self) -> JudgedLog:
+        """The log's rows, imported or live, with the verdict on each reading."""
+        judged = self.logbook.judged(self.logbook.joined.log)
         if self.cache.waiting and self.on_disk and not self.unsaved:
             self.cache.flush()
-        return log
+        return judged
+
+    @property
+    def log(self) -> pl.DataFrame:
+        """The rows that have a place, in order, in channel names and units.
+
+        That is every such row, unless the log is long and resampled.
+        """
+        return self.judged.log
 
     @property
     def whole_log(self) -> pl.DataFrame:
-        """Every row, however many there are."""
-        return with_rings(self.logbook.whole.log) if self.logbook.condensed else self.log
+        """Every row that has a place, however many there are."""
+        if not self.logbook.condensed:
+            return self.log
+        if self.settings.ruling or {"counter", "tunnel"} & {d.fault for d in self.judged.doubts}:
+            return self.logbook.judged(self.logbook.whole.log).log
+        return with_rings(self.logbook.whole.log)
 
     def filled_in(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return a run of the rows of `log`, with any that were left out between them."""
@@ -230,7 +240,8 @@ class Drive:
 
     def row_count(self, first: int | None = None, last: int | None = None) -> int:
         """Return how many rows the whole log has, from one ring to another."""
-        rows = pl.DataFrame([self.logbook.stands_for, *self.log.select(pl.col("^ring$"))])
+        counts = self.logbook.stands_for.filter(self.judged.placed)
+        rows = pl.DataFrame([counts, *self.log.select(pl.col("^ring$"))])
         if first is not None:
             rows = rows.filter(pl.col("ring") >= first)
         if last is not None:

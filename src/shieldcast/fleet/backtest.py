@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from shieldcast.attitude.layout import RING
 from shieldcast.attitude.replay import replay
 from shieldcast.channels import DEVIATIONS
 from shieldcast.drive.prior import Prior
@@ -18,6 +17,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.fleet import teaching
 from shieldcast.progress import Progress
+from shieldcast.sensing.layout import RING
 from shieldcast.steering.situation import Situation
 from shieldcast.streaming import Array
 from shieldcast.tasks import Runner, Task

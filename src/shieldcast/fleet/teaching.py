@@ -10,12 +10,13 @@ import polars as pl
 
 from shieldcast.attitude.brief import Brief
 from shieldcast.attitude.models import prior as attitude
-from shieldcast.attitude.prepare import Preparation
+from shieldcast.attitude.steps import Preparation
 from shieldcast.drive import prior as priors
 from shieldcast.drive.prior import Part, Prior
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.progress import Progress
+from shieldcast.sensing.judge import Judge
 from shieldcast.steering import prior as steering
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Runner, Task
@@ -118,8 +119,14 @@ def _attitude(drive: Drive) -> Part:
     rows = steps.rows.copy()
     rows[:, layout.find(layout.channels)] = steps.believed
     rings = pl.DataFrame(rows, layout.columns, nan_to_null=True).drop_nulls("ring")
-    means = rings.group_by("ring").mean().sort("ring").select(layout.columns).to_numpy(order="c")
-    by_ring = Preparation(layout).push(means)
+    means = (
+        rings.group_by("ring")
+        .mean()
+        .sort("ring")
+        .select(layout.columns)
+        .to_numpy(order="c", writable=True)
+    )
+    by_ring = Preparation(layout).push(Judge(layout, drive.judged.site).push(means))
     return priors.pooled(part, attitude.taught(by_ring, layout, None)) if by_ring else part
 
 

@@ -1,7 +1,6 @@
-"""Keeps the advice up to date: at each ring, each hold of the jacks, and each new survey."""
+"""Keeps the advice up to date, and says when what it was worked out from no longer holds."""
 
 import math
-from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -10,73 +9,126 @@ from shieldcast.live import jobs
 from shieldcast.live.jobs import Review
 from shieldcast.live.worker import Worker
 from shieldcast.phrases import Phrase
+from shieldcast.sensing.limits import TargetLine
+from shieldcast.sensing.present import Present
+from shieldcast.steering.situation import MOVED
+from shieldcast.steering.track import NEEDED
 
 LAPSE_HOLDS = 3
 """Advice from this many holds ago is not shown."""
 
 THRUST_MOVED = 0.05
 
-UNPLACED_SAMPLES = 500
-"""With neither ring nor chainage to go by, it looks again after this many samples."""
+LOOK_AGAIN = 20
+"""Ticks of advance after which it asks again, while it has no advice or no distance to go by."""
 
 
 class Adviser:
-    def __init__(self, folder: Path, number: int) -> None:
-        self.folder, self.worker = folder, Worker()
+    def __init__(self, folder: Path, number: int, target: float) -> None:
+        self.folder, self.worker, self.number = folder, Worker(), number
         self.review: Review | None = None
-        self.target: float | None = None
-        """The target line's height. It outlasts a failed review, so that alarms go on."""
-        self.number = number
+        self.target = TargetLine((target,))
+        """It outlasts a failed review and a restart, so that alarms keep their thresholds."""
         self.failure: str | None = None
-        self.due, self.blind = True, False
+        self.due = True
         self.job: Future[Review] | None = None
-        self.asked = self.given = self.now = (0, math.nan, math.nan)
-        """Each is a sample's number, its ring and its chainage."""
-        self.hold = (1.0, math.inf)
-        """In rings, and in metres."""
+        self.asked: Present | None = None
+        self.doubts = self.answered = 0
+        """How often the advice has been put in doubt: in all, and when the last was asked for."""
+        self.settled = -1
+        """The same, for the review that is held."""
 
-    def consider(
-        self, sample: int, ring: int | None, chainage: float, blind: bool, settings: Settings
-    ) -> None:
-        """Ask for a review if the shield has moved on, or a lost sensor has come back."""
-        rings = settings.steering.hold
-        self.hold = max(rings, 1.0), rings * (settings.machine.ring_width or math.inf)
-        self.now = sample, math.nan if ring is None else ring, chainage
-        unplaced = math.isnan(self.asked[1]) and sample - self.asked[0] >= UNPLACED_SAMPLES
-        placed = math.isnan(self.asked[1]) and ring is not None
-        moved = (
-            abs(self.now[1] - self.asked[1]) >= 1 or abs(chainage - self.asked[2]) >= self.hold[1]
-        )
-        self.due |= unplaced or placed or moved or (self.blind and not blind)
-        self.blind = blind
-        if self.due and not self.job:
-            self.due, self.asked = False, self.now
+    def doubt(self) -> None:
+        """Withhold the advice until it has been worked out again from what is now known."""
+        self.doubts, self.due = self.doubts + 1, True
+
+    def consider(self, sample: int, present: Present, settings: Settings, *, blind: bool) -> None:
+        """Ask for a review if the shield has moved on, or its jacks have."""
+        if self.job:
+            return
+        if self.asked and not self.due:
+            self.due = self._holds_since(self.asked, present, settings) >= 1 or (
+                not blind and self._is_overtaken(self.asked, present, settings)
+            )
+        if self.due:
+            self.due, self.asked, self.answered = False, present, self.doubts
             self.job = self.worker.submit(jobs.review, self.folder, self.number + 1, sample)
-
-    def weigh(self, sample: int, pressures: Mapping[str, float]) -> None:
-        """Ask again if the thrust has left the one that the advice keeps."""
-        steering = self.review.steering if self.review else None
-        if steering and steering.groups and not self.job and sample > self.given[0]:
-            then = sum(each.now for each in steering.groups)
-            now = sum(pressures.get(f"jack_pressure_{e.group}", math.nan) for e in steering.groups)
-            self.due |= abs(now - then) > THRUST_MOVED * then
 
     def collect(self) -> Review | None:
         """Return the new review, if one has come."""
         if not (self.job and self.job.done()):
             return None
         job, self.job = self.job, None
-        self.number += 1
+        self.number, self.settled = self.number + 1, self.answered
         if error := job.exception():
             self.review, self.failure = None, str(error) or repr(error)
-            self.target = self.target or 0.0
             return None
-        self.review, self.failure, self.given = job.result(), None, self.asked
+        self.review, self.failure = job.result(), None
         self.target = self.review.target
         return self.review
 
-    def lapsed(self) -> str | None:
-        since = (abs(now - then) for now, then in zip(self.now[1:], self.given[1:], strict=True))
-        if any(moved >= LAPSE_HOLDS * hold for moved, hold in zip(since, self.hold, strict=True)):
+    def lapsed(self, present: Present, settings: Settings) -> str | None:
+        """Say so if the advice that is held must no longer be followed."""
+        if not (self.review and self.offers_steering):
+            return None
+        then = self.review.present
+        if (
+            self.settled != self.doubts
+            or self._holds_since(then, present, settings) >= LAPSE_HOLDS
+            or _moved(then, present) > MOVED
+            or self._asks_too_much(present, settings)
+        ):
             return Phrase("The advice is out of date, and is being worked out again.")
         return None
+
+    @property
+    def offers_steering(self) -> bool:
+        return bool(self.review and self.review.steering and self.review.steering.groups)
+
+    def _holds_since(self, then: Present, now: Present, settings: Settings) -> float:
+        hold, width = settings.steering.hold, settings.machine.ring_width or math.nan
+        rings = abs((now.ring or 0) - (then.ring or 0))
+        by_distance = abs(now.driven - then.driven) / (hold * width)
+        return max(
+            rings / max(hold, 1.0), rings > 0, 0.0 if math.isnan(by_distance) else by_distance
+        )
+
+    def _is_overtaken(self, asked: Present, present: Present, settings: Settings) -> bool:
+        if present.ticks == asked.ticks and present.time == asked.time:
+            return False
+        waited = present.advancing and present.ticks - asked.ticks >= LOOK_AGAIN
+        if not self.offers_steering:
+            unplaced = present.ring is None and math.isnan(present.driven)
+            waits = bool(self.review and self.review.steering and self.review.steering.waiting)
+            return (waited and (waits or unplaced)) or _moved(asked, present) > MOVED
+        # Pressures that are on their way to the advised ones call for no new advice.
+        pressures, step = self._pressures(present), settings.steering.step
+        astray = any(
+            not min(a, b) - 2 * step <= now <= max(a, b) + 2 * step for a, b, now in pressures
+        )
+        then, _, total = map(sum, zip(*pressures, strict=True)) if pressures else (0, 0, 0)
+        return (
+            astray
+            or abs(total - then) > THRUST_MOVED * then
+            or (waited and math.isnan(present.driven) and present.ring is None)
+            or bool(self.lapsed(present, settings))
+        )
+
+    def _asks_too_much(self, present: Present, settings: Settings) -> bool:
+        most = settings.steering.change + settings.steering.step / 2
+        return any(abs(advised - now) > most for _, advised, now in self._pressures(present))
+
+    def _pressures(self, present: Present) -> list[tuple[float, float, float]]:
+        """Return each group's pressure: when the advice was given, as advised, and now."""
+        groups = self.review.steering.groups if self.review and self.review.steering else []
+        found = (
+            (each.now, each.advised, present.working.get(f"jack_pressure_{each.group}", math.nan))
+            for each in groups
+        )
+        return [each for each in found if not math.isnan(each[2])]
+
+
+def _moved(then: Present, now: Present) -> float:
+    """Return the most that the head or the tail has moved, in mm."""
+    shared = [name for name in NEEDED if name in then.channels and name in now.channels]
+    return max([0.0, *(abs(now[name].value - then[name].value) for name in shared)])

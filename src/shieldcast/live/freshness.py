@@ -1,7 +1,7 @@
 """How long ago a new sample came, and how long is too long."""
 
-import math
 import time
+from collections import deque
 
 FIRST_WAIT, LEAST_WAIT = 120.0, 10.0
 """Seconds after which data is stale: before the samples' pace is known, and at the least."""
@@ -9,14 +9,13 @@ FIRST_WAIT, LEAST_WAIT = 120.0, 10.0
 
 class Freshness:
     def __init__(self) -> None:
-        self.last, self.any, self.usual_wait = time.monotonic(), False, math.nan
+        self.last, self.any = time.monotonic(), False
+        self.waits: deque[float] = deque(maxlen=12)
 
     def note_arrival(self) -> None:
-        wait = self.age if self.any else math.nan
-        # A standstill must not teach it that long waits are usual.
-        eased = 0.9 * self.usual_wait + 0.1 * min(wait, 3 * self.usual_wait + 1)
+        if self.any:
+            self.waits.append(self.age)
         self.last, self.any = time.monotonic(), True
-        self.usual_wait = wait if math.isnan(eased) else eased
 
     @property
     def age(self) -> float:
@@ -25,4 +24,8 @@ class Freshness:
 
     @property
     def stale_after(self) -> float:
-        return FIRST_WAIT if math.isnan(self.usual_wait) else max(5 * self.usual_wait, LEAST_WAIT)
+        if not self.waits:
+            return FIRST_WAIT
+        # The upper quartile allows for samples that come in bursts, and passes over one long wait.
+        usual = sorted(self.waits)[3 * (len(self.waits) - 1) // 4]
+        return max(5 * usual, LEAST_WAIT)

@@ -1,6 +1,6 @@
 """What is wrong with the sensors, and whether the drive has left what the model learned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,24 +8,18 @@ import numpy as np
 
 from shieldcast import wording as say
 from shieldcast.attitude.outlook import Outlook
-from shieldcast.attitude.prepare import Fault
-from shieldcast.channels import DEVIATIONS, label, numbered
+from shieldcast.channels import ATTITUDE, DEVIATIONS, family, label
 from shieldcast.live.follower import Follower
 from shieldcast.phrases import Phrase, listed
+from shieldcast.sensing.faults import Fault, FaultName
+from shieldcast.sensing.present import Present
+from shieldcast.steering.situation import unseen
+from shieldcast.steering.track import NEEDED
 
-Kind = Literal[
-    "stale",
-    "link",
-    "disk",
-    "waiting",
-    "missing",
-    "dropout",
-    "frozen",
-    "spike",
-    "jump",
-    "drift",
-    "fault",
-]
+Kind = Literal["stale", "link", "disk", "clock", "waiting", "jump", "drift", "fault"] | FaultName
+
+WATCHED = (*ATTITUDE, "advance_speed", "tail_gap_N")
+"""With the jack pressures, the channels whose absence is a fault."""
 
 JUMP_STEPS = 20
 """A step of the total station is shown for this many steps."""
@@ -41,39 +35,35 @@ class Concern:
     """Whether steering advice is withheld because of it."""
 
 
-def concerns(follower: Follower, outlook: Outlook) -> Iterator[Concern]:
-    yield from _sensors(follower, outlook)
+def of_sensors(present: Present, jacks: Sequence[str]) -> Iterator[Concern]:
+    """Yield each fault, with those that steering advice is withheld for."""
+    blindness = unseen(present, jacks)
+    shown = [
+        name
+        for name, belief in present.channels.items()
+        if belief.fault and (belief.fault != "missing" or name in jacks or family(name) in WATCHED)
+    ]
+    needed = {
+        belief.fault
+        for name, belief in present.channels.items()
+        if name in (*NEEDED, *jacks, "ring") and not belief.known
+    }
+    for fault, sentence in present.faults(shown):
+        yield Concern(fault, sentence, bool(blindness) and fault in needed)
+
+
+def of_model(follower: Follower, outlook: Outlook) -> Iterator[Concern]:
+    yield from _jump(follower)
     yield from _drift(follower, outlook)
 
 
-def _sensors(follower: Follower, outlook: Outlook) -> Iterator[Concern]:
-    for fault in ("missing", "dropout", "frozen", "spike"):
-        if faulty := [each for each in outlook.channels if each.fault == fault]:
-            names = listed(label(each.channel) for each in faulty)
-            said = {
-                "missing": Phrase("No reading of {names}. Bands are wider.", names=names),
-                "dropout": Phrase("The target is lost: {names}. Bands are wider.", names=names),
-                "frozen": Phrase(
-                    "Frozen while the shield advances: {names}. Bands are wider.", names=names
-                ),
-                "spike": Phrase("A leap is held back as a spike: {names}.", names=names),
-            }[fault]
-            blind = any(e.channel in DEVIATIONS and e.state == "unknown" for e in faulty)
-            yield Concern(fault, said, blind)
-
-    recent, layout = follower.recent, follower.layout
+def _jump(follower: Follower) -> Iterator[Concern]:
+    recent = follower.recent
     latest = (recent[-back][2] for back in range(1, min(JUMP_STEPS, len(recent)) + 1))
     if any((faults == Fault.JUMP).any() for faults in latest):
         yield Concern(
             "jump",
             Phrase("The deviations stepped together. Check whether the total station was moved."),
-        )
-    jacks = numbered("jack_pressure", layout.columns)
-    read = follower.tracker.last_row[list(layout.find(jacks))]
-    unread = [name for name, value in zip(jacks, read, strict=True) if not value >= 0]
-    if lost := [name for name in unread if name not in follower.strays]:
-        yield Concern(
-            "missing", Phrase("No reading of {names}.", names=listed(map(label, lost))), True
         )
 
 

@@ -2,16 +2,17 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 from shieldcast.channels import LOG, channel, family
 from shieldcast.channels import number as group_of
 from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import SIMULATED, Drive
 from shieldcast.errors import DriveError, InputError
+from shieldcast.live.clock import Clock
 from shieldcast.live.freshness import Freshness
 from shieldcast.live.sources.source import Sample
 from shieldcast.readers.log import LARGEST_RING
@@ -19,20 +20,17 @@ from shieldcast.readers.log import LARGEST_RING
 MOST_SAMPLES = 20_000
 """In one delivery."""
 
-EPOCH, TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
-FARTHEST_AHEAD = timedelta(hours=15) // TICK
-"""More than any time zone, and less than a slip of a day."""
-LONGEST_LEAP = 200
-"""Rings. In a log by ring, every later sample would count as late behind a wrong number."""
-ONWARD = 0.05
-"""m. A face this far past its last chainage has moved on, and is no late news."""
+LARGEST = 3.5e38
+"""The most that a PLC's float can hold. A misread one is kept, and doubted."""
+MOST_WAITING = 10_000
 
 
-class Latest(NamedTuple):
-    time: int = 0
-    stated: int = 0
-    ring: float = math.nan
-    chainage: float = math.nan
+class Delivery(NamedTuple):
+    samples: list[Stored]
+    last: int | None
+    """The last one's number in the journal. None if they could not be stored."""
+    retimed: bool = False
+    """Whether earlier samples were found to be wrongly dated."""
 
 
 class Intake:
@@ -47,25 +45,17 @@ class Intake:
         self.stored, self.freshness = 0, Freshness()
         source = drive.settings.source
         self.source = [str(getattr(source, key, "")) for key in ("kind", "drive", "path")]
-        self.readings: Mapping[str, float] = {}
-        """The last sample's."""
         self.by_ring = False
         """Whether the log has a row for each ring."""
-        self.restamped: dict[tuple[int, int], int] = {}
-        """The times given after a clock stepped back, so that a resent sample gets the same."""
+        self.deliveries: deque[Delivery] = deque(maxlen=MOST_WAITING)
+        """For the judge, which sees a sample whether or not there is room to store it."""
+        self.clock = Clock(drive.log, drive.zone, journal.mark("clock"))
         self.adopt(drive)
-        log = drive.log
-        last = {
-            name: log[name].drop_nulls()[-1] for name in ("time", "ring", "chainage") if name in log
-        }
-        time = self._micros(last.pop("time")) if "time" in last else 0
-        self.latest = Latest(time, time, **last)
-        chainage = log["chainage"].drop_nulls() if "chainage" in log else [0.0]
-        self.direction = -1 if chainage[-1] < chainage[0] else 1
 
     def adopt(self, drive: Drive) -> None:
         """Follow the drive's clock and keys, which an import or drive.toml can change."""
-        self.zone = ZoneInfo(drive.zone) if drive.zone else None
+        with self.lock:
+            self.clock.follow(drive.log, drive.zone)
         self.needs_ring = drive.ordered_by == "ring"
         machine = drive.settings.machine
         self.groups = len(machine.jack_clock or machine.jack_area or ()) or math.inf
@@ -74,30 +64,30 @@ class Intake:
         if len(samples) > MOST_SAMPLES:
             raise InputError(f"Send at most {MOST_SAMPLES:,} samples at a time.")
         checked = [self._checked(sample, number) for number, sample in enumerate(samples, start=1)]
-        with self.lock:
-            latest, stored, restamped = self.latest, [], {}
-            for stated, readings in checked:
-                key = stated or 0, hash(frozenset(readings.items()))
-                if not (time := self.restamped.get(key)):
-                    latest, time = self._placed(latest, stated, readings)
-                if moved := stated if stated not in (None, time) else None:
-                    restamped[key] = time
-                stored.append(Stored(time, self.zone is not None, moved, readings))
-            marks = {} if bookmark is None else {"bookmark": [self.source, bookmark]}
-            try:
-                self.journal.write(stored, marks=marks)
-            except DriveError as error:
-                self.failure = str(error)
-                raise
-            if latest.time > self.latest.time:
-                self.freshness.note_arrival()
-                self.readings = stored[-1].readings
-            self.latest, self.failure = latest, None
-            self.stored += len(stored)
-            if len(self.restamped) > 2 * MOST_SAMPLES:
-                self.restamped = dict(list(self.restamped.items())[-MOST_SAMPLES:])
-            self.restamped |= restamped
-        self.arrived()
+        try:
+            with self.lock:
+                self._store(checked, bookmark)
+        finally:
+            self.arrived()
+
+    def _store(
+        self, checked: Sequence[tuple[datetime | None, dict[str, float]]], bookmark: str | None
+    ) -> None:
+        timed = self.clock.timed(checked)
+        marks: dict[str, Any] = {"clock": timed.latest.leap}
+        if bookmark is not None:
+            marks["bookmark"] = [self.source, bookmark]
+        if timed.is_news:
+            self.freshness.note_arrival()
+        try:
+            self.journal.write(timed.samples, marks=marks, retimings=timed.retimings)
+        except DriveError as error:
+            self.failure = str(error)
+            self.deliveries.append(Delivery(timed.samples, None))
+            raise
+        self.clock.keep(timed)
+        self.deliveries.append(Delivery(timed.samples, self.journal.newest, bool(timed.retimings)))
+        self.failure, self.stored = None, self.stored + len(checked)
 
     def bookmark(self) -> str | None:
         source, bookmark = self.journal.mark("bookmark", (None, None))
@@ -107,38 +97,7 @@ class Intake:
         self.trouble = trouble
         self.arrived()
 
-    def _placed(
-        self, latest: Latest, stated: int | None, readings: Mapping[str, float]
-    ) -> tuple[Latest, int]:
-        """Return the newest sample's marks after this one, and this one's time in the log.
-
-        A sample from before the newest is late, and keeps its time. But if the machine is further
-        on in it, the clock has stepped back. Times then go on at half speed until it catches up.
-        """
-        now = self._micros(datetime.now(UTC))
-        ring, chainage = (
-            readings.get(name, getattr(latest, name)) for name in ("ring", "chainage")
-        )
-        if (self.by_ring or self.needs_ring) and ring > latest.ring + LONGEST_LEAP:
-            raise InputError(
-                f"Ring {ring:.0f} is over {LONGEST_LEAP} past the log's last, {latest.ring:.0f}. "
-                "If it is right, import it from a file."
-            )
-        if stated is None:
-            time = stated = max(now, latest.time + 1)
-        elif stated > max(now, latest.time) + FARTHEST_AHEAD:
-            raise InputError("A sample's time is over 15 hours ahead. Check the clocks.")
-        elif stated >= latest.time:
-            time = stated
-        elif latest.stated < stated:
-            time = latest.time + (stated - latest.stated + 1) // 2
-        elif ring > latest.ring or self.direction * (chainage - latest.chainage) > ONWARD:
-            time = latest.time + 1000
-        else:
-            return latest, latest.time if stated == latest.stated else stated
-        return Latest(time, stated, ring, chainage), time
-
-    def _checked(self, sample: Sample, number: int) -> tuple[int | None, dict[str, float]]:
+    def _checked(self, sample: Sample, number: int) -> tuple[datetime | None, dict[str, float]]:
         try:
             if not isinstance(sample, Mapping):
                 raise InputError("It is not an object keyed by channel name.")
@@ -154,28 +113,21 @@ class Intake:
                     )
             if len(sample) == ("time" in sample):
                 raise InputError("It has no readings.")
-            return self._stated(sample.get("time")), readings
+            return _stated(sample.get("time")), readings
         except InputError as error:
             raise InputError(f"Sample {number}: {error}") from None
 
-    def _stated(self, time: Any) -> int | None:
-        try:
-            if time is not None and not isinstance(time, datetime):
-                time = datetime.fromisoformat(time)
-            if time is not None and not 1980 <= time.year < 2200:
-                raise ValueError
-        except (TypeError, ValueError):
-            raise InputError(
-                f'{str(time)[:40]!r} is not a time like "2025-03-01T08:30:00".'
-            ) from None
-        return time and self._micros(time)
 
-    def _micros(self, time: datetime) -> int:
-        if self.zone:
-            time = time.replace(tzinfo=time.tzinfo or self.zone).astimezone(UTC)
-        elif time.tzinfo:
-            time = time.astimezone()  # A log with no zone keeps the site's time, as its PC does.
-        return (time.replace(tzinfo=None) - EPOCH) // TICK
+def _stated(time: Any) -> datetime | None:
+    if time is None:
+        return None
+    try:
+        stated = time if isinstance(time, datetime) else datetime.fromisoformat(time)
+        if 1980 <= stated.year < 2200:
+            return stated
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f'{str(time)[:40]!r} is not a time like "2025-03-01T08:30:00".')
 
 
 def _reading(name: Any, value: Any) -> float:
@@ -185,7 +137,11 @@ def _reading(name: Any, value: Any) -> float:
         raise InputError(f"{name} is not a channel of the machine's log.")
     if value is None:
         return math.nan
-    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) > 1e15:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or LARGEST < abs(value) != math.inf
+    ):
         raise InputError(f"{name} must be a number or null, not {repr(value)[:40]}.")
     if name == "ring" and abs(value) > LARGEST_RING:
         raise InputError(f"{value} is too large for a ring's number.")

@@ -1,15 +1,15 @@
 """The slow work of a live drive. Each job runs in another process, on the drive up to a sample."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
+from shieldcast.analysis import Analysis
 from shieldcast.attitude import fitted
 from shieldcast.attitude.brief import Brief
-from shieldcast.attitude.prepare import Preparation, Steps
+from shieldcast.attitude.steps import Preparation, Steps
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.channels import family
 from shieldcast.drive import importing
@@ -17,14 +17,14 @@ from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError, ShieldcastError
 from shieldcast.phrases import Phrase
+from shieldcast.sensing.limits import TargetLine
+from shieldcast.sensing.present import Present
 from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.steering.situation import Situation, stray_jacks
 from shieldcast.uplift import findings
 from shieldcast.uplift import fitted as fitted_uplift
 from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.walk import Walk
 
-RECENT_ROWS = 3000
+RECENT_STEPS = 500
 WATCHED = ("advance_speed", "thrust", "torque", "face_pressure", "jack_pressure_N")
 KEPT_FRESH = 5000
 """Samples that stay out of the archive."""
@@ -52,7 +52,6 @@ class Loaded:
     recent: Steps | None
     learned: dict[str, tuple[float, float]]
     """The range of each control that the model has seen."""
-    strays: list[str]
 
 
 @dataclass(frozen=True)
@@ -66,11 +65,10 @@ class Review:
     steering: SteeringAdvice | None
     remarks: list[str]
     """Changes of trend, and why either kind of advice is lacking."""
-
-    @property
-    def target(self) -> float:
-        line = self.uplift.target_line() if self.uplift else None
-        return line[0] if line else 0.0
+    target: TargetLine
+    present: Present = field(repr=False)
+    """What it was worked out from."""
+    surveyed: bool = field(repr=False)
 
 
 def load(folder: Path, version: Version, until: int, afresh: bool = False) -> Loaded:
@@ -84,39 +82,35 @@ def load(folder: Path, version: Version, until: int, afresh: bool = False) -> Lo
     settings = drive.settings.overridden("forecast", model=version.model)
     brief = Brief(drive, settings, afresh=afresh, kept_in=version.folder(folder))
     tracker, layout = fitted.follow(brief), brief.layout
-    recent = Preparation(layout).push(layout.matrix(drive.log.tail(RECENT_ROWS)))
-    log = (
-        drive.log.filter(pl.col("advance_speed") >= 1)
-        if "advance_speed" in drive.log
-        else drive.log
-    )
+    steps = drive.judged.steps
+    recent = Preparation(layout).push(steps[-RECENT_STEPS:])
+    log = drive.judged.believed.filter(drive.judged.judgement.step[~drive.judged.judgement.stray])
     learned = {
         column.name: (column.quantile(0.001) or -np.inf, column.quantile(0.999) or np.inf)
         for column in log
         if family(column.name) in WATCHED
     }
-    return Loaded(version, until, tracker, recent, learned, stray_jacks(drive.log))
+    return Loaded(version, until, tracker, recent, learned)
 
 
 def review(folder: Path, number: int, until: int) -> Review:
     drive = replace(Drive.open(folder), until=until)
-    uplift = steering = None
+    analysis, uplift, steering = Analysis(drive), None, None
     remarks = []
     if drive.survey.height:
         try:
-            walk = fitted_uplift.follow(Walk(drive, drive.settings))
-            uplift = UpliftAdvice.of(walk)
+            uplift = analysis.uplift
             remarks += findings.remarks(uplift.outlook)
             with suppress(ShieldcastError):  # Advice does not wait for room on the disk.
-                fitted_uplift.keep(walk)
+                fitted_uplift.keep(analysis.walk)
         except NotEnoughDataError as lack:
             remarks.append(lack.args[0])
     try:
-        target = uplift.target_line() if uplift else None
-        steering = SteeringAdvice.of(Situation.of(drive), target, simulated=drive.simulated)
+        steering = analysis.steering()
     except NotEnoughDataError as lack:
         remarks.append(lack.args[0])
-    return Review(number, until, uplift, steering, remarks)
+    target, surveyed = analysis.target or TargetLine(), bool(drive.survey.height)
+    return Review(number, until, uplift, steering, remarks, target, analysis.present, surveyed)
 
 
 def keep_house(folder: Path, version: Version | None, until: int) -> None:

@@ -1,42 +1,48 @@
-"""Takes each stored sample through forecast, advice and alarms, and journals the outcome."""
+"""Takes each sample through the judge, alarms, forecast and advice, and journals the outcome."""
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from shieldcast.attitude.layout import RING, TIME
 from shieldcast.attitude.outlook import Outlook
 from shieldcast.channels import numbered
 from shieldcast.drive.journal import Event, Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, ShieldcastError
-from shieldcast.live import health, jobs, watches
+from shieldcast.live import health, jobs
 from shieldcast.live.adviser import Adviser
 from shieldcast.live.alarms import Alarms
 from shieldcast.live.health import Concern
 from shieldcast.live.intake import Intake
 from shieldcast.live.models import BATCH, Models
 from shieldcast.live.scribe import Scribe
-from shieldcast.live.state import Recent, State
+from shieldcast.live.sentry import Sentry
+from shieldcast.live.state import Position, Recent, State
+from shieldcast.live.watches import Watcher
 from shieldcast.phrases import Phrase
 from shieldcast.plain import plain
+from shieldcast.readers.cadence import OPENING_ROWS
+from shieldcast.sensing.layout import RING, TIME
+from shieldcast.sensing.limits import State as Verdict
+from shieldcast.steering.situation import unseen
 
 log = logging.getLogger("shieldcast")
 
 TICK_SECONDS = 0.25
 HEARTBEAT_SECONDS = 1.0
 STALLED_SECONDS = 60.0
-CHECKED_SINGLY = 64
-"""In a longer backlog, alarms are checked once in `CHECKED_TOGETHER` samples."""
-CHECKED_TOGETHER = 32
+SETTLING_TICKS = {"sample": 60, "reading": 2, "ring": 2}
+"""An alarm that keeps coming back ends only when its cause has gone for this long."""
 HOUSEKEEPING_SAMPLES = 20_000
+
+WRONG_DATE = Phrase("Some samples were dated wrongly, and have been put between their neighbours.")
 
 
 class Monitor:
@@ -45,9 +51,11 @@ class Monitor:
     def __init__(self, drive: Drive, journal: Journal) -> None:
         self.folder, self.journal = drive.folder, journal
         self.lock, self.woken = threading.RLock(), threading.Event()
+        drive = replace(drive, until=journal.newest)
+        self.sentry = Sentry(drive, drive.until)
         self.intake = Intake(drive, journal, self.woken.set)
         self.models = Models(drive.folder, journal, drive.settings)
-        self.adviser = Adviser(drive.folder, journal.mark("review", 0))
+        self.adviser = Adviser(drive.folder, journal.mark("review", 0), journal.mark("target", 0.0))
         self.alarms = Alarms(journal.mark("alarms", {}))
         self.listeners: list[Callable[[State], None]] = []
         self.cursor = self.housekept = journal.mark("cursor", 0)
@@ -57,9 +65,9 @@ class Monitor:
         self.published = time.monotonic()
         self.refitted_at: int | None = journal.mark("refitted at")
         self.housekeeping: Future[None] | None = None
-        self.unknown: set[str] = set()
+        self.blind = False
         self._adopt(drive)
-        self.state = self._state(None, [])
+        self.state = self._state(self._check())
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -73,7 +81,7 @@ class Monitor:
                     log.exception("The monitor failed, and will try again.")
                 self.faults["turn"] = str(error) or repr(error)
                 with self.lock:
-                    self._publish(None, [])
+                    self._publish(None)
 
     def close(self) -> None:
         self.models.worker.close()
@@ -87,16 +95,16 @@ class Monitor:
     def turn(self) -> None:
         with self.lock:
             self._notice_changes()
-            newest, before = self.journal.newest, (self.cursor, self.models.record())
+            before, heard = (self.cursor, self.models.record()), self._hear()
+            newest = self.sentry.until
             self.cursor = self.models.tend(self.cursor, newest)
-            self.intake.by_ring = bool(self.models.active and self.models.active.key == RING)
             review = self.adviser.collect()
             self._follow(min(newest, self.cursor + BATCH))
             if self.models.active and self.cursor < newest:
                 self.woken.set()
             quiet = time.monotonic() - self.published < HEARTBEAT_SECONDS
-            if review or not quiet or before != (self.cursor, self.models.record()):
-                self._publish(*self._check())
+            if heard or review or not quiet or before != (self.cursor, self.models.record()):
+                self._publish(self._check())
             if review:
                 shown = vars(review) | {"withheld": self.state.withheld}
                 self._note("advice", plain(shown, bilingual=True))
@@ -107,6 +115,8 @@ class Monitor:
         with self.lock:
             if key not in self.alarms.active:
                 raise InputError(f'No alarm "{key}" is active.')
+            if self.alarms.active[key].acknowledged:
+                return
             alarm = self.alarms.acknowledge(key)
             self._note(
                 "alarm", plain({"change": "acknowledged", "by": by} | vars(alarm), bilingual=True)
@@ -155,8 +165,10 @@ class Monitor:
         if (files := self._files()) == self.files:
             return
         try:
-            drive = Drive.open(self.folder)
+            drive = replace(Drive.open(self.folder), until=self.sentry.until)
+            self.sentry.adopt(drive, drive.until)
             if _basis(drive) != self.basis:
+                self.adviser.doubt()
                 self.intake.adopt(drive)
                 self.models.adopt(drive.settings)
             self._adopt(drive)
@@ -166,52 +178,64 @@ class Monitor:
             self.faults["files"] = str(error)
         self.files = files
 
+    def _hear(self) -> bool:
+        """Judge the samples that have come, and check the alarms at each. Tell whether any has."""
+        waiting, sentry = self.intake.deliveries, self.sentry
+        deliveries = list(waiting.copy())
+        for _ in sentry.hear(deliveries):
+            self._raise(None)
+            blind = bool(unseen(sentry.present, sentry.jacks))
+            if sentry.judge.by_ring or (self.blind and not blind):
+                self.adviser.doubt()
+            self.blind = blind
+        for _ in deliveries:  # Those of a turn that fails are heard again.
+            waiting.popleft()
+        if any(each.retimed for each in deliveries):
+            self._note("data", plain({"finding": WRONG_DATE}, bilingual=True))
+        if sentry.revised:
+            sentry.revised = False
+            self.adviser.doubt()
+            if self.models.active or self.models.job:
+                self.models.adopt(self.settings)
+        self.intake.by_ring = sentry.judge.by_ring and sentry.judge.seen >= OPENING_ROWS
+        return bool(deliveries)
+
     def _follow(self, until: int) -> None:
         active, trial = self.models.active, self.models.trial
         if not active or until <= self.cursor:
             return
         samples = self.journal.samples(self.cursor, until)
-        rows = active.rows(samples)
-        singly = len(rows) <= CHECKED_SINGLY or active.layout.cadence == "ring"
-        size = 1 if singly else CHECKED_TOGETHER
-        for start in range(0, len(rows), size):
-            if start:
-                self._check()
-            self.scribe.forecasts += active.take(rows[start : start + size])
+        self.scribe.forecasts += active.take(active.rows(samples))
         if trial:
             trial.take(trial.rows(samples))
         self.cursor = until
-        known = {"id", "zoned", "stated", *active.layout.columns, *self.unknown}
-        if (new := set(samples.columns) - known) or active.revised:
-            self.unknown |= new
-            self.adviser.due, active.revised = True, False
-            self.models.adopt(self.settings)
 
-    def _check(self) -> tuple[Outlook | None, list[Concern]]:
-        active, review, settings = self.models.active, self.adviser.review, self.settings
-        outlook, concerns = None, []
-        watched = [watches.data(self.intake.freshness.age, self._stale_after)]
-        if active:
-            outlook = active.tracker.outlook(self.adviser.target or 0.0)
-            concerns = list(health.concerns(active, outlook))
-            aimed = self.adviser.target is not None or not settings.uplift.confirmed
-            watched += watches.attitude(outlook, settings, aimed=aimed)
-            watched += watches.tail_gaps(active.lately("tail_gap"), settings)
-        elif self.models.waiting:
-            watched += watches.hard(self.intake.readings, settings)
-        if review and review.uplift:
-            watched.append(watches.uplift(review.uplift, settings))
-        for change, alarm in self.alarms.check(watched):
+    def _check(self) -> Outlook | None:
+        """Check every alarm, and return the forecast that they were checked on."""
+        active, present, outlook = self.models.active, self.sentry.present, None
+        if active and set(active.layout.channels) <= present.channels.keys():
+            active.tracker.target = self.adviser.target
+            outlook = active.tracker.outlook(present)
+        self._raise(outlook)
+        return outlook
+
+    def _raise(self, outlook: Outlook | None) -> None:
+        present, review, alarms = self.sentry.present, self.adviser.review, self.alarms
+        advised = self.adviser.offers_steering and not self._withheld()
+        target = self.adviser.target.at(present.ring)
+        watcher = Watcher(present, self.settings, target, fresh=self._fresh, advised=advised)
+        watches = [watcher.data(self.intake.freshness.age, self._stale_after)]
+        if not review or review.surveyed:
+            watches.append(watcher.uplift(review.uplift if review else None))
+        # The forecast's watches are made last, as they give way to a measured alarm.
+        every = chain(watches, watcher.measured(), watcher.forecast(outlook, alarms.is_red))
+        settling = SETTLING_TICKS[self.sentry.judge.layout.cadence]
+        for change, alarm in alarms.check(every, present.ticks, settling):
             self._note("alarm", plain({"change": change} | vars(alarm), bilingual=True))
-        return outlook, concerns
 
     def _plan_work(self, newest: int) -> None:
         active, state = self.models.active, self.state
-        blind = any(concern.blinding for concern in state.health if concern.kind != "stale")
-        place = state.ring, state.readings.get("chainage", math.nan)
-        if active and active.layout.cadence == "sample":
-            self.adviser.weigh(self.cursor, active.lately("jack_pressure"))
-        self.adviser.consider(self.cursor if active else newest, *place, blind, self.settings)
+        self.adviser.consider(newest, self.sentry.present, self.settings, blind=self.blind)
         if active and state.ring is not None:
             self.refitted_at = state.ring if self.refitted_at is None else self.refitted_at
             idle = not (state.model.fitting or state.model.on_trial)
@@ -230,16 +254,12 @@ class Monitor:
         self.scribe.events.append(self._stamped(Event(kind, body)))
 
     def _stamped(self, event: Event) -> Event:
-        if not (active := self.models.active):
-            return event._replace(ring=self.state.ring)
-        row = active.tracker.newest_row
-        ring = None if np.isnan(row[RING]) else int(row[RING])
-        return event._replace(
-            time=active.layout.moment(row[TIME]), ring=ring, model=str(active.version)
-        )
+        present, active = self.sentry.present, self.models.active
+        model = str(active.version) if active else None
+        return event._replace(time=present.time, ring=present.ring, model=model)
 
     def _settle(self) -> None:
-        self._publish(*self._check())
+        self._publish(self._check())
         self._write()
         if failure := self.scribe.failure:
             raise DriveError(failure)
@@ -251,6 +271,7 @@ class Monitor:
             "cursor": self.cursor,
             "alarms": self.alarms.kept(),
             "review": self.adviser.number,
+            "target": self.adviser.target.at(self.sentry.present.ring),
             "refitted at": self.refitted_at,
         }
         marks |= self.models.marks()
@@ -259,6 +280,21 @@ class Monitor:
     @property
     def _stale_after(self) -> float:
         return self.settings.live.stale_seconds or self.intake.freshness.stale_after
+
+    @property
+    def _fresh(self) -> bool:
+        freshness = self.intake.freshness
+        return freshness.any and freshness.age <= self._stale_after and "turn" not in self.faults
+
+    def _withheld(self) -> str | None:
+        """Say why the steering advice must not be followed now, if it must not."""
+        present = self.sentry.present
+        stale = (concern.sentence for concern in self._troubles() if concern.blinding)
+        return (
+            next(stale, None)
+            or unseen(present, self.sentry.jacks)
+            or self.adviser.lapsed(present, self.settings)
+        )
 
     def _troubles(self) -> Iterator[Concern]:
         if not self.intake.freshness.any:
@@ -275,6 +311,8 @@ class Monitor:
             yield Concern("link", self.intake.trouble)
         if self.intake.failure or self.scribe.failure:
             yield Concern("disk", Phrase("Nothing can be stored. Free some space on the disk."))
+        if self.intake.clock.set_back:
+            yield Concern("clock", Phrase("The logger's clock has been set back. Check it."))
         if self.models.waiting:
             yield Concern(
                 "waiting", Phrase("There is no forecast yet. {reason}", reason=self.models.waiting)
@@ -283,44 +321,54 @@ class Monitor:
             if fault:
                 yield Concern("fault", fault)
 
-    def _state(self, outlook: Outlook | None, concerns: list[Concern]) -> State:
-        active, review = self.models.active, self.adviser.review
-        concerns = [*self._troubles(), *concerns]
-        blinding = (concern.sentence for concern in concerns if concern.blinding)
-        freshness = self.intake.freshness
-        state = State(
+    def _state(self, outlook: Outlook | None) -> State:
+        active, sentry, freshness = self.models.active, self.sentry, self.intake.freshness
+        present, settings = sentry.present, self.settings
+        concerns = [*self._troubles(), *health.of_sensors(present, sentry.jacks)]
+        if active and outlook:
+            concerns += health.of_model(active, outlook)
+            channels = [replace(each, state=self._aged(each.state)) for each in outlook.channels]
+            outlook = replace(outlook, channels=channels)
+        forecast = {each.channel: each.state for each in outlook.channels} if outlook else {}
+        positions = {}
+        for name in sentry.judge.layout.channels:
+            if corridor := settings.tolerance.corridor(name, self.adviser.target.at(present.ring)):
+                belief = present[name]
+                state = forecast.get(name) or self._aged(corridor.state(belief)) or "unknown"
+                positions[name] = Position(
+                    corridor.shown(belief), state, bool(belief.fault), corridor
+                )
+        jacks = numbered("jack_pressure", active.layout.columns) if active else ()
+        return State(
             name=self.name,
             simulated=self.simulated,
-            sample=self.cursor,
-            time=None,
-            ring=None if math.isnan(self.intake.latest.ring) else int(self.intake.latest.ring),
-            readings=dict(self.intake.readings),
+            sample=self.cursor if active else sentry.until,
+            time=present.time,
+            ring=present.ring,
+            readings=sentry.readings,
+            beliefs=present.channels,
+            positions=positions,
             age=freshness.age if freshness.any else None,
             stale_after=self._stale_after,
             outlook=outlook,
-            tolerance=self.settings.tolerance,
-            hard_limit=self.settings.live.hard_limit,
-            jack_bearings={},
+            tolerance=settings.tolerance,
+            hard_limit=settings.live.hard_limit,
+            jack_bearings=dict(zip(jacks, active.layout.jack_bearings, strict=True))
+            if active
+            else {},
             alarms=self.alarms.shown(),
             health=concerns,
-            review=self.adviser.number if review else 0,
-            withheld=next(blinding, None) or self.adviser.lapsed(),
+            review=self.adviser.number if self.adviser.review else 0,
+            withheld=self._withheld(),
             model=self.models.record(),
         )
-        if not active:
-            return state
-        layout, row = active.layout, active.tracker.newest_row.tolist()
-        jacks = numbered("jack_pressure", layout.columns)
-        return replace(
-            state,
-            time=layout.moment(row[TIME]),
-            ring=None if math.isnan(row[RING]) else int(row[RING]),
-            readings=dict(zip(layout.columns[2:], row[2:], strict=True)),
-            jack_bearings=dict(zip(jacks, layout.jack_bearings, strict=True)),
-        )
 
-    def _publish(self, outlook: Outlook | None, concerns: list[Concern]) -> None:
-        self.state, self.published = self._state(outlook, concerns), time.monotonic()
+    def _aged(self, state: Verdict | None) -> Verdict | None:
+        """An old reading is never clear."""
+        return "unknown" if state == "clear" and not self._fresh else state
+
+    def _publish(self, outlook: Outlook | None) -> None:
+        self.state, self.published = self._state(outlook), time.monotonic()
         for listener in self.listeners:
             listener(self.state)
 

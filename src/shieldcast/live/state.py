@@ -8,6 +8,20 @@ from shieldcast.drive.settings import Tolerance
 from shieldcast.live.alarms import Alarm
 from shieldcast.live.health import Concern
 from shieldcast.live.models import ModelRecord
+from shieldcast.sensing.limits import Corridor
+from shieldcast.sensing.limits import State as Verdict
+from shieldcast.sensing.present import Belief
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a deviation or a roll stands against its limits. It needs no forecast."""
+
+    now: float
+    """From the design axis: the last sound reading, or a doubted one that stays past a limit."""
+    state: Verdict
+    doubted: bool
+    corridor: Corridor
 
 
 @dataclass(frozen=True)
@@ -20,6 +34,9 @@ class State:
     ring: int | None
     readings: dict[str, float]
     """The newest sample's, as they came."""
+    beliefs: dict[str, Belief]
+    """Each channel's last sound reading, with its age and any fault."""
+    positions: dict[str, Position]
     age: float | None
     """Seconds since a new sample arrived. None if none has since the start."""
     stale_after: float

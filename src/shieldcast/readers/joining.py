@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from shieldcast.channels import in_order
+from shieldcast.channels import DEVIATIONS, IMPOSSIBLE, in_order
 from shieldcast.errors import InputError
 from shieldcast.readers.cadence import Cadence, cadence_of
 from shieldcast.readers.mapping import quoted
@@ -93,7 +93,7 @@ def join(files: Sequence[Named], cadence: Cadence | None) -> Joined:
         rows, by = pl.concat(frames, how="diagonal").drop_nulls("ring"), ["ring"]
     log = rows
     if _repeats(rows, by):
-        log = rows.group_by(by).agg(pl.all().drop_nulls().last())
+        log = rows.group_by(by).agg(_standing(rows, by))
 
     unplaced: Counter[str] = Counter()
     if by_ring or by[0] == "time":
@@ -106,6 +106,29 @@ def join(files: Sequence[Named], cadence: Cadence | None) -> Joined:
         account = replace(account, merged=merged, disputed=len(found), first_disputed=first)
     log = log if _rises(log[by[0]]) else log.sort(by)
     return Joined(_in_order(_filled(log.drop("turn", strict=False))), account)
+
+
+def _standing(rows: pl.DataFrame, by: list[str]) -> list[pl.Expr]:
+    """Return each column's last value, but for a deviation that is suspect where another is not.
+
+    That is a logger's code, a lost target's zeros, or a figure in metres.
+    """
+    deviations = [name for name in DEVIATIONS if name in rows]
+    lost = pl.lit(len(deviations) > 1) & pl.all_horizontal(
+        True, pl.col(deviations).fill_null(0) == 0
+    )
+
+    def chosen(name: str) -> pl.Expr:
+        value = pl.col(name)
+        last = value.drop_nulls().last()
+        if name not in deviations:
+            return last
+        possible = value.abs() <= IMPOSSIBLE
+        tiny = (100 * value.abs() < value.abs().filter(possible).max()) & (value != value.round(1))
+        sound = possible & ~lost & ~(tiny & (value.abs() < 0.5))
+        return value.filter(sound).last().fill_null(last)
+
+    return [chosen(name) for name in rows.columns if name not in by]
 
 
 def _rises(keys: pl.Series) -> bool:

@@ -64,11 +64,6 @@ class AdaptiveIntervals(Stream):
                 self._learn(*self.recent.rows[-period:].swapaxes(0, 1))
         return width, chance
 
-    def chance_beyond(self, room: Array, width: Array) -> Array:
-        """Return one row's chances for some other `room`, given its forecasts' half-widths."""
-        chance: Array = self._chance(room[None] * self.quantiles[..., -1] / width)[0]
-        return chance
-
     def _chance(self, room: Array) -> Array:
         """Errors are taken to be as likely one way as the other."""
         beyond = (self.quantiles[..., :-1] > np.abs(room)[..., None]).sum(axis=-1) / (2 * len(GRID))

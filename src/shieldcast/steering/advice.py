@@ -89,6 +89,8 @@ class SteeringAdvice:
     skill: float | None = None
     """Of such paths over persistence, on the rings learned from, given the pressures used."""
     notes: list[str] = field(default_factory=list)
+    waiting: bool = False
+    """Whether the advice is withheld only until the readings are sound again."""
 
     @classmethod
     def of(
@@ -105,7 +107,11 @@ class SteeringAdvice:
         """
         response, rule = situation.response, situation.settings.steering
         found = cls(simulated, situation.ring, "", response.planes)
-        if reason := _withheld(situation, advising=not proposed):
+        if reason := _unconfirmed(situation, advising=not proposed):
+            return found.withheld(reason)
+        if reason := situation.blindness():
+            return replace(found.withheld(reason), waiting=True)
+        if reason := _unlearned(situation):
             return found.withheld(reason)
 
         line, past, controls = np.array(target or [0.0]), situation.past(), situation.controls()
@@ -143,7 +149,7 @@ class SteeringAdvice:
         return pl.DataFrame([asdict(point) for point in self.path])
 
 
-def _withheld(situation: Situation, *, advising: bool) -> str | None:
+def _unconfirmed(situation: Situation, *, advising: bool) -> str | None:
     machine = situation.settings.machine
     if advising and not situation.settings.steering.confirmed:
         return Phrase(
@@ -155,9 +161,21 @@ def _withheld(situation: Situation, *, advising: bool) -> str | None:
     ]:
         return Phrase("Set {keys} under [machine] in drive.toml.", keys=listed(unset))
     groups = [*map(number, situation.jacks)]
-    every = range(1, max(*groups, len(machine.jack_clock or ())) + 1)
+    stroked = map(number, numbered("jack_stroke", situation.layout.columns))
+    listed_groups = len(machine.jack_clock or machine.jack_area or ()) or max(stroked, default=0)
+    every = range(1, max(*groups, listed_groups) + 1)
     if lacking := [label(f"jack_pressure_{group}") for group in every if group not in groups]:
         return Phrase("No reading of {names}.", names=listed(lacking))
+    if len(groups) % 2 and not machine.jack_clock:
+        return Phrase(
+            "The log has {count} jack groups, so one of an even number may not be logged. List "
+            "every group's position under machine.jack_clock in drive.toml.",
+            count=len(groups),
+        )
+    return None
+
+
+def _unlearned(situation: Situation) -> str | None:
     for plane in situation.response.planes:
         if plane.per_ring > 0 and plane.error < 0.5:
             return Phrase(
@@ -172,7 +190,7 @@ def _withheld(situation: Situation, *, advising: bool) -> str | None:
                 plane=label(plane.plane),
                 fewest=FEWEST_RINGS,
             )
-    return situation.blindness()
+    return None
 
 
 def _path(situation: Situation, steer: Steer, line: Array, widths: Array) -> list[PathPoint]:

@@ -16,11 +16,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from shieldcast.attitude.ahead import USUAL_LENGTH, USUAL_RING
 from shieldcast.channels import PLANES
 from shieldcast.drive.prior import Part
 from shieldcast.drive.route import Route
 from shieldcast.drive.settings import Settings
+from shieldcast.sensing.layout import USUAL_LENGTH, USUAL_RING
 from shieldcast.steering import prior
 from shieldcast.steering.law import Law
 from shieldcast.steering.track import Track

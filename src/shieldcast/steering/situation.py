@@ -1,33 +1,38 @@
 """What steering advice starts from, read off a drive's log."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from shieldcast.attitude.ahead import Axis
-from shieldcast.attitude.layout import RING, Layout
-from shieldcast.attitude.prepare import Preparation, Steps
+from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.split import Rings
+from shieldcast.attitude.steps import Preparation, Steps
 from shieldcast.channels import label, number, numbered
 from shieldcast.drive.settings import Machine, Settings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, NotEnoughDataError
 from shieldcast.geometry.jacks import clock_bearing, even_bearings, jack_levers
 from shieldcast.phrases import Phrase, listed
+from shieldcast.sensing.judge import Judgement
+from shieldcast.sensing.layout import RING
+from shieldcast.sensing.present import Present
+from shieldcast.sensing.record import JudgedLog
 from shieldcast.steering.controls import Controls, Gauges
 from shieldcast.steering.response import LEARNED_RINGS, RECENT_RINGS, Response
 from shieldcast.steering.track import NEEDED, Track
 from shieldcast.streaming import Array
 
 FEWEST_STEPS = 20
-BLIND_STEPS = 5
-"""After more steps than this without a sound reading, the shield's place is unknown."""
 STRAY = 0.02
 """A jack group that is read this seldom, beside the others, is a slip and not on the machine."""
-USUAL_STEPS, GLITCH = 20, 3.0
-"""A pressure is doubted at this many times the highest group's median over so many steps."""
+MOVED = 15.0
+"""mm. Advice is for another place once the head or the tail is this far from where it was."""
+SOUND_STATIONS = 2
+"""It takes this many to tell how the shield is turning."""
 
 JACK_CIRCLE = 0.46
 """Its radius, as a share of the shield's diameter."""
@@ -41,20 +46,28 @@ class Situation:
     settings: Settings
     track: Track
     response: Response
+    present: Present
+    jacks: tuple[str, ...]
+    """The pressure channels of the machine's groups."""
 
     @classmethod
     def of(cls, drive: Drive, rings: Rings = (None, None)) -> Self:
         """As at the last of `rings`, with the response learned from the first."""
         lacking = [label(name).inflected(name) for name in NEEDED if name not in drive.log.columns]
-        strays = stray_jacks(drive.log)
-        if len(numbered("jack_pressure", drive.log.columns)) - len(strays) < 3:
+        if len(jacks := jack_groups(drive.log)) < 3:
             lacking.append(Phrase("the pressures of three or more jack groups"))
         if lacking:
             raise NotEnoughDataError(
                 Phrase("Steering needs {channels}, which the log lacks.", channels=listed(lacking))
             )
-        log, layout = _within(drive, rings), Layout.of(drive.log.drop(strays), drive.settings)
-        steps = Preparation(layout).push(layout.matrix(log))
+        judged = drive.judged.until(_last_ring(drive, rings))
+        strays = set(numbered("jack_pressure", judged.layout.columns)) - set(jacks)
+        columns = tuple(name for name in judged.layout.columns if name not in strays)
+        layout = Layout.of(replace(judged.layout, columns=columns), drive.settings)
+        rows, kept = _learned_from(judged, rings[0]), judged.layout.find(columns)
+        if strays:
+            rows = replace(rows, rows=rows.rows[:, kept], fault=rows.fault[:, kept])
+        steps = Preparation(layout).push(rows)
         if steps is None or len(steps) < FEWEST_STEPS:
             raise NotEnoughDataError(
                 Phrase(
@@ -64,16 +77,12 @@ class Situation:
             )
         track = Track.of(steps, layout, drive.settings.machine, Axis.of(drive, layout))
         response = Response.learn(track, drive.settings, drive.route, drive.prior["steering"])
-        return cls(steps, layout, drive.settings, track, response)
+        return cls(steps, layout, drive.settings, track, response, judged.present, jacks)
 
     @property
     def ring(self) -> int | None:
         ring = self.steps.rows[-1, RING]
         return None if np.isnan(ring) else int(ring)
-
-    @property
-    def jacks(self) -> tuple[str, ...]:
-        return numbered("jack_pressure", self.layout.columns)
 
     def past(self) -> Track:
         spacing = self.response.spacing
@@ -81,22 +90,20 @@ class Situation:
 
     def blindness(self) -> str | None:
         """Say why the present state is not known, if it is not."""
-        lost = self.steps.age[-1, [self.layout.channels.index(name) for name in NEEDED]].max()
-        last = self.past()[-1:]
-        if lost > BLIND_STEPS or np.isnan(last.head + last.tail).any():
+        present, last = self.present, self.past()[-SOUND_STATIONS:]
+        if reason := unseen(present, self.jacks):
+            return reason
+        if np.isnan(last.head[-1] + last.tail[-1]).any() or not self._latest(self.jacks).sum() > 0:
+            named = (sentence for _, sentence in present.faults([*NEEDED, *self.jacks]))
+            return next(named, Phrase("The last advance had no sound deviations or pressures."))
+        if np.isnan(last.head + last.tail + last.centre).any():
+            return Phrase("The readings have only just come back. Advice follows within a ring.")
+        now = np.array([present[name].value for name in NEEDED])
+        if (moved := np.abs(now - np.append(last.head[-1], last.tail[-1])).max()) > MOVED:
             return Phrase(
-                "The latest deviations are missing or doubted. Check the guidance system."
-            )
-        if not (pressures := self._latest(self.jacks)).sum() > 0 or pressures.min() < 0:
-            return Phrase("The latest jack pressures are missing. Check their sensors.")
-        recent = self.steps.rows[-USUAL_STEPS:, self.layout.find(self.jacks)]
-        usual = np.nanmedian(recent, axis=0)
-        # A group is often let right down to steer, but one that reads nothing at all is cut off.
-        odd = (pressures > GLITCH * usual.max()) | ((pressures == 0) & (usual > usual.mean() / 2))
-        if names := [label(name) for name, bad in zip(self.jacks, odd, strict=True) if bad]:
-            return Phrase(
-                "The latest reading of {names} is far from its recent ones. Check the sensor.",
-                names=listed(names),
+                "The shield has moved {by:.0f} mm, which its last advance does not account for. "
+                "Confirm the position. Advice follows once it has driven on.",
+                by=moved,
             )
         return None
 
@@ -107,7 +114,7 @@ class Situation:
         strokes = self._latest([name.replace("pressure", "stroke") for name in self.jacks])
         radius = JACK_CIRCLE * (machine.diameter or self.response.length)
         return Controls(
-            pressures=self._latest(self.jacks),
+            pressures=np.maximum(self._latest(self.jacks), 0.0),
             areas=np.array(layout.jack_areas),
             levers=levers,
             span=self.settings.steering.pressure or (0.0, float(np.nanquantile(used, 0.999))),
@@ -134,32 +141,44 @@ class Situation:
         overlap = machine.tail_overlap or OVERLAP_RINGS * self.response.ring_width
         return Gauges(gaps[read], levers[read], overlap) if read.any() else None
 
-    def _latest(self, names: list[str] | tuple[str, ...]) -> Array:
-        """Return some channels' last readings: of a log by sample, the median of three."""
-        rows = self.steps.rows[-3 if self.layout.cadence == "sample" else -1 :]
-        found = dict(zip(self.layout.columns, np.sort(rows, axis=0).T, strict=True))
-        columns = (found.get(name, np.full(1, np.nan)) for name in names)
-        return np.array([column[np.isfinite(column).sum() // 2] for column in columns])
+    def _latest(self, names: Sequence[str]) -> Array:
+        return np.array([self.present.working.get(name, np.nan) for name in names])
 
 
-def stray_jacks(log: pl.DataFrame) -> list[str]:
+def jack_groups(log: pl.DataFrame) -> tuple[str, ...]:
+    """Return the pressure channels that are read often enough to be of the machine's groups."""
     readings = {name: log[name].count() for name in numbered("jack_pressure", log.columns)}
-    return [name for name, count in readings.items() if count < STRAY * max(readings.values())]
+    most = max(readings.values(), default=0)
+    return tuple(name for name, count in readings.items() if count >= STRAY * most)
 
 
-def _within(drive: Drive, rings: Rings) -> pl.DataFrame:
+def unseen(present: Present, jacks: Sequence[str]) -> str | None:
+    """Say which of the readings that steering rests on are not known, if any is not."""
+    counted = "chainage" not in present.channels and "ring" in present.channels
+    stuck = counted and present["ring"].fault == "frozen"
+    return present.blindness([*NEEDED, *jacks, *["ring"] * stuck])
+
+
+def _last_ring(drive: Drive, rings: Rings) -> int | None:
     first, last = rings
+    if rings == (None, None):
+        return None
     if "ring" not in drive.log.columns:
-        if rings != (None, None):
-            raise InputError(f"{drive.name} has no ring numbers, so rings cannot be chosen.")
-        return drive.log
-    ring = pl.col("ring")
-    log = drive.log.filter(
-        ring.is_between(-np.inf if first is None else first, np.inf if last is None else last)
-    )
-    if log.is_empty():
-        held = drive.log["ring"]
+        raise InputError(f"{drive.name} has no ring numbers, so rings cannot be chosen.")
+    held = drive.log["ring"]
+    if not held.is_between(
+        -np.inf if first is None else first, np.inf if last is None else last
+    ).any():
         raise InputError(
             f"The log has no such rings. It runs from {held.min()!s} to {held.max()!s}."
         )
-    return log.filter(ring > ring.last() - LEARNED_RINGS)
+    return last
+
+
+def _learned_from(judged: JudgedLog, first: int | None) -> Judgement:
+    steps = judged.steps
+    if (last := judged.present.ring) is None:
+        return steps
+    return steps[
+        steps.rows[:, RING] >= max(last - LEARNED_RINGS + 1, -np.inf if first is None else first)
+    ]

@@ -7,14 +7,15 @@ import numpy as np
 
 from shieldcast.attitude.ahead import Axis
 from shieldcast.attitude.features import ThrustCentre
-from shieldcast.attitude.layout import RING, TIME, Layout
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.steps import Steps
 from shieldcast.channels import AZIMUTHS, PITCHES, PLANES
 from shieldcast.drive.settings import Machine
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.geometry.angles import shortest_turn
 from shieldcast.geometry.jacks import thrust_centre
 from shieldcast.phrases import Phrase
+from shieldcast.sensing.layout import RING, TIME
 from shieldcast.streaming import Array
 
 NEEDED = tuple(f"{station}_{plane}" for station in ("head", "tail") for plane in PLANES)
@@ -100,6 +101,9 @@ def _driven(rows: Array, layout: Layout, ring_width: float | None) -> Array:
         return np.arange(len(rows), dtype=float)
     if ring_width and (at := layout.find(["chainage"])):
         advance = np.abs(np.diff(rows[:, at[0]], prepend=np.nan))
+        # Where the chainage is lacking or doubted, the steps are taken to be of the usual length.
+        unknown = np.isnan(advance)
+        advance[unknown] = 0.0 if unknown.all() else np.median(advance[~unknown])
         # A longer leap is a station equation, a glitch, or a gap in the log.
         metres: Array = np.nancumsum(np.where(advance < ring_width, advance, np.nan))
         return metres / ring_width

@@ -195,7 +195,7 @@ def _rows(drive: Drive, to_ring: int | None) -> pl.DataFrame:
                 drive=drive.name,
             )
         )
-    log = drive.log.filter(pl.col("ring") <= (np.inf if to_ring is None else to_ring))
+    log = drive.judged.believed.filter(pl.col("ring") <= (np.inf if to_ring is None else to_ring))
     first, last = drive.log.select(first=pl.min("ring"), last=pl.max("ring")).row(0)
     if log.is_empty():
         raise NotEnoughDataError(

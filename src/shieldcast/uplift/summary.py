@@ -26,7 +26,7 @@ class UpliftSummary:
     walk: Walk = field(repr=False)
 
     @classmethod
-    def of(cls, walk: Walk, from_ring: int | None) -> Self:
+    def of(cls, walk: Walk, advice: UpliftAdvice, from_ring: int | None) -> Self:
         backtest = explanation = None
         trust = Trust("unproven", Phrase("No ring that was forecast has a stable reading yet."))
         with suppress(NotEnoughDataError):
@@ -34,5 +34,4 @@ class UpliftSummary:
             trust = findings.trust(backtest)
         with suppress(InputError):
             explanation = UpliftExplanation.of(walk, (None, None))
-        advice = UpliftAdvice.of(walk)
         return cls(advice, findings.remarks(advice.outlook), trust, backtest, explanation, walk)

@@ -8,13 +8,13 @@ import polars as pl
 
 from shieldcast import wording as say
 from shieldcast.attitude.backtest import Backtest
-from shieldcast.attitude.layout import RING
 from shieldcast.attitude.outlook import ChannelOutlook, Outlook
-from shieldcast.attitude.prepare import Fault
 from shieldcast.attitude.replay import Replay
 from shieldcast.channels import DEVIATIONS, PLANES, STATIONS, label
 from shieldcast.drive.settings import Tolerance
 from shieldcast.phrases import Phrase
+from shieldcast.sensing.faults import Fault
+from shieldcast.sensing.layout import RING
 from shieldcast.streaming import Array
 from shieldcast.views import style
 from shieldcast.views.style import Spec
@@ -31,11 +31,12 @@ def bullseye(outlook: Outlook, tolerance: Tolerance) -> go.Figure | None:
         return None
     traces: list[Spec] = []
     target = outlook[f"{stations[0]}_vertical"].target
+    across, up = (tolerance.plane(plane, target) for plane in PLANES)
     shapes = [
-        _box(tolerance, target, 1, style.LIMIT, "solid"),
-        _box(tolerance, target, tolerance.caution, style.CAUTION, "dash"),
+        _box((across.low, across.high), (up.low, up.high), style.LIMIT, "solid"),
+        _box(across.cautions, up.cautions, style.CAUTION, "dash"),
     ]
-    reach = 1.4 * max(tolerance.horizontal, tolerance.vertical) + 0.8 * abs(target)
+    reach = 1.4 * max(across.widest, up.widest)
     for station in stations:
         x, y = (outlook[f"{station}_{plane}"] for plane in PLANES)
         colour, symbol = style.COLOURS[station], style.SYMBOLS[station]
@@ -56,8 +57,8 @@ def bullseye(outlook: Outlook, tolerance: Tolerance) -> go.Figure | None:
                 "name": Phrase("{station} forecast", station=label(station)),
             },
             {
-                "x": [x.level],
-                "y": [y.level],
+                "x": [x.now],
+                "y": [y.now],
                 "mode": "markers",
                 "name": label(station),
                 "marker": {"symbol": symbol, "size": 11, "color": colour},
@@ -67,7 +68,7 @@ def bullseye(outlook: Outlook, tolerance: Tolerance) -> go.Figure | None:
         shapes.append(
             {"type": "rect", **corners, "fillcolor": style.tint(colour, 0.15), "line": {"width": 0}}
         )
-        reach = max(reach, *(1.05 * abs(value) for value in corners.values()))
+        reach = max(reach, *(1.05 * abs(value) for value in (*corners.values(), x.now, y.now)))
     span = [-reach, reach]
     return style.figure(
         traces,
@@ -84,16 +85,9 @@ def bullseye(outlook: Outlook, tolerance: Tolerance) -> go.Figure | None:
     )
 
 
-def _box(tolerance: Tolerance, target: float, share: float, colour: str, dash: str) -> Spec:
-    x, y = share * tolerance.horizontal, share * tolerance.vertical
-    return {
-        "type": "rect",
-        "x0": -x,
-        "x1": x,
-        "y0": target - y,
-        "y1": target + y,
-        "line": {"color": colour, "dash": dash, "width": 1.5},
-    }
+def _box(x: tuple[float, float], y: tuple[float, float], colour: str, dash: str) -> Spec:
+    corners = {"x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1]}
+    return {"type": "rect", **corners, "line": {"color": colour, "dash": dash, "width": 1.5}}
 
 
 def forecast(each: ChannelOutlook, outlook: Outlook, replay: Replay) -> go.Figure:
@@ -135,7 +129,6 @@ def forecast(each: ChannelOutlook, outlook: Outlook, replay: Replay) -> go.Figur
     shown = np.concatenate((past, low, high))
     least, most = np.fmin.reduce(shown), np.fmax.reduce(shown)
     margin = max(0.12 * (most - least), 1.0 if each.unit == "mm" else 0.005)
-    caution = replay.tracker.settings.tolerance.caution
     return style.figure(
         traces,
         title=label(each.channel).capitalize(),
@@ -143,7 +136,7 @@ def forecast(each: ChannelOutlook, outlook: Outlook, replay: Replay) -> go.Figur
         width=style.WIDTH // 2,
         height=155,
         showlegend=False,
-        shapes=style.limit_lines(each.limit, caution, each.target) if each.limit else [],
+        shapes=style.limit_lines(each.corridor),
         xaxis=style.axis(Phrase("{steps} from now", steps=say.plural(outlook.step))),
         yaxis=style.axis(
             say.unit(each.unit), range=[least - margin, most + margin], zeroline=False
@@ -163,7 +156,8 @@ def ribbon(replay: Replay, title: str, names: list[str]) -> go.Figure:
     azimuth = names[0].endswith("azimuth")
     believed = steps.believed
     believed = believed - (0 if azimuth else layout.whole_turns(believed))
-    limit = tolerance.limit(names[0])
+    corridor = tolerance.corridor(names[0])
+    limit = corridor.widest if corridor else None
     columns = [layout.channels.index(name) for name in names]
     reach = 1.1 * np.fmax.reduce(
         np.abs(believed[:, columns]), axis=None, initial=1.2 * (limit or 0)
@@ -180,7 +174,7 @@ def ribbon(replay: Replay, title: str, names: list[str]) -> go.Figure:
                 "line": line,
             }
         )
-    spiked, channel = np.nonzero(steps.fault[:, columns] == Fault.SPIKE)
+    spiked, channel = np.nonzero(np.isin(steps.fault[:, columns], (Fault.SPIKE, Fault.MISMATCH)))
     if len(spiked):
         size = steps.measured[:, columns][spiked, channel]
         least, most = (
@@ -209,7 +203,7 @@ def ribbon(replay: Replay, title: str, names: list[str]) -> go.Figure:
         width=style.WIDTH,
         height=220 if unit == "mm" else 160,
         showlegend=True,
-        shapes=style.limit_lines(limit, tolerance.caution) if limit else [],
+        shapes=style.limit_lines(corridor),
         xaxis=style.axis(along, zeroline=False),
         yaxis=style.axis(unit, range=[-reach, reach] if limit else None),
     )

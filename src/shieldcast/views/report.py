@@ -1,6 +1,6 @@
 """The report: one HTML file that needs nothing else."""
 
-from shieldcast.assessment import Assessment
+from shieldcast.analysis import Assessment
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.outlook import Outlook
 from shieldcast.attitude.quality import STANDSTILL_HOURS

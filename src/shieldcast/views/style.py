@@ -9,6 +9,7 @@ from plotly.io.json import to_json_plotly
 
 from shieldcast.channels import label
 from shieldcast.phrases import Language, Phrase, translated
+from shieldcast.sensing.limits import Corridor
 
 WIDTH = 700
 """Pixels across an A4 page inside its margins. Figures keep this size, so they print as shown."""
@@ -81,15 +82,11 @@ def level_line(value: float, colour: str, dash: str) -> Spec:
     }
 
 
-def limit_lines(limit: float, caution: float, centre: float = 0.0) -> list[Spec]:
-    return [
-        line
-        for side in (-1, 1)
-        for line in (
-            level_line(centre + side * limit, LIMIT, "solid"),
-            level_line(centre + side * limit * caution, CAUTION, "dash"),
-        )
-    ]
+def limit_lines(corridor: Corridor | None) -> list[Spec]:
+    if not corridor:
+        return []
+    limits = (level_line(limit, LIMIT, "solid") for limit in (corridor.low, corridor.high))
+    return [*limits, *(level_line(caution, CAUTION, "dash") for caution in corridor.cautions)]
 
 
 def band(x: list[Any], low: list[Any], high: list[Any], colour: str) -> Spec:

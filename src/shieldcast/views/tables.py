@@ -76,7 +76,7 @@ def forecast(outlook: Outlook) -> TextTable:
         [
             (
                 say.heading(each.channel, each.unit),
-                say.amount(each.level, each.unit),
+                say.amount(each.now, each.unit) + " ?" * bool(each.fault),
                 say.amount(each.forecast[-1], each.unit),
                 say.between(
                     *(say.amount(edge[-1], each.unit) for edge in (each.lower, each.upper))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from shieldcast import wording as say
-from shieldcast.assessment import Run
+from shieldcast.analysis import Run
 from shieldcast.attitude import findings
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explain.explanation import Explanation

@@ -22,7 +22,7 @@ from shieldcast.attitude.networks.course import BATCH_STEPS, fed_at
 from shieldcast.attitude.networks.feed import spread
 from shieldcast.attitude.networks.forecaster import SavedNetwork
 from shieldcast.attitude.networks.recipes import RECIPES
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.errors import InputError
 from shieldcast.streaming import Array
 

@@ -18,7 +18,7 @@ from shieldcast.attitude.networks.course import fed_at
 from shieldcast.attitude.networks.feed import Fed, Floats, spread
 from shieldcast.attitude.networks.published import Scaling
 from shieldcast.attitude.networks.training import best_device
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.progress import Progress, silent
 
 BACKGROUNDS = 24

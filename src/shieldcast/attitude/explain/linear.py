@@ -8,7 +8,7 @@ from shieldcast.attitude.explain.attribution import Attribution
 from shieldcast.attitude.features import WINDOW, Feature
 from shieldcast.attitude.models.online import Online
 from shieldcast.attitude.models.planes import Term
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array
 
 BLEND = Feature("blend", "attitude")

@@ -11,7 +11,7 @@ import numpy as np
 from shieldcast.attitude.features import ThrustCentre
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.channels import DEVIATIONS
 from shieldcast.streaming import Array
 

@@ -9,7 +9,7 @@ from shieldcast.attitude.explain.attribution import Attribution
 from shieldcast.attitude.explain.linear import BLEND
 from shieldcast.attitude.features import Feature
 from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.channels import DEVIATIONS, GLOSSARY, label
 from shieldcast.phrases import Phrase, listed
 

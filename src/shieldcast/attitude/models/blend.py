@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.scoring.conformal import ERROR_GROWTH
 from shieldcast.streaming import Array, Due, RunningMean, Stream
 

@@ -5,7 +5,7 @@ import numpy as np
 from shieldcast import extras
 from shieldcast.attitude.brief import Brief
 from shieldcast.attitude.models.forecaster import Forecaster, Wait
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.errors import InputError
 from shieldcast.streaming import Array, History
 

@@ -9,7 +9,7 @@ from shieldcast.attitude.features import WINDOW, clipped, movement
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.models.planes import Counterparts, Planes, Spans, Term
 from shieldcast.attitude.models.regression import Memory, SharedRegression
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array, History, RunningMean, Schedule, Stream
 
 

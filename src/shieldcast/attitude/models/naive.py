@@ -4,7 +4,7 @@ import numpy as np
 
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array, History
 
 

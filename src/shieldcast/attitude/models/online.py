@@ -13,7 +13,7 @@ from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.models.learner import Learner, Tuning
 from shieldcast.attitude.models.planes import ROLLING, STEERING, Spans
 from shieldcast.attitude.models.regression import Memory
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array, RunningMean
 
 # Chosen on the first 85% of each real drive, and on simulator seeds that are never reported.

@@ -19,7 +19,7 @@ from shieldcast.attitude.features import (
     slope,
 )
 from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, PLANES, ROLLS, STATIONS
 from shieldcast.streaming import Array, History, RunningMean, Stream
 

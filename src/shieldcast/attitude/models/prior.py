@@ -16,7 +16,7 @@ from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.models.learner import Learner
 from shieldcast.attitude.models.online import learners, tuning_for
 from shieldcast.attitude.models.regression import SharedRegression
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.drive.prior import Part, Prior, as_part, evidence_in
 from shieldcast.scoring.evidence import Evidence
 from shieldcast.streaming import Array

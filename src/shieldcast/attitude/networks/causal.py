@@ -22,7 +22,7 @@ from shieldcast.attitude.features import (
 )
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.networks.feed import Examples, Fed, Feed, Floats, Places, windows_of
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.channels import DEVIATIONS, PLANES
 from shieldcast.streaming import Array, History, RunningMean
 

@@ -16,7 +16,7 @@ from shieldcast.attitude.networks import causal
 from shieldcast.attitude.networks.feed import Examples, Fed, Feed
 from shieldcast.attitude.networks.published import Published, PublishedFeed, Scaling
 from shieldcast.attitude.networks.recipes import Recipe
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array
 
 FEWEST_STEPS = 250

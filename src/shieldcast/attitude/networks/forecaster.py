@@ -10,7 +10,7 @@ from shieldcast.attitude.networks.feed import Run
 from shieldcast.attitude.networks.model_file import Served
 from shieldcast.attitude.networks.published import Scaling
 from shieldcast.attitude.networks.recipes import RECIPES
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array
 
 

@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from shieldcast.attitude.layout import RING, TIME, Layout
+from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.networks.course import feed_for
 from shieldcast.attitude.networks.feed import Floats, spread
 from shieldcast.attitude.networks.published import Scaling
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.drive.network_settings import Network
 from shieldcast.errors import DriveError
+from shieldcast.sensing.layout import RING, TIME
 from shieldcast.streaming import Array
 
 SAMPLE_STEPS = 20

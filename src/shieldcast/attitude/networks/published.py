@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shieldcast.attitude.features import WINDOW, Feature, movement
-from shieldcast.attitude.layout import RING, Layout
+from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.networks.feed import Examples, Fed, Feed, Places, windows_of
-from shieldcast.attitude.prepare import Steps
+from shieldcast.attitude.steps import Steps
 from shieldcast.channels import ATTITUDE, TRENDS
+from shieldcast.sensing.layout import RING
 from shieldcast.streaming import Array, History, Hold
 
 SIGMAS = 3

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from shieldcast.drive.settings import Settings
+from shieldcast.drive.store import Drive
 from shieldcast.drive.uplift_settings import Uplift
+from shieldcast.sensing.limits import TargetLine
 from shieldcast.streaming import Array
 from shieldcast.uplift.walk import Walk
 
@@ -27,3 +30,11 @@ def target_line(walk: Walk) -> Array:
     expected = np.append(np.nan, walk.record.forecast[:-1, 1])
     offsets = np.where(np.isnan(expected), np.nan, wanted(expected, walk.rule))
     return ramped(0.0, offsets, walk.rule.ramp)
+
+
+def set_line(drive: Drive, ring: int | None) -> TargetLine | None:
+    return None
+
+
+def bounds(settings: Settings) -> tuple[float, float]:
+    return settings.tolerance.plane("vertical").aims

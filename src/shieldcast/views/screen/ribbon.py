@@ -69,9 +69,8 @@ def limited(
     drive: Drive, traces: list[Spec], title: str, name: str, along: str, height: int, reach: float
 ) -> go.Figure:
     """Return a figure of channels like `name`, with their limits, out to `reach` at least."""
-    tolerance = drive.settings.tolerance
-    limit = tolerance.limit(name)
-    reach = 1.1 * max(reach, limit or 0)
+    corridor = drive.settings.tolerance.corridor(name)
+    reach = 1.1 * max(reach, corridor.widest if corridor else 0)
     return style.figure(
         traces,
         title=title,
@@ -79,9 +78,9 @@ def limited(
         width=style.WIDTH,
         height=height,
         showlegend=True,
-        shapes=style.limit_lines(limit, tolerance.caution) if limit else [],
+        shapes=style.limit_lines(corridor),
         xaxis=style.axis(along, zeroline=False),
-        yaxis=style.axis(say.unit(channel(name).unit), range=[-reach, reach] if limit else None),
+        yaxis=style.axis(say.unit(channel(name).unit), range=[-reach, reach] if corridor else None),
     )
 
 

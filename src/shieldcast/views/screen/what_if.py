@@ -7,17 +7,13 @@ from pathlib import Path
 import plotly.graph_objects as go
 
 from shieldcast import wording as say
-from shieldcast.assessment import current_target
+from shieldcast.analysis import Analysis
 from shieldcast.channels import PLANES, channel, label
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.phrases import Phrase
 from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.steering.situation import Situation
-from shieldcast.uplift import fitted
 from shieldcast.uplift.strategy.grouting import Grouting
-from shieldcast.uplift.strategy.what_if import WhatIf
-from shieldcast.uplift.walk import Walk
 from shieldcast.views.screen.frame import Frame
 from shieldcast.views.steering import figures, tables
 from shieldcast.views.uplift.pages import VIEWS
@@ -26,13 +22,13 @@ LARGEST = 10_000
 
 
 def steering(folder: Path, frame: Frame, typed: Mapping[str, str]) -> str:
-    drive = Drive.open(folder)
-    situation = Situation.of(drive)
+    analysis = Analysis(Drive.open(folder))
+    situation = analysis.situation
     now = dict(zip(situation.jacks, situation.controls().pressures.tolist(), strict=True))
     given, found = _numbers(typed, now), None
     if typed:
         plan = [list((now | given).values())]
-        found = SteeringAdvice.of(situation, current_target(drive), plan, simulated=drive.simulated)
+        found = analysis.steering(plan)
     return frame.render(
         "what-if-steering",
         fields=_fields(now, typed),
@@ -43,10 +39,10 @@ def steering(folder: Path, frame: Frame, typed: Mapping[str, str]) -> str:
 
 
 def grouting(folder: Path, frame: Frame, typed: Mapping[str, str]) -> str:
-    drive = Drive.open(folder)
-    walk = fitted.follow(Walk(drive, drive.settings))
+    analysis = Analysis(Drive.open(folder))
+    walk = analysis.walk
     now = Grouting(walk.fused, walk.last, walk.settings.grout).present
-    found = WhatIf.of(walk, given) if (given := _numbers(typed, now)) else None
+    found = analysis.grouting(given) if (given := _numbers(typed, now)) else None
     return frame.render("what-if-grouting", fields=_fields(now, typed), found=found, **VIEWS)
 
 

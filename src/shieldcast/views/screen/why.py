@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
+from shieldcast.analysis import Analysis
 from shieldcast.attitude.brief import Brief
 from shieldcast.attitude.explain.explanation import explain
 from shieldcast.drive.store import Drive
 from shieldcast.live.jobs import Version
 from shieldcast.phrases import Phrase
-from shieldcast.uplift import fitted
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.walk import Walk
 from shieldcast.views import explanation
 from shieldcast.views.screen.frame import Frame
 from shieldcast.views.uplift.pages import VIEWS
@@ -26,6 +25,5 @@ def attitude(folder: Path, frame: Frame, version: Version, ring: int | None) -> 
 
 
 def uplift(folder: Path, frame: Frame, ring: int | None) -> str:
-    drive = Drive.open(folder)
-    found = UpliftExplanation.of(fitted.follow(Walk(drive, drive.settings)), (None, None), ring)
+    found = UpliftExplanation.of(Analysis(Drive.open(folder)).walk, (None, None), ring)
     return frame.render("why-uplift", found=found, ring=ring, **VIEWS)

@@ -4,7 +4,7 @@ import numpy as np
 import plotly.graph_objects as go
 import polars as pl
 
-from shieldcast.assessment import Assessment
+from shieldcast.analysis import Assessment
 from shieldcast.channels import label
 from shieldcast.drive.store import Drive
 from shieldcast.phrases import Phrase
@@ -55,7 +55,12 @@ def heights(assessment: Assessment, drive: Drive) -> go.Figure | None:
     chosen = pl.col("ring").is_between(first or -np.inf, np.inf if last is None else last)
     if not {"ring", "tail_vertical"} <= set(drive.log.columns):
         return None
-    tail = drive.log.filter(chosen).group_by("ring").agg(pl.median("tail_vertical")).drop_nulls()
+    tail = (
+        drive.judged.believed.filter(chosen)
+        .group_by("ring")
+        .agg(pl.median("tail_vertical"))
+        .drop_nulls()
+    )
     built = drive.built_rings.filter(chosen).unique("ring", keep="last").select("ring", "vertical")
     if tail.is_empty() or not (assessment.uplift or built["vertical"].count()):
         return None
@@ -101,14 +106,13 @@ def heights(assessment: Assessment, drive: Drive) -> go.Figure | None:
     if built["vertical"].count():
         marker = {"color": style.INK, "size": 4, "symbol": "diamond"}
         traces.append(trace(Phrase("built rings"), built.drop_nulls(), marker=marker))
-    tolerance = drive.settings.tolerance
     return style.figure(
         traces,
         title=Phrase("Heights"),
         simulated=drive.simulated,
         width=style.WIDTH,
         height=260,
-        shapes=style.limit_lines(tolerance.vertical, tolerance.caution),
+        shapes=style.limit_lines(drive.settings.tolerance.plane("vertical")),
         xaxis=style.axis(label("ring"), zeroline=False),
         yaxis=style.axis(Phrase("mm above the design axis")),
     )

@@ -5,29 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shieldcast.assessment import current_target
+from shieldcast.analysis import Analysis
 from shieldcast.drive import importing
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables
 from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.steering.situation import Situation
-from shieldcast.uplift import fitted
 from shieldcast.uplift.strategy.what_if import WhatIf
-from shieldcast.uplift.walk import Walk
 
 
 def try_pressures(folder: Path, plan: Sequence[Sequence[float]]) -> SteeringAdvice:
-    drive = Drive.open(folder)
-    return SteeringAdvice.of(
-        Situation.of(drive), current_target(drive), plan, simulated=drive.simulated
-    )
+    return Analysis(Drive.open(folder)).steering(plan)
 
 
 def try_grouting(folder: Path, settings: Mapping[str, float]) -> WhatIf:
-    drive = Drive.open(folder)
-    return WhatIf.of(fitted.follow(Walk(drive, drive.settings)), settings)
+    return Analysis(Drive.open(folder)).grouting(settings)
 
 
 def add_survey(folder: Path, name: str, content: bytes, kind: str) -> ImportSummary:

@@ -3,14 +3,18 @@ import polars as pl
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.prepare import Fault, Preparation
+from shieldcast.attitude.steps import Preparation
 from shieldcast.drive.settings import Settings
+from shieldcast.sensing.faults import Fault
+from shieldcast.sensing.judge import Judge
+from shieldcast.sensing.layout import Installation, LogLayout
 from shieldcast.simulator import simulate
 
 
 def prepared(log, **log_settings):
-    layout = Layout.of(log, Settings(log=log_settings))
-    return Preparation(layout).push(layout.matrix(log))
+    shape = LogLayout.of_log(log, **log_settings)
+    judged = Judge(shape, Installation()).push(shape.matrix(log))
+    return Preparation(Layout.of(shape, Settings())).push(judged)
 
 
 def flagged(steps, fault):

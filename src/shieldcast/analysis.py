@@ -1,0 +1,194 @@
+"""One drive at one ring: what is believed, the forecasts, the target line and the advice.
+
+The report, the terminal, Python, HTTP and the live jobs all ask here, so they give one answer.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from shieldcast.attitude import findings, fitted
+from shieldcast.attitude.ahead import Pressures, Told
+from shieldcast.attitude.backtest import Backtest
+from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.findings import Action
+from shieldcast.attitude.outlook import Outlook
+from shieldcast.attitude.quality import Quality
+from shieldcast.attitude.replay import Replay, replay
+from shieldcast.attitude.split import Rings
+from shieldcast.attitude.tracker import Tracker
+from shieldcast.drive.importing import ImportSummary
+from shieldcast.drive.review import review
+from shieldcast.drive.settings import Settings
+from shieldcast.drive.store import Drive
+from shieldcast.errors import NotEnoughDataError
+from shieldcast.phrases import Phrase
+from shieldcast.progress import Progress, silent
+from shieldcast.scoring.significance import Trust
+from shieldcast.sensing.limits import TargetLine
+from shieldcast.sensing.present import Present
+from shieldcast.sensing.record import Doubt
+from shieldcast.steering.advice import SteeringAdvice
+from shieldcast.steering.situation import Situation
+from shieldcast.uplift import fitted as fitted_uplift
+from shieldcast.uplift.strategy import offset
+from shieldcast.uplift.strategy.advice import UpliftAdvice
+from shieldcast.uplift.strategy.what_if import WhatIf
+from shieldcast.uplift.summary import UpliftSummary
+from shieldcast.uplift.walk import Walk
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Each part is worked out once, when it is first asked for."""
+
+    drive: Drive
+    rings: Rings = (None, None)
+    """Scores begin at the first, and nothing after the last is known."""
+    progress: Progress = silent
+
+    @cached_property
+    def present(self) -> Present:
+        return self.drive.judged.until(self.rings[1]).present
+
+    @cached_property
+    def walk(self) -> Walk:
+        walk = Walk(self.drive, self.drive.settings, self.rings[1])
+        return fitted_uplift.follow(walk, self.progress)
+
+    @cached_property
+    def uplift(self) -> UpliftAdvice:
+        return UpliftAdvice.of(self.walk)
+
+    @cached_property
+    def target(self) -> TargetLine | None:
+        """None where nothing gives one, so that the shield steers by the design axis."""
+        drive, ring = self.drive, self.present.ring
+        if drive.settings.uplift.confirmed and drive.survey.height:
+            with suppress(NotEnoughDataError):
+                if heights := self.uplift.target_line():
+                    return TargetLine(tuple(heights), ring)
+        return offset.set_line(drive, ring)
+
+    @cached_property
+    def situation(self) -> Situation:
+        return Situation.of(self.drive, (None, self.rings[1]))
+
+    def steering(self, plan: Sequence[Pressures] = ()) -> SteeringAdvice:
+        """Return the advice or, with a `plan`, what would come of those pressures."""
+        situation, heights = self.situation, self.target.heights if self.target else None
+        return SteeringAdvice.of(situation, heights, plan, simulated=self.drive.simulated)
+
+    def grouting(self, settings: Mapping[str, float]) -> WhatIf:
+        return WhatIf.of(self.walk, settings)
+
+    def tracker(self, settings: Settings, plan: Sequence[Pressures] = ()) -> Tracker:
+        """Return a tracker that has seen the log, and knows the target line."""
+        if plan:
+            return self.replay(settings, Told(plan)).tracker
+        return self._aimed(fitted.follow(Brief(self.drive, settings, progress=self.progress)))
+
+    def replay(self, settings: Settings, plan: Told | None = None) -> Replay:
+        replayed = replay(self.drive, settings, self.rings, self.progress, plan)
+        self._aimed(replayed.tracker)
+        return replayed
+
+    def _aimed(self, tracker: Tracker) -> Tracker:
+        tracker.target = self.target or TargetLine()
+        return tracker
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The whole picture: the forecast, what to do about it, and how far to trust it."""
+
+    name: str
+    simulated: bool
+    rings: Rings
+    notes: list[str]
+    """What looks wrong in the drive's tables."""
+    doubts: list[Doubt]
+    """The readings that are set aside."""
+    present: Present
+    limits: list[str] = field(default_factory=list)
+    """What they do not allow."""
+    trust: dict[str, Trust] = field(default_factory=dict)
+    """By group of attitude channels, and for `uplift`."""
+    actions: list[Action] = field(default_factory=list)
+    fallback: str | None = None
+    outlook: Outlook | None = None
+    backtest: Backtest | None = None
+    quality: Quality | None = None
+    """With the four before it, of the attitude. None where the log does not allow that."""
+    uplift: UpliftSummary | None = None
+    """None without a stable reading."""
+    steering: SteeringAdvice | None = None
+    """None where the log lacks the deviations or the jack pressures."""
+
+    @classmethod
+    def of(cls, drive: Drive, rings: Rings = (None, None), progress: Progress = silent) -> Self:
+        """Assess a drive as it stood at the last of `rings`, scoring from the first."""
+        analysis = Analysis(drive, rings, progress)
+        doubts = drive.judged.until(rings[1]).doubts
+        found = cls(drive.name, drive.simulated, rings, review(drive), doubts, analysis.present)
+        lacks = []
+        for with_part in (cls._with_uplift, cls._with_attitude, cls._with_steering):
+            try:
+                found = with_part(found, analysis)
+            except NotEnoughDataError as lack:
+                lacks.append(lack)
+        if not (found.outlook or found.uplift):
+            raise lacks[1 if drive.has_attitude else 0]
+        return replace(found, limits=[*found.limits, *(lack.args[0] for lack in lacks)])
+
+    def _with_steering(self, analysis: Analysis) -> Self:
+        return replace(self, steering=analysis.steering())
+
+    def _with_uplift(self, analysis: Analysis) -> Self:
+        uplift = UpliftSummary.of(analysis.walk, analysis.uplift, self.rings[0])
+        return replace(self, uplift=uplift, trust=self.trust | {"uplift": uplift.trust})
+
+    def _with_attitude(self, analysis: Analysis) -> Self:
+        drive = analysis.drive
+        if not drive.has_attitude:
+            raise NotEnoughDataError(
+                Phrase("The log has no attitude channel, so attitude is not forecast.")
+            )
+        first, last = self.rings
+        replayed = analysis.replay(drive.settings)
+        outlook = replayed.tracker.outlook(analysis.present)
+        backtest = Backtest.of(replayed)
+        log = drive.log
+        if first is not None:
+            log = log.filter(pl.col("ring") >= first)
+        if last is not None:
+            log = log.filter(pl.col("ring") <= last)
+        quality = Quality.of(replayed.steps[replayed.covered], replayed.tracker.layout, log)
+        quality = replace(quality, rows=drive.row_count(first, last))
+        return replace(
+            self,
+            limits=quality.limits,
+            trust={
+                group: findings.trust(backtest, scores) for group, scores in backtest.groups.items()
+            }
+            | self.trust,
+            actions=findings.actions(outlook),
+            fallback=findings.fallback(outlook),
+            outlook=outlook,
+            backtest=backtest,
+            quality=quality,
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a run did: the import, if there was one, the assessment, and where its report is."""
+
+    imported: ImportSummary | None
+    assessment: Assessment
+    report: Path

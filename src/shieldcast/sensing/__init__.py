@@ -1,0 +1,1 @@
+"""What is believed of a log's readings: sensor faults, cross-checks, steps, and the present."""

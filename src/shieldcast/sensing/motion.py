@@ -1,0 +1,167 @@
+"""When the machine advances, how far it goes, and which rows are steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shieldcast.channels import ADVANCING_SPEED
+from shieldcast.sensing.layout import RING, TIME, LogLayout
+from shieldcast.streaming import Array, History, Hold, Latch, Mask, Previous, Stream, Tally
+
+LONGEST_WAIT = 300.0
+"""Seconds. A speed says nothing of a longer gap between rows."""
+
+
+class Movement(NamedTuple):
+    """Each has one value for each row."""
+
+    advancing: Mask
+    step: Mask
+    """The rows that are forecast from: every advancing one, or the first of each `step_seconds`."""
+    tick: Mask
+    """The rows that the checks learn from: the steps, and as many at a standstill.
+
+    A long log is condensed to little more than these, so it is judged as the whole would be.
+    """
+    stuck: Mask
+    """Whether the speed is belied by the chainage, the strokes or the rings."""
+
+
+class Motion(Stream):
+    """Goes by the speed, and by the chainage and strokes where that is lacking or stuck."""
+
+    JITTER_ROWS = 10
+    """Sampled chainage wavers at a standstill, so it must leave the range of this many rows."""
+
+    def __init__(self, layout: LogLayout) -> None:
+        self.cadence, self.step_seconds = layout.cadence, layout.step_seconds
+        self.speed = layout.find(["advance_speed"])
+        self.chainage, self.strokes = layout.find(["chainage"]), layout.family("jack_stroke")
+        self.last_speed, self.check = Hold(1), SpeedCheck(self.chainage, self.strokes)
+        self.stuck, self.moving = Hold(1, start=0.0), Hold(1, start=0.0)
+        self.slot, self.step_slot = History(1), History(1)
+        self.chainages = History(self.JITTER_ROWS if self.cadence == "sample" else 1)
+        self.last_strokes = History(1, (len(self.strokes),))
+
+    def push(self, rows: Array) -> Movement:
+        stuck = np.zeros(len(rows), dtype=bool)
+        if self.cadence == "ring":
+            return Movement(~stuck, ~stuck, ~stuck, stuck)
+        tick = self._first_in_slot(rows, ~stuck, self.slot)
+        speed = np.full(len(rows), np.nan)
+        if self.speed:
+            speed = self.last_speed.push(rows[:, self.speed])[:, 0]
+        if self.speed and self.cadence == "sample":
+            stuck = _spread(self.stuck, tick, self.check.push(rows[tick], speed[tick]))
+            speed = np.where(stuck, np.nan, speed)
+
+        # Between sparse readings, the machine moves whatever its speed is at the moment of each.
+        tried = (self.cadence == "reading") | ~(speed < ADVANCING_SPEED)
+        chosen = self._first_in_slot(rows, tried, self.step_slot)
+        moved = speed[chosen] >= ADVANCING_SPEED
+        if self.chainage or self.strokes:
+            moved |= self._moved_on(rows[chosen])
+        else:
+            moved |= stuck[chosen] | (not self.speed or self.cadence == "reading")
+        advancing = tried & _spread(self.moving, chosen, moved)
+        return Movement(advancing, advancing & chosen, tick | chosen, stuck)
+
+    def _first_in_slot(self, rows: Array, among: Mask, slots: History) -> Mask:
+        if not self.step_seconds:
+            return among
+        first, slot = among.copy(), rows[among, TIME] // self.step_seconds
+        first[among] = slot != slots.previous(slot)
+        return first
+
+    def _moved_on(self, rows: Array) -> Mask:
+        moved = np.zeros(len(rows), dtype=bool)
+        if self.chainage:
+            chainage = rows[:, self.chainage[0]]
+            earlier = self.chainages.windows(chainage)
+            low, high = np.fmin.reduce(earlier, axis=1), np.fmax.reduce(earlier, axis=1)
+            moved |= (chainage > high + 0.0005) | (chainage < low - 0.0005)
+        if self.strokes:
+            strokes = rows[:, self.strokes]
+            push = strokes - self.last_strokes.previous(strokes)
+            # While a ring is built the groups move one at a time. In advance they all extend.
+            # Between sparse readings a ring may have been built, so any movement counts.
+            moved |= np.fmin.reduce(push if self.cadence == "sample" else np.abs(push), axis=1) > 0
+        return moved
+
+
+class SpeedCheck(Stream):
+    """Finds a speed that reads zero while the machine goes on, or one value while it stands."""
+
+    SPAN, SPANS = 4, 3
+    LEAST, WAVER = 50.0, 3.0
+    """mm. It goes on if it gains the first in all, and the second in each span of rows."""
+
+    def __init__(self, chainage: tuple[int, ...], strokes: tuple[int, ...]) -> None:
+        self.odometers, self.chainages = chainage + strokes, len(chainage)
+        self.to_mm = np.array([1000.0] * len(chainage) + [1.0] * len(strokes))
+        self.earlier = History(self.SPAN * self.SPANS, (len(self.odometers),))
+        self.before, self.unchanged, self.rings = Previous(2), Tally(1), Tally(1)
+        self.stuck = Latch(1)
+
+    def push(self, rows: Array, speed: Array) -> Mask:
+        if not len(rows):
+            return np.zeros(0, dtype=bool)
+        last_speed, last_ring = self.before.push(np.column_stack((speed, rows[:, RING]))).T
+        stands, changed = speed < ADVANCING_SPEED, speed != last_speed
+        afresh = (np.where(stands, stands != (last_speed < ADVANCING_SPEED), changed))[:, None]
+        if not self.odometers:
+            belied = self.rings.push((rows[:, RING] > last_ring)[:, None], ~stands[:, None]) >= 2
+            return self.stuck.push(belied, afresh)[:, 0]
+
+        joined = self.earlier.push(rows[:, self.odometers] * self.to_mm)
+        belied = self.unchanged.push(np.ones_like(afresh), afresh) >= self.SPAN * self.SPANS
+        if len(at := np.flatnonzero(belied)):
+            gains = np.diff(joined[at[:, None] + self.SPAN * np.arange(self.SPANS + 1)], axis=1)
+            gains[..., : self.chainages] *= np.sign(gains[:, :1, : self.chainages])
+            goes = (gains > self.WAVER).all(axis=1) & (gains.sum(axis=1) > self.LEAST)
+            by_strokes = (
+                goes[:, self.chainages :].sum(axis=1) > 0.7 * goes[0, self.chainages :].size
+            )
+            goes_on = goes[:, : self.chainages].any(axis=1) | by_strokes
+            belied[at, 0] = np.where(stands[at], goes_on, (gains == 0).all(axis=(1, 2)))
+        return self.stuck.push(belied, afresh)[:, 0]
+
+
+class Odometer(Stream):
+    """Adds up the metres driven, by the best witness that is believed at each row."""
+
+    def __init__(self, layout: LogLayout, ring_width: float | None) -> None:
+        self.chainage, self.speed = layout.find(["chainage"]), layout.find(["advance_speed"])
+        self.strokes = layout.family("jack_stroke")
+        self.sampled, self.ring_width = layout.cadence == "sample", ring_width or np.nan
+        self.watched = (TIME, RING, *self.chainage, *self.strokes)
+        self.before = History(1, (len(self.watched),))
+        self.metres = np.zeros(1)
+        self.witnessed = np.zeros(1, dtype=bool)
+        """Whether anything has yet told a distance."""
+
+    def push(self, believed: Array, advancing: Mask) -> Array:
+        now = believed[:, self.watched]
+        seconds, rings, *rest = (now - self.before.previous(now)).T
+        witnesses = [np.abs(chainage) for chainage in rest[: len(self.chainage)]]
+        if self.sampled and self.speed:
+            witnesses.append(believed[:, self.speed[0]] * np.minimum(seconds, LONGEST_WAIT) / 6e4)
+        if self.sampled and self.strokes:
+            witnesses.append(np.maximum(np.fmin.reduce(rest[len(self.chainage) :]), 0) / 1000)
+        advance = np.maximum(rings, 0) * self.ring_width
+        for witness in reversed(witnesses):
+            advance = np.where(np.isnan(witness), advance, witness * advancing)
+        known = ~np.isnan(advance)
+        metres: Array = self.metres + np.add.accumulate(np.where(known, advance, 0.0))
+        self.metres, self.witnessed = metres[-1:], self.witnessed | known.any()
+        return metres
+
+
+def _spread(held: Hold, among: Mask, verdicts: Mask) -> Mask:
+    """Give each row the verdict on the last of some rows."""
+    if len(verdicts) == len(among):
+        held.last = verdicts[-1:].astype(float)
+        return verdicts
+    given = np.full((len(among), 1), np.nan)
+    given[among, 0] = verdicts
+    return held.push(given)[:, 0] > 0

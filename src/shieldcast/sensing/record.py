@@ -1,0 +1,239 @@
+"""A whole log as it is judged, and the doubts that the user may rule on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, Self, cast
+
+import numpy as np
+import polars as pl
+
+from shieldcast import wording as say
+from shieldcast.phrases import Phrase, sentences
+from shieldcast.sensing.faults import LASTING, Fault, FaultName, Ruling, described
+from shieldcast.sensing.judge import Judge, Judgement
+from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
+from shieldcast.sensing.present import Present
+from shieldcast.sensing.sifting import AFTER, STRAY
+from shieldcast.streaming import Indices, Mask
+
+JOINED_ROWS = {"sample": 30, "reading": 2, "ring": 2}
+"""Faults of one kind that are no further apart than this are one doubt."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A stretch of readings that are set aside for one reason."""
+
+    id: str
+    """What `accept` and `withdraw` know it by. It stays the same as the log grows."""
+    fault: FaultName
+    channels: list[str]
+    """Empty where whole rows are set aside."""
+    rows: int
+    rings: tuple[int, int] | None
+    """The first and last, as believed. For rows that have no place, the ring that they follow."""
+    times: tuple[datetime, datetime] | None
+    ongoing: bool
+    """Whether it holds at the log's last row."""
+    sentence: str
+    span: tuple[int | datetime, int | datetime] = field(repr=False)
+    depth: int | None = field(repr=False)
+    """For rows that share one place, how many have been set aside there."""
+
+    def ruled(self, verdict: Literal["accept", "withdraw"], unit: str | None = None) -> Ruling:
+        lasts = verdict == "accept" and self.ongoing and self.fault in LASTING
+        return Ruling(
+            verdict=verdict,
+            fault=self.fault,
+            channels=tuple(self.channels),
+            first=self.span[0],
+            last=None if lasts else self.span[1],
+            rows=self.depth if verdict == "withdraw" else None,
+            unit=unit,
+        )
+
+
+def name_of(fault: FaultName, first: int | datetime) -> str:
+    """Return a doubt's id."""
+    return f"{fault}-{first:%Y%m%d-%H%M%S}" if isinstance(first, datetime) else f"{fault}-{first}"
+
+
+@dataclass(frozen=True)
+class JudgedLog:
+    recorded: pl.DataFrame
+    """Every row as it came, with `STRAY` if some have no place."""
+    site: Installation
+    judge: Judge
+    """As the last row left it. Copy it to push more."""
+    judgement: Judgement
+    _earlier: dict[int, Self] = field(default_factory=dict, repr=False)
+    """The last answer of `until`."""
+
+    @classmethod
+    def of(
+        cls,
+        recorded: pl.DataFrame,
+        layout: LogLayout,
+        site: Installation,
+        rulings: Sequence[Ruling],
+    ) -> Self:
+        judge = Judge(layout, site, rulings)
+        marks = recorded[STRAY].fill_null(0).to_numpy() if STRAY in recorded else None
+        return cls(recorded, site, judge, judge.push(layout.matrix(recorded), marks))
+
+    def until(self, ring: int | None) -> Self:
+        """Return the log as it stood at the end of a ring."""
+        within = np.flatnonzero(self.judgement.rows[:, RING] <= (np.inf if ring is None else ring))
+        if ring is None or not len(within) or within[-1] + 1 == len(self.judgement):
+            return self
+        if ring not in self._earlier:
+            self._earlier.clear()
+            self._earlier[ring] = self.with_rows(self.recorded.head(int(within[-1]) + 1))
+        return self._earlier[ring]
+
+    def with_rows(self, recorded: pl.DataFrame) -> Self:
+        """Judge other rows of the same drive by the same rules."""
+        layout = LogLayout.of_log(recorded, self.layout.cadence, self.layout.step_seconds)
+        return self.of(recorded, layout, self.site, self.judge.rulings)
+
+    @property
+    def layout(self) -> LogLayout:
+        return self.judge.layout
+
+    @cached_property
+    def present(self) -> Present:
+        return self.judge.present
+
+    @cached_property
+    def steps(self) -> Judgement:
+        return self.judgement.steps
+
+    @cached_property
+    def log(self) -> pl.DataFrame:
+        """The rows that have a place, with rings as believed, and accepted readings converted."""
+        log, judgement = self.recorded.drop(STRAY, AFTER, strict=False), self.judgement
+        ruled = {name for each in self.judge.rulings for name in each.channels} | {"ring"}
+        corrected = (
+            pl.Series(name, judgement.rows[:, at], nan_to_null=True).cast(log[name].dtype)
+            for at, name in enumerate(self.layout.columns)
+            if name in ruled and name in log
+        )
+        log = log.with_columns(corrected)
+        return log.filter(~judgement.stray) if judgement.stray.any() else log
+
+    @property
+    def placed(self) -> Mask:
+        """Of the rows that were not marked as strays, those that are in `log`."""
+        marked = self.recorded.get_column(STRAY, default=pl.Series().clear(len(self.judgement)))
+        placed: Mask = ~self.judgement.stray[marked.is_null().to_numpy()]
+        return placed
+
+    @cached_property
+    def believed(self) -> pl.DataFrame:
+        """`log`, with null for every reading that is set aside. A ring's number is kept."""
+        doubted = self._doubted[~self.judgement.stray]
+        return self.log.with_columns(
+            self.log[name].set(pl.Series(doubted[:, at]), None)
+            for at in np.flatnonzero(doubted.any(axis=0)).tolist()
+            if (name := self.layout.columns[at]) != "ring"
+        )
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        """In order of their start. Withdrawn readings are no longer doubts."""
+        found = [
+            (int(rows[0]), self._doubt(Fault(fault), rows))
+            for fault in np.unique(self.judgement.fault[self._doubted]).tolist()
+            if fault != Fault.WITHDRAWN
+            for rows in self._stretches(Fault(fault))
+        ]
+        return [doubt for _, doubt in sorted(found, key=lambda pair: pair[0])]
+
+    def set_aside(self) -> pl.DataFrame:
+        """Return each reading that is set aside: its time, ring, channel, value and fault."""
+        keys = [name for name in ("time", "ring") if name in self.recorded]
+        rows, at = np.nonzero(self._doubted)
+        values = self.layout.matrix(self.recorded)[rows, at]
+        return (
+            self.recorded.select(*keys, pl.int_range(1, pl.len() + 1).alias("row"))[rows]
+            .with_columns(
+                channel=pl.Series(self.layout.columns).gather(at),
+                value=pl.Series(values, nan_to_null=True),
+                fault=pl.Series([each.key for each in Fault]).gather(
+                    self.judgement.fault[rows, at]
+                ),
+            )
+            .drop_nulls("value")
+            .remove(channel="time")
+        )
+
+    @cached_property
+    def _doubted(self) -> Mask:
+        fault = self.judgement.fault
+        doubted: Mask = (fault != Fault.NONE) & (fault != Fault.MISSING)
+        return doubted
+
+    def _stretches(self, fault: Fault) -> Iterator[Indices]:
+        rows = np.flatnonzero((self.judgement.fault == fault).any(axis=1))
+        apart = np.diff(rows) > JOINED_ROWS[self.layout.cadence]
+        if self.layout.cadence == "ring" and fault in (Fault.COUNTER, Fault.TUNNEL):
+            apart = np.diff(self.judgement.place[rows]) != 0
+        yield from np.split(rows, np.flatnonzero(apart) + 1)
+
+    def _doubt(self, fault: Fault, rows: Indices) -> Doubt:
+        judgement, layout, ends = self.judgement, self.layout, rows[[0, -1]]
+        whole_rows = fault in (Fault.COUNTER, Fault.TUNNEL)
+        columns = () if whole_rows else np.flatnonzero((judgement.fault[rows] == fault).any(axis=0))
+        channels, name = [layout.columns[at] for at in columns], cast("FaultName", fault.key)
+        first, last = map(layout.moment, judgement.rows[ends, TIME])
+        times = (first, last) if first and last else None
+        numbers = judgement.rows[ends, RING]
+        rings = None if np.isnan(numbers).any() else (int(numbers[0]), int(numbers[1]))
+        by_ring = layout.cadence == "ring" and rings is not None
+        span = times if times and not by_ring else tuple(map(int, judgement.place[ends]))
+        shares_place = by_ring and whole_rows
+        beliefs = self.present.channels
+        now = [beliefs[each] for each in channels or beliefs]
+        lately = len(judgement) - rows[-1] <= JOINED_ROWS[layout.cadence] * (1 + 4 * whole_rows)
+        where = _where(rings, times, span, len(rows))
+        if shares_place:
+            stated = self.recorded["ring"].gather(ends)
+            where = Phrase(
+                "{rows} after ring {ring}, numbered {numbers}.",
+                rows=say.count(len(rows), "row"),
+                ring=span[0],
+                numbers=_range(*stated),
+            )
+        return Doubt(
+            id=name_of(name, span[0]),
+            fault=name,
+            channels=channels,
+            rows=len(rows),
+            rings=rings,
+            times=times,
+            ongoing=bool(lately and any(each.fault == name for each in now)),
+            sentence=sentences(where, described(name, channels)),
+            span=(span[0], span[1]),
+            depth=int((judgement.stray & (judgement.place == span[0])).sum())
+            if shares_place
+            else None,
+        )
+
+
+def _where(
+    rings: tuple[int, int] | None,
+    times: tuple[datetime, datetime] | None,
+    span: Sequence[object],
+    rows: int,
+) -> str:
+    count = say.count(rows, "row")
+    if rings:
+        return Phrase("{rows} at ring {rings}.", rows=count, rings=_range(*rings))
+    start = f"{times[0]:%Y-%m-%d %H:%M}" if times else Phrase("row {number}", number=span[0])
+    return Phrase("{rows} from {start}.", rows=count, start=start)
+
+
+def _range(first: object, last: object) -> str:
+    return f"{first}" if first == last else say.between(f"{first}", f"{last}")

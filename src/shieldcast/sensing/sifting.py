@@ -1,0 +1,229 @@
+"""Finds the rows that must not be joined to a log, since they would overwrite or displace its own.
+
+It works on the tables as they came, in order, which is the only time that this can be seen.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from shieldcast.channels import ATTITUDE, family
+from shieldcast.readers.joining import Named
+from shieldcast.readers.times import runs_backwards
+from shieldcast.sensing.counter import LEAP, SLACK, TEMPORARY_RINGS, Count
+from shieldcast.sensing.faults import Fault
+from shieldcast.streaming import Indices, Mask
+
+STRAY, AFTER = "shieldcast: stray", "shieldcast: after ring"
+"""The columns that hold a stray row's fault and, in a log by ring, the ring that it came after."""
+
+FEWEST_COMPARED = 10
+RECENT_RINGS = 3
+"""A ring this near the last may be sent again with any values, as a correction."""
+
+CLOCK_LEAP = timedelta(hours=15)
+"""More than any time zone, and less than a slip of a day."""
+
+Accepted = Callable[[int], bool]
+"""Tells whether the user has accepted another tunnel's rows that came after a ring."""
+
+
+def sift_rings(
+    tables: Sequence[Named], accepted: Accepted, *, live: bool
+) -> tuple[list[Named], list[pl.DataFrame]]:
+    """Return the tables of a log by ring without their stray rows, and those rows.
+
+    With `live`, the last table is the live samples, which carry on from all the others.
+    """
+    held, kept, strays = _Held(), [], []
+    for at, (name, table) in enumerate(tables):
+        if "ring" not in table or not table["ring"].count():
+            kept.append((name, table))
+            continue
+        rows, carries_on = table.drop_nulls("ring"), live and at == len(tables) - 1
+        rows = rows.reverse() if runs_backwards(rows["ring"]) and not carries_on else rows
+        fault, after = held.take(rows, accepted, carries_on=carries_on)
+        if not fault.any():
+            kept.append((name, table))
+            continue
+        marked = rows.with_columns(pl.Series(STRAY, fault, pl.Int8), pl.Series(AFTER, after))
+        kept.append((name, rows.filter(fault == Fault.NONE)))
+        strays.append(marked.filter(pl.col(STRAY) > 0))
+    return kept, strays
+
+
+class _Held:
+    """The rows that have a place so far."""
+
+    def __init__(self) -> None:
+        self.tables: list[pl.DataFrame] = []
+        self.rings: set[int] = set()
+
+    def take(
+        self, rows: pl.DataFrame, accepted: Accepted, *, carries_on: bool
+    ) -> tuple[Indices, Indices]:
+        """Return each row's fault, and the last ring that had a place when it came."""
+        rings = rows["ring"].to_numpy()
+        fault, after = np.zeros((2, len(rings)), dtype=np.int64)
+        front = max(self.rings, default=int(rings[0]) - 1)
+        off = self._off_count(rings, front, carries_on) | self._stuck(rows, carries_on)
+        runs = list(_runs(rings, off))
+        # The rows on the count take their places first, so a slip cannot take one of theirs.
+        for run in sorted(runs, key=lambda run: bool(off[run.start])):
+            if off[run.start]:
+                fault[run] = (
+                    Fault.NONE if self._belongs(rows[run], front, carries_on) else Fault.COUNTER
+                )
+            elif not carries_on:
+                fault[run] = self._rivalry(rows[run], front)
+            if fault[run.start] == Fault.TUNNEL and accepted(front):
+                fault[run] = Fault.NONE
+            if not fault[run.start]:
+                self.tables.append(rows[run])
+                self.rings.update(rings[run].tolist())
+        after[:] = np.maximum.accumulate(np.where(fault, front, np.maximum(rings, front)))
+        return fault, after
+
+    def _off_count(self, rings: Indices, front: int, carries_on: bool) -> Mask:
+        steps, start = np.diff(rings), front if carries_on else min(front, int(rings[0]) - 1)
+        regular = (steps >= 0) & (steps <= LEAP)
+        shuffled = len(steps) >= FEWEST_COMPARED and np.mean(steps < 0) > 0.4 and not carries_on
+        if (regular.all() and 0 <= rings[0] - start <= LEAP) or shuffled:
+            return np.zeros(len(rings), dtype=bool)
+        count = Count(0, start, len(self.rings))
+        visits = [count.push(float(ring)) for ring in rings]
+        return np.array([bool(visit.fault) for visit in visits])
+
+    def _stuck(self, rows: pl.DataFrame, carries_on: bool) -> Mask:
+        """Mark the rings that came under the number of one before them.
+
+        A ring may be sent again once with any values, and more often with a few changed.
+        """
+        lead = self._latest(rows.head(1)) if carries_on else rows.clear()
+        both = pl.concat([lead, rows], how="diagonal")
+        names = _witnesses(both)
+        if len(names) < 3 or not (both["ring"].diff() == 0).any():
+            return np.zeros(rows.height, dtype=bool)
+        differs = pl.mean_horizontal(pl.col(names) != pl.col(names).shift()) > 0.5
+        stay = pl.col("ring").rle_id()
+        anew = ((pl.col("ring").diff() == 0) & differs).fill_null(False)
+        stuck = (anew.cum_sum().over(stay) > 0) & (anew.sum().over(stay) >= 2)
+        return both.select(stuck).to_series().tail(rows.height).to_numpy()
+
+    def _belongs(self, run: pl.DataFrame, front: int, carries_on: bool) -> bool:
+        """Tell whether rows that are off the count are late, or are sent again."""
+        rings = set(run["ring"])
+        first, last, low, high = (
+            min(rings),
+            max(rings),
+            min(self.rings, default=0),
+            max(self.rings, default=0),
+        )
+        if not rings & self.rings:
+            joins = last + 1 == low and not (carries_on and first <= 1)
+            return low < first < high or first - 1 == high or joins
+        if len(rings) < run.height:
+            return False
+        recent = high - first < RECENT_RINGS and first <= front + carries_on * (high - front)
+        return recent or _repeats(run, self._latest(run))
+
+    def _rivalry(self, run: pl.DataFrame, front: int) -> Fault:
+        """Judge a file's rows for rings that other rows hold already."""
+        if self.rings.isdisjoint(run["ring"]) or len(self.rings) <= TEMPORARY_RINGS:
+            return Fault.NONE
+        held = self._latest(run)
+        if held.height >= FEWEST_COMPARED:
+            return Fault.TUNNEL if unlike(run.join(held, on="ring")) else Fault.NONE
+        restarts = run["ring"][0] <= 1 < front - LEAP and len(_witnesses(run)) > 1
+        return Fault.COUNTER if restarts and not _repeats(run, held) else Fault.NONE
+
+    def _latest(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return what is held for the rings of some rows."""
+        wanted = pl.col("ring").is_in(rows["ring"].implode())
+        found = pl.concat(
+            [rows.clear(), *(each.filter(wanted) for each in self.tables)], how="diagonal"
+        )
+        return found.group_by("ring", maintain_order=True).agg(pl.all().drop_nulls().last())
+
+
+def _runs(rings: Indices, off: Mask) -> Iterator[slice]:
+    """Cut rows wherever they leave the count, rejoin it, or start another."""
+    steps = np.diff(rings)
+    cuts = (off[1:] != off[:-1]) | (off[1:] & ((steps < 0) | (steps > SLACK)))
+    ends = [0, *(np.flatnonzero(cuts) + 1).tolist(), len(rings)]
+    return map(slice, ends, ends[1:])
+
+
+def _witnesses(rows: pl.DataFrame) -> list[str]:
+    """Return the channels that tell one ring, or one machine, from another."""
+    kinds = (*ATTITUDE, "jack_pressure_N", "thrust", "torque")
+    return [name for name in rows.columns if family(name) in kinds]
+
+
+def _repeats(rows: pl.DataFrame, held: pl.DataFrame) -> bool:
+    """Tell whether rows are those that are held, with some of their values corrected."""
+    pairs = rows.join(held, on="ring")
+    same = [(pairs[name] - pairs[f"{name}_right"]).abs() < 0.051 for name in _witnesses(rows)]
+    compared = sum(each.count() for each in same)
+    if 2 * sum(each.sum() for each in same) >= compared:
+        return True
+    return pairs.height >= FEWEST_COMPARED and not unlike(pairs)
+
+
+def unlike(pairs: pl.DataFrame) -> bool:
+    """Tell whether two tables, side by side, cannot be of one machine at the same moments.
+
+    A corrected channel has another offset, sign or unit, but it still moves with the original.
+    """
+    alike = []
+    for name in _witnesses(pairs):
+        if f"{name}_right" not in pairs:
+            continue
+        new, old = pairs.select(name, f"{name}_right").drop_nulls().to_numpy().T
+        if len(new) >= FEWEST_COMPARED and np.diff(new).std() and np.diff(old).std():
+            close = np.median(np.abs(new - old)) <= 0.3 * old.std()
+            alike.append(close or abs(np.corrcoef(np.diff(new), np.diff(old))[0, 1]) > 0.8)
+    return len(alike) >= 2 and np.mean(alike) <= 0.25
+
+
+def of_another_tunnel(table: pl.DataFrame, held: pl.DataFrame) -> bool:
+    """Tell whether a table by time disagrees with the rows held for the same times."""
+    table, held = (each.drop_nulls("time").sort("time") for each in (table, held))
+    wait = held.select(pl.col("time").diff().median()).item()
+    if not wait:
+        return False
+    pairs = table.join_asof(held, on="time", strategy="nearest", tolerance=wait)
+    return unlike(pairs)
+
+
+def retimed(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """Give a time between their neighbours' to rows whose date has slipped.
+
+    Also return the times that they had. Such rows lie far from both neighbours, which close up.
+    """
+    none = pl.Series(dtype=pl.Datetime)
+    if "time" not in table or table["time"].is_sorted():
+        return table, none
+    known = table["time"].is_not_null().arg_true().to_numpy()
+    times = table["time"].drop_nulls().to_physical().to_numpy().copy()
+    waits, leap = np.diff(times), CLOCK_LEAP // timedelta(microseconds=1)
+    leaps = np.flatnonzero(np.abs(waits) > leap)
+    slipped = np.zeros(len(times), dtype=bool)
+    for out, back in pairwise(leaps):
+        gap, count = times[back + 1] - times[out], back - out
+        usual = np.median(np.abs(waits))
+        if (
+            not slipped[out]
+            and 0 <= gap <= min(leap, 10 * usual * (count + 1))
+            and usual < leap / 10
+        ):
+            times[out : back + 2] = np.linspace(0, gap, count + 2).astype(np.int64) + times[out]
+            slipped[out + 1 : back + 1] = True
+    if not slipped.any():
+        return table, none
+    rows = known[slipped]
+    mended = table["time"].to_physical().clone().scatter(rows, times[slipped])
+    return table.with_columns(mended.cast(table["time"].dtype)), table["time"].gather(rows)

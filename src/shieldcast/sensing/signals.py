@@ -1,0 +1,192 @@
+"""Checks of a channel against its own past, and against the channels that it must agree with."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shieldcast.geometry.angles import shortest_turn
+from shieldcast.sensing.motion import Movement
+from shieldcast.streaming import (
+    Array,
+    History,
+    Indices,
+    Mask,
+    Previous,
+    Schedule,
+    Streak,
+    Stream,
+    Tally,
+)
+
+
+class Group(NamedTuple):
+    """Channels that can stick together, as when they come from one instrument."""
+
+    members: Sequence[int]
+    least: float
+    """The repeats that are always allowed."""
+    followers: Sequence[int] = ()
+    """Channels that are taken to be stuck with the members, if they repeat too."""
+    standing: bool = False
+    """Whether repeats count at a standstill too."""
+
+
+class Freezes(Stream):
+    """Finds a group of channels that repeats for longer than its own record can explain.
+
+    How long a sound sensor repeats depends on its resolution, on how often it is read, and on the
+    ground. So the length allowed grows with the mean length of the runs that the group has been in.
+    """
+
+    def __init__(self, width: int, groups: Sequence[Group], *, sampled: bool) -> None:
+        self.members, self.reach = np.zeros((2, width, len(groups)))
+        for at, group in enumerate(groups):
+            self.members[group.members, at] = self.reach[[*group.members, *group.followers], at] = 1
+        self.least = np.array([group.least for group in groups])
+        self.standing = np.array([group.standing for group in groups], dtype=bool)
+        # Chosen on the first 1,000 rings of ZJ, and on simulator seeds below 10.
+        self.multiple, self.power, self.memory = (30, 0.6, 2000) if sampled else (13, 1.0, 100)
+        self.weight = np.full(len(groups), 10.0)
+        self.usual = (20.0 if sampled else 0.3) / self.members.sum(axis=0) ** 3
+        self.pending = np.zeros((2, len(groups)))
+        self.schedule = Schedule(256 if sampled else 16)
+        self.before, self.runs, self.own_runs = Previous(width), Tally(len(groups)), Tally(width)
+        self.frozen = np.zeros(width, dtype=bool)
+        self.repeats = np.zeros(width)
+
+    def push(self, readings: Array, movement: Movement) -> tuple[Mask, Array]:
+        """Return which readings are frozen, and for how many advancing ticks each has repeated."""
+        tick = movement.tick
+        value, frozen, repeats = self.before.held.last[None], self.frozen[None], self.repeats[None]
+        if tick.any():
+            ticked, advancing = readings[tick], movement.advancing[tick, None]
+            before = self.before.push(ticked)
+            same, differs = ticked == before, np.abs(ticked - before) > 0
+            counted = (advancing | self.standing) & (~np.isnan(ticked) @ self.members > 0)
+            runs = self.runs.push(counted & (same @ self.members > 0), differs @ self.members > 0)
+            stuck = (self._too_long(runs, counted) @ self.reach.T > 0) & ~differs
+            value = np.concatenate((value, np.where(np.isnan(ticked), before, ticked)))
+            frozen = np.concatenate((frozen, stuck))
+            repeats = np.concatenate((repeats, self.own_runs.push(same & advancing, differs)))
+            self.frozen, self.repeats = frozen[-1], repeats[-1]
+        latest = np.add.accumulate(tick, dtype=np.int64)
+        unchanged = readings == value[latest]
+        return frozen[latest] & unchanged, repeats[latest] * unchanged
+
+    def _too_long(self, runs: Array, counted: Mask) -> Mask:
+        long = np.empty(runs.shape, dtype=bool)
+        for span, period in self.schedule.split(len(runs)):
+            long[span] = runs[span] >= self.least + self.multiple * self.usual**self.power
+            # A freeze must not teach that freezes are normal.
+            sound = counted[span] & ~long[span]
+            self.pending = self.pending + np.array([runs[span] * sound, sound]).sum(axis=1)
+            if period:
+                total, count = self.pending
+                self.usual = (self.weight * self.usual + total) / (self.weight + count)
+                self.weight = np.minimum(self.weight + count, self.memory)
+                self.pending = np.zeros_like(self.pending)
+        return long
+
+
+class Spikes(Stream):
+    """A reading far from recent ones is held back until enough others bear it out."""
+
+    MULTIPLE, USUAL_OF = 25.0, 50
+    """Far means this many times the mean movement of this many ticks, kept within limits."""
+
+    def __init__(self, limits: Array, is_angle: Mask, *, sampled: bool) -> None:
+        """`limits` is (2, channels): the least and the most that counts as far."""
+        self.limits, self.is_angle = limits, is_angle
+        self.window, self.witnesses = (16, 5) if sampled else (5, 2)
+        self.earlier = History(self.USUAL_OF, is_angle.shape)
+        self.before, self.calm = Previous(len(is_angle)), Streak(len(is_angle))
+
+    def push(self, readings: Array, tick: Mask) -> Mask:
+        ticked, least = readings[tick], self.limits[0]
+        before, calm = self.before.held.last[None], self.calm.count[None]
+        earlier = self.earlier.push(ticked)
+        if len(ticked):
+            held = self.before.push(ticked)
+            calm = np.concatenate((calm, self.calm.push(~(np.abs(ticked - held) > least / 2))))
+            before = np.concatenate((held, self.before.held.last[None]))
+        seen = np.add.accumulate(tick, dtype=np.int64) - tick
+        # Only a reading at or soon after a leap can be a spike, and those are few.
+        spikes: Mask = (np.abs(readings - before[seen]) > least / 2) | (calm[seen] < self.window)
+        rows, at = np.nonzero(spikes)
+        if len(rows):
+            past = earlier[seen[rows, None] + np.arange(self.USUAL_OF), at[:, None]]
+            spikes[rows, at] = self._unsupported(readings[rows, at], past, at)
+        return spikes
+
+    def _unsupported(self, readings: Array, past: Array, at: Indices) -> Mask:
+        def apart(change: Array) -> Array:
+            return np.abs(np.where(self.is_angle[at, None], shortest_turn(change), change))
+
+        least, most = self.limits[:, at, None]
+        moves = np.minimum(apart(np.diff(past)), least)
+        usual = np.nansum(moves, axis=1) / np.maximum((moves >= 0).sum(axis=1), 1)
+        reach = np.clip(self.MULTIPLE * usual[:, None], least, most)
+        distance = apart(past[:, -self.window :] - readings[:, None])
+        near, far = (distance <= reach).sum(axis=1), (distance > reach).sum(axis=1)
+        unsupported: Mask = (near < self.witnesses) & (near < far)
+        return unsupported
+
+
+class Agreement(Stream):
+    """Watches a residual that physics keeps steady, such as thrust less the jacks' forces.
+
+    If it steps, and one channel's own step accounts for that, the channel is doubted until the
+    residual comes back.
+    """
+
+    USUAL_OF = 5
+
+    def __init__(self, least: Array) -> None:
+        self.least = least
+        """For each channel, the smallest step of the residual that it can be blamed for."""
+        self.earlier = History(self.USUAL_OF)
+        self.doubt = np.zeros(3)
+        """The channel, the residual before its step, and that step. All zero if there is none."""
+
+    def push(self, residual: Array, moves: Array) -> Mask:
+        """`moves` is (rows, channels): what each one's change adds to the residual."""
+        doubted = np.zeros(moves.shape, dtype=bool)
+        joined = self.earlier.push(residual)
+        step = residual - joined[self.USUAL_OF - 1 : -1]
+        steps = np.flatnonzero(np.abs(step) > self.least.min())
+        start = self._last_out(doubted, residual, 0)
+        for row in steps.tolist():
+            blamed = int(np.argmax(np.abs(np.nan_to_num(moves[row]))))
+            usual = np.nanmedian(joined[row : row + self.USUAL_OF])
+            size = min(abs(step[row]), abs(residual[row] - usual))
+            alone = np.abs(moves[row]).sum() - abs(moves[row, blamed]) < 0.75 * size
+            explains = abs(moves[row, blamed] - step[row]) < 0.3 * size
+            if row >= start and size > self.least[blamed] and alone and explains:
+                self.doubt = np.array([blamed, usual, size])
+                start = self._last_out(doubted, residual, row)
+        return doubted
+
+    def _last_out(self, doubted: Mask, residual: Array, start: int) -> int:
+        """Mark the rows that the present doubt lasts for, and return where another may begin."""
+        blamed, usual, size = self.doubt
+        if not size:
+            return start
+        back = np.abs(residual[start:] - usual) < size / 2
+        end = start + (int(back.argmax()) if back.any() else len(back))
+        doubted[start:end, int(blamed)] = True
+        self.doubt = self.doubt * (not back.any())
+        return end + 1
+
+
+class Drift(Stream):
+    """Gives how far a residual has moved since a channel last changed."""
+
+    def __init__(self, width: int) -> None:
+        self.start = Previous(width)
+
+    def push(self, residual: Array, repeats: Array) -> Array:
+        moved: Array = residual[:, None] - self.start.push(
+            np.where(repeats == 0, residual[:, None], np.nan)
+        )
+        return moved

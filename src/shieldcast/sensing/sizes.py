@@ -1,0 +1,168 @@
+"""Readings whose size gives them away: a logger's codes, misread registers, and other units."""
+
+import numpy as np
+
+from shieldcast.streaming import Array, History, Hold, Latch, Mask, Previous, Stream, Tally
+
+MODULI = (2**16 / 10, 2**16, 2**32 / 10, 2**32)
+"""What an unsigned register adds to a negative number, when it counts tenths or whole mm."""
+FURTHEST = 1000.0
+"""mm. No shield is further than this from its axis, nor any tail gap wider."""
+
+TINY = 0.35
+"""A deviation in metres is smaller than this."""
+LEAST_PRESSURE, CLEARLY_BAR, MOST_PRESSURE = 25.0, 40.0, 700.0
+"""bar. The groups' mean is below the first in MPa, and above the second only in bar."""
+
+
+def unwrapped(deviations: Array) -> Array:
+    """Return the negative number that each reading stands for, or NaN if it stands for itself."""
+    meant = np.full(deviations.shape, np.nan)
+    if (deviations > MODULI[0] - FURTHEST).any():
+        for modulus in MODULI:
+            wrapped = (deviations < modulus) & (deviations > modulus - FURTHEST)
+            meant[wrapped] = np.round(deviations[wrapped] - modulus, 6)
+    return meant
+
+
+def in_tenths(values: Array) -> Mask:
+    """Mark the values that a display of 0.1 mm could show."""
+    tenths: Mask = np.abs(values - np.round(values, 1)) < 1e-7
+    return tenths
+
+
+class Garbling(Stream):
+    """A float with its words swapped is vast or minute, and now and then of any size at all."""
+
+    def __init__(self, width: int) -> None:
+        self.before = History(1, (width,), fill=0.0)
+
+    def push(self, readings: Array) -> Mask:
+        size = np.abs(readings)
+        # What lies between is the rounding error of a true zero.
+        minute = ((size > 0) & (size < 1e-18)) | ((size > 1e-12) & (size < 1e-7))
+        garbled: Mask = minute | (size > 1e10)
+        lately = self.before.previous(garbled) > 0
+        if garbled.any() or lately.any():
+            spread = garbled.sum(axis=1, keepdims=True) >= 2
+            odd = (size < TINY) | (size > 500)
+            garbled |= (spread | lately) & odd & (size > 0)
+        return garbled
+
+
+class Dropouts(Stream):
+    """A lost laser target, or a lost link to the gauges, reads as exact zeros in all at once."""
+
+    NEAR_ZERO = 2.0
+    """mm. What was last seen within this may really be at zero."""
+
+    def __init__(self) -> None:
+        self.distance = Hold(1, start=np.inf)
+
+    def push(self, readings: Array) -> Mask:
+        """Return (rows, 1)."""
+        if readings.shape[1] < 2:
+            return np.zeros((len(readings), 1), dtype=bool)
+        distance = np.fmax.reduce(np.abs(readings), axis=1, keepdims=True)
+        zeros = distance == 0
+        lost: Mask = zeros & (
+            self.distance.push(np.where(zeros, np.nan, distance)) > self.NEAR_ZERO
+        )
+        return lost
+
+
+class Zeros(Stream):
+    """A sensor that falls to exactly zero, from further than it moves at once, is cut off."""
+
+    def __init__(self, width: int) -> None:
+        self.before, self.lost = Previous(width), Latch(width)
+
+    def push(self, readings: Array, far: float) -> Mask:
+        zero = readings == 0
+        fell = zero & (np.abs(self.before.push(readings)) > far)
+        lost: Mask = self.lost.push(fell, np.abs(readings) > 0) & zero
+        return lost
+
+
+class Metres(Stream):
+    """Finds lengths in metres where millimetres are due, in all of a kind or in one alone."""
+
+    def __init__(self, width: int, patience: int, *, stated: bool) -> None:
+        self.patience = patience
+        """The advancing rows for which one channel alone may stay tiny."""
+        self.before, self.tiny, self.metres = Previous(width), Tally(width), Latch(width)
+        self.guessing = Latch(1)
+        """Whether there is reason to doubt the unit: none is stated, or the size has changed."""
+        self.guessing.held.last[:] = not stated
+
+    def push(self, readings: Array, counted: Mask) -> Mask:
+        size, before = np.abs(readings), self.before.push(readings)
+        tiny, ordinary = size < TINY, size >= TINY
+        fine = tiny & ~in_tenths(readings)
+        guessing = self.guessing.push(
+            np.asarray(ordinary.any(axis=1))[:, None], np.zeros(1, dtype=bool)
+        )
+        lasting = self.tiny.push(fine & counted[:, None], size >= TINY / 2) >= self.patience
+        if not (fine.any() or self.metres.held.last.any()):
+            return fine
+        together = (
+            (tiny.sum(axis=1) >= 2)
+            & ~ordinary.any(axis=1)
+            & (2 * fine.sum(axis=1) >= tiny.sum(axis=1))
+        )
+        last = np.abs(before)
+        fell = fine & (last > 5) & (size < last / 100) & (np.abs(1000 * readings - before) < last)
+        rose = (size > 30 * last) & (size >= 0.1) & ~fine
+        return self.metres.push(
+            fell | (guessing & tiny & (lasting | together[:, None])), rose | (size > 2 * TINY)
+        )
+
+
+class Rescaling(Stream):
+    """Finds all the deviations changing at once by a power of ten, as to cm or tenths of a mm."""
+
+    LEAST, VAST = 8.0, 100.0
+    """mm. A fall counts only from above the first, and a rise only to above the second."""
+
+    def __init__(self, width: int) -> None:
+        self.before, self.power = Previous(width), np.zeros(1)
+
+    def push(self, deviations: Array) -> Array:
+        """Return (rows, 1): what takes each row to the unit that the log had before."""
+        powers = np.full((len(deviations), 1), self.power[0])
+        before = self.before.push(deviations)
+        if deviations.shape[1] < 2:
+            return np.asarray(10**powers)
+        size, last = (np.abs(each).max(axis=1) + 1e-12 for each in (deviations, before))
+        for row in np.flatnonzero((size > 3 * last) | (last > 3 * size)):
+            power = np.round(np.log10(last[row] / size[row]))
+            miss = np.abs(10**power * deviations[row] - before[row])
+            closer = np.mean(miss <= np.abs(deviations[row] - before[row])) >= 0.75
+            large = last[row] > self.LEAST if power > 0 else size[row] > self.VAST
+            if self.power * (last[row] - size[row]) < 0:
+                self.power = np.zeros(1)
+            elif large and closer and miss.max() < 0.4 * last[row]:
+                self.power = self.power + power
+            powers[row:] = self.power
+        return np.asarray(10**powers)
+
+
+class Megapascals(Stream):
+    """Finds jack pressures in MPa where bar is due, in all the groups or in one alone."""
+
+    def __init__(self, width: int, *, stated: bool) -> None:
+        self.before, self.seen_bar = Previous(width), Latch(1)
+        self.seen_bar.held.last[:] = stated
+        self.all_groups, self.one_group = Latch(1), Latch(width)
+
+    def push(self, pressures: Array) -> Mask:
+        """`pressures` are NaN where the machine stands, since they then fall away."""
+        before = self.before.push(pressures)
+        mean, last = (each.mean(axis=1, keepdims=True) for each in (pressures, before))
+        in_bar = mean >= CLEARLY_BAR
+        fell = last > 6 * mean
+        low = (mean < LEAST_PRESSURE) & (mean > 0) & (fell | ~self.seen_bar.push(in_bar, in_bar))
+        alone = (before > 8 * pressures) & (before < 12.5 * pressures) & (last < 1.5 * mean)
+        return self.all_groups.push(low, in_bar | (mean > 4 * last)) | self.one_group.push(
+            alone, (pressures > 4 * before) | (pressures >= CLEARLY_BAR)
+        )
