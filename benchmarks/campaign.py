@@ -1,7 +1,7 @@
 """Injects each mishap into sound drives at random moments, and compares with the sound run.
 
-    python benchmarks/campaign.py            the mishaps, through import and through `serve`
-    python benchmarks/campaign.py --sound    how often a sound log is doubted
+python benchmarks/campaign.py            the mishaps, through import and through `serve`
+python benchmarks/campaign.py --sound    how often a sound log is doubted
 """
 
 import argparse
@@ -57,12 +57,19 @@ def site(name, seed):
         sizes = {"diameter": 15.0, "ring_width": 2.0, "face_to_tail": 10.0}
         return Site(table.select(pl.col("ring").cast(int), *names).rename(names), sizes, 300)
     machine, by_ring = draw_machine(seed), "by ring" in name
-    made = simulate(300 if by_ring else 110, seed, machine=machine, strata=draw_strata(seed), faults=False)
+    made = simulate(
+        300 if by_ring else 110, seed, machine=machine, strata=draw_strata(seed), faults=False
+    )
     log = made.log.drop("^.*_trend_.*$", "^articulation_(pressure|stroke).*$")
     if "whole" in name:
         log = log.with_columns(DEVIATIONS.round())
     if by_ring:
-        log = log.filter(pl.col("advance_speed") >= 1).unique("ring", keep="last").sort("ring").drop("time")
+        log = (
+            log.filter(pl.col("advance_speed") >= 1)
+            .unique("ring", keep="last")
+            .sort("ring")
+            .drop("time")
+        )
     sizes = {key: getattr(machine, key) for key in ("diameter", "ring_width", "face_to_tail")}
     sizes["jack_clock"] = [bearing / 30 or 12 for bearing in machine.jack_bearings]
     sizes["jack_area"] = [float(share) for share in machine.area_shares]
@@ -124,7 +131,9 @@ def serving(folder):
             state, advice = http.get("/api/state").json(), http.get("/api/advice").json()
             steering = None if state["withheld"] else advice["steering"]
             states = {each["channel"]: each["state"] for each in state["outlook"]["channels"]}
-            return Answer(states, [each["advised"] for each in steering["groups"]] if steering else [])
+            return Answer(
+                states, [each["advised"] for each in steering["groups"]] if steering else []
+            )
 
         yield answer
 
@@ -137,6 +146,7 @@ class Trial:
 
     def __init__(self, name, seed, route, scratch):
         self.site, self.route, self.scratch = site(name, seed), ROUTES[route], Path(scratch)
+        self.seed = seed
         self.rng = rng = np.random.default_rng([seed, SITES.index(name)])
         log, rings = self.site.log, self.site.log["ring"].unique().sort()
         moving = np.arange(log.height)
@@ -146,12 +156,15 @@ class Trial:
         ahead = (MISHAP_RINGS + RECOVERY_RINGS + 1) * per_ring
         begins = int(rng.integers(self.site.history * per_ring, len(moving) - ahead))
         first = moving[begins - self.site.history * per_ring]
+        log = log.with_columns(pl.col("ring") - log["ring"][int(first)] + 1)
         self.rows = moving[begins : begins + ahead] - moving[begins - 1] - 1
         """The advancing rows from the moment on."""
         self.per_ring, self.history = per_ring, log[first : moving[begins - 1] + 1]
         self.sound = self._drifting(log.slice(moving[begins - 1] + 1, self.rows[-1] + 1))
         other = site("TSJY" if name == "ZJ" else "ZJ" if name == "TSJY" else name, seed + 1).log
-        self.other = other.slice(200).select(pl.col(n) if n in other else pl.lit(None, log[n].dtype).alias(n) for n in log.columns)
+        self.other = other.slice(200).select(
+            pl.col(n) if n in other else pl.lit(None, log[n].dtype).alias(n) for n in log.columns
+        )
         begun(self.scratch / "begun", self.history, self.site.machine)
         self.expected = {}
 
@@ -169,7 +182,13 @@ class Trial:
         ring = self.per_ring
         length = 1 if brief else MISHAP_RINGS * ring
         grace = 3 if self.site.by_ring else ring
-        marks = {grace, grace + ring, 6 * ring, length, *(length + ring * np.arange(1, RECOVERY_RINGS + 1))}
+        marks = {
+            grace,
+            grace + ring,
+            6 * ring,
+            length,
+            *(length + ring * np.arange(1, RECOVERY_RINGS + 1)),
+        }
         due = sorted(mark for mark in marks if grace <= mark <= length + RECOVERY_RINGS * ring)
         return [int(self.rows[mark - 1]) for mark in due], int(self.rows[length - 1]) + 1
 
@@ -179,30 +198,39 @@ class Trial:
         with self.route(folder) as answer:
             return [answer(log[a + 1 : b + 1]) for a, b in zip([-1, *rows], rows, strict=False)]
 
-    def run(self, mishap):
+    def run(self, name):
         """Return the kinds of failure, each with the checks at which it was seen."""
+        mishap, rng = MISHAPS[name], np.random.default_rng([self.seed, *name.encode()])
         rows, end = self.checks(mishap.brief)
         if mishap.brief not in self.expected:
             self.expected[mishap.brief] = self.answers(self.sound, rows)
         start = end - 1 if mishap.brief else 0
-        scene = Scene(self.sound[start:end], self.history.row(-1, named=True), self.other.head(end), self.rng)
+        scene = Scene(
+            self.sound[start:end], self.history.row(-1, named=True), self.other.head(end), rng
+        )
         spoiled = pl.concat([self.sound[:start], mishap.spoil(scene), self.sound[end:]])
         found = defaultdict(list)
         answers = zip(rows, self.answers(spoiled, rows), self.expected[mishap.brief], strict=True)
         for number, (row, got, expected) in enumerate(answers):
             truth = self.sound.row(row, named=True)
-            out = [name for name in self.sound.select(DEVIATIONS).columns if abs(truth[name]) > LIMIT]
+            out = [
+                name for name in self.sound.select(DEVIATIONS).columns if abs(truth[name]) > LIMIT
+            ]
             seen = {
                 "checks": True,
                 "out": out,
                 "advised": got.advised and expected.advised,
                 "false clear": any(got.states[name] == "clear" for name in out),
                 "advice off": self._apart(got.advised, expected.advised, truth) > ROUNDING,
-                "off by rounding": 0 < self._apart(got.advised, expected.advised, truth) <= ROUNDING,
+                "off by rounding": 0
+                < self._apart(got.advised, expected.advised, truth)
+                <= ROUNDING,
             }
             if row == rows[-1]:
                 seen["states differ"] = _measured(got.states) != _measured(expected.states)
-                seen["warning differs"] = got.states != expected.states and not seen["states differ"]
+                seen["warning differs"] = (
+                    got.states != expected.states and not seen["states differ"]
+                )
                 seen["advice lost"] = expected.advised and not got.advised
             for kind in filter(seen.get, seen):
                 found[kind].append(number)
@@ -222,7 +250,9 @@ class Trial:
 
 def _measured(states):
     """Leave out what rests on the forecast's chance, which a model that missed rows cannot match."""
-    return {name: "inside" if s in ("clear", "caution", "warning") else s for name, s in states.items()}
+    return {
+        name: "inside" if s in ("clear", "caution", "warning") else s for name, s in states.items()
+    }
 
 
 def trial(name, seed, route, mishaps=tuple(MISHAPS)):
@@ -230,7 +260,7 @@ def trial(name, seed, route, mishaps=tuple(MISHAPS)):
     with tempfile.TemporaryDirectory() as scratch:
         made = Trial(name, seed, route, scratch)
         possible = [each for each in mishaps if set(MISHAPS[each].needs) <= set(made.sound.columns)]
-        return {each: made.run(MISHAPS[each]) for each in possible}
+        return {each: made.run(each) for each in possible}
 
 
 def doubted_rings(name, seed):
@@ -238,7 +268,11 @@ def doubted_rings(name, seed):
     found = site(name, seed)
     with tempfile.TemporaryDirectory() as scratch:
         begun(folder := Path(scratch), found.log, found.machine)
-        doubted = set(shieldcast.export(folder, "set-aside")["ring"]) if shieldcast.doubts(folder) else set()
+        doubted = (
+            set(shieldcast.export(folder, "set-aside")["ring"])
+            if shieldcast.doubts(folder)
+            else set()
+        )
         rings = Drive.open(folder).log["ring"].unique().sort()[30:]
         lost = {ring for ring in rings if shieldcast.steer(folder, ring=ring).waiting}
     return len(rings), len(doubted & set(rings)), len((doubted | lost) & set(rings))
@@ -250,10 +284,18 @@ ASIDES = ("off by rounding", "warning differs")
 
 def tabulate(title, runs):
     kinds = (*FAILURES, *ASIDES)
-    print(f"\n| {title} | runs | " + " | ".join(kinds) + " |\n| --- " + "| ---: " * (1 + len(kinds)) + "|")
+    print(
+        f"\n| {title} | runs | "
+        + " | ".join(kinds)
+        + " |\n| --- "
+        + "| ---: " * (1 + len(kinds))
+        + "|"
+    )
     for key, outcomes in runs.items():
         counts = Counter(kind for found in outcomes for kind in found)
-        print(f"| {key} | {len(outcomes)} | " + " | ".join(str(counts[kind]) for kind in kinds) + " |")
+        print(
+            f"| {key} | {len(outcomes)} | " + " | ".join(str(counts[kind]) for kind in kinds) + " |"
+        )
 
 
 def main():
@@ -269,9 +311,16 @@ def main():
     with ProcessPoolExecutor(2, mp_context=get_context("spawn")) as pool:
         if given.sound:
             for name in (*names, "simulated by ring, whole mm"):
-                seeds = range(given.first_seed, given.first_seed + (10 if "simulated" in name else 1))
-                rings, doubted, lost = np.sum([*pool.map(doubted_rings, [name] * len(seeds), seeds)], axis=0)
-                print(f"| {name} | {rings:,} | {doubted / rings:.1%} | {lost / rings:.1%} |", flush=True)
+                seeds = range(
+                    given.first_seed, given.first_seed + (10 if "simulated" in name else 1)
+                )
+                rings, doubted, lost = np.sum(
+                    [*pool.map(doubted_rings, [name] * len(seeds), seeds)], axis=0
+                )
+                print(
+                    f"| {name} | {rings:,} | {doubted / rings:.1%} | {lost / rings:.1%} |",
+                    flush=True,
+                )
             return
         trials = {
             (name, seed, route): pool.submit(trial, name, seed, route, given.mishap or [*MISHAPS])
@@ -285,14 +334,25 @@ def main():
         by_mishap, by_drive = defaultdict(list), defaultdict(list)
         for (name, seed, route), done in trials.items():
             for mishap, found in done.result().items():
-                for runs, key in ((by_mishap, mishap), (by_drive, f"{name}, {route}"), (by_drive, "all")):
+                for runs, key in (
+                    (by_mishap, mishap),
+                    (by_drive, f"{name}, {route}"),
+                    (by_drive, "all"),
+                ):
                     runs[key].append(found)
                 if failed := {kind: found[kind] for kind in FAILURES if kind in found}:
                     print(f"{name}, seed {seed}, {route}, {mishap}: {failed}", flush=True)
     tabulate("mishap", by_mishap)
     tabulate("drive", by_drive)
-    totals = {kind: sum(len(each.get(kind, ())) for each in by_drive["all"]) for kind in ("checks", "out", "advised")}
-    print("\nOf {checks:,} checks, the shield was out at {out:,}, and both runs advised at {advised:,}.".format(**totals))
+    totals = {
+        kind: sum(len(each.get(kind, ())) for each in by_drive["all"])
+        for kind in ("checks", "out", "advised")
+    }
+    print(
+        "\nOf {checks:,} checks, the shield was out at {out:,}, and both runs advised at {advised:,}.".format(
+            **totals
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The mishaps of an ordinary site, each as a change to the rows of a sound log that it lasts for."""
+"""The mishaps of an ordinary site, each as a change to some rows of a sound log."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -26,7 +26,9 @@ class Scene(NamedTuple):
 
     def frozen(self, channels):
         names = self.rows.select(channels).columns
-        return self.rows.with_columns(pl.lit(self.before[name], pl.Float64).alias(name) for name in names)
+        return self.rows.with_columns(
+            pl.lit(self.before[name], pl.Float64).alias(name) for name in names
+        )
 
     def filled(self, channels, value):
         return self.rows.with_columns(channels * 0 + pl.lit(value, pl.Float64))
@@ -45,7 +47,9 @@ def swapped_words(scene):
         words = column.to_numpy().astype(">f4").view(">u2").reshape(-1, 2)[:, ::-1]
         with np.errstate(invalid="ignore"):
             floats = words.copy().view(">f4").ravel().astype(float)
-        return pl.Series(column.name, np.where(np.isfinite(floats), floats, np.nan), nan_to_null=True)
+        return pl.Series(
+            column.name, np.where(np.isfinite(floats), floats, np.nan), nan_to_null=True
+        )
 
     return scene.rows.with_columns(map(swapped, scene.rows.select(DEVIATIONS)))
 

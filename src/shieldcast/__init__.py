@@ -13,6 +13,7 @@ from shieldcast.errors import (
 
 if TYPE_CHECKING:
     from shieldcast.api import (
+        accept,
         advise_uplift,
         alignment_at,
         backtest_attitude,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         backup,
         demo,
         demo_live,
+        doubts,
         explain_attitude,
         explain_uplift,
         export,
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
         tune_attitude,
         undo,
         what_if_uplift,
+        withdraw,
     )
 
 __all__ = [
@@ -50,6 +53,7 @@ __all__ = [
     "MissingExtraError",
     "NotEnoughDataError",
     "ShieldcastError",
+    "accept",
     "advise_uplift",
     "alignment_at",
     "backtest_attitude",
@@ -58,6 +62,7 @@ __all__ = [
     "backup",
     "demo",
     "demo_live",
+    "doubts",
     "explain_attitude",
     "explain_uplift",
     "export",
@@ -79,6 +84,7 @@ __all__ = [
     "tune_attitude",
     "undo",
     "what_if_uplift",
+    "withdraw",
 ]
 
 

@@ -135,7 +135,8 @@ class Assessment:
         """Assess a drive as it stood at the last of `rings`, scoring from the first."""
         analysis = Analysis(drive, rings, progress)
         doubts = drive.judged.until(rings[1]).doubts
-        found = cls(drive.name, drive.simulated, rings, review(drive), doubts, analysis.present)
+        notes = [*review(drive), *filter(None, [offset.held_back(drive.settings)])]
+        found = cls(drive.name, drive.simulated, rings, notes, doubts, analysis.present)
         lacks = []
         for with_part in (cls._with_uplift, cls._with_attitude, cls._with_steering):
             try:

@@ -52,11 +52,6 @@ def offset(value: float, channel: str, unit: str) -> Phrase:
     return sides[channel.rpartition("_")[2]][bool(value > 0)]
 
 
-def limit(low: float, high: float, unit: str) -> str:
-    """Return a pair of limits, as in `±50 mm` or `-80/+50 mm`."""
-    return with_unit(f"±{high:g}" if low == -high else f"{low:g}/+{high:g}", unit)
-
-
 def move(by: str, kind: str, *, positive: bool) -> Phrase:
     """Return a movement with its direction. `kind` is a plane or an angle."""
     ways = {

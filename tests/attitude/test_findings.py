@@ -22,7 +22,7 @@ def first_action(by_ring):
     [
         ([5] * 10, "clear", "well inside tolerance"),
         ([-38] * 10, "caution", "mm low, near the ±50 mm limit"),
-        (np.linspace(20, 49, 30), "warning", "mm high, and the chance that it passes"),
+        (np.linspace(20, 49, 30), "warning", "mm high, and the chance that it exceeds"),
         ([-55] * 10, "outside", "mm low, past the ±50 mm limit"),
         ([5] * 10 + [300], "warning", "held back as a spike"),
         ([5] + [np.nan] * 2, "caution", "no sound reading for 2 rings of head vertical"),

@@ -86,5 +86,6 @@ def test_jack_groups_are_evenly_spaced_unless_placed():
 def test_limits_and_overrides():
     settings = Settings(tolerance={"vertical": 30}).overridden("forecast", horizon=8, model=None)
     names = ("head_horizontal", "tail_vertical", "rear_roll", "front_pitch")
-    assert [settings.tolerance.limit(name) for name in names] == [50, 30, 3, None]
+    corridors = map(settings.tolerance.corridor, names)
+    assert [each and each.high for each in corridors] == [50, 30, 3, None]
     assert (settings.forecast.horizon, settings.forecast.model) == (8, "online")

@@ -198,7 +198,7 @@ def test_a_glitch_of_a_jack_withholds_advice(steered, saved, reading):
     glitch = pl.when(ring=250).then(reading).otherwise("jack_pressure_4")
     advice = shieldcast.steer(saved(steered().with_columns(jack_pressure_4=glitch)))
     assert advice.groups == []
-    assert "far from its recent ones" in advice.sentence
+    assert "lost: jack pressure 4" in advice.sentence
 
 
 def test_a_group_left_out_withholds_advice_and_a_stray_one_changes_nothing(steered, saved):

@@ -13,6 +13,7 @@ from shieldcast.api.attitude import (
 from shieldcast.api.drives import backup, export, import_files, report, run, undo
 from shieldcast.api.fleet import backtest_fleet, fit_fleet
 from shieldcast.api.live import demo_live, serve
+from shieldcast.api.rulings import accept, doubts, withdraw
 from shieldcast.api.simulation import demo, simulate
 from shieldcast.api.steering import steer, steering_response
 from shieldcast.api.uplift import (
@@ -26,6 +27,7 @@ from shieldcast.api.uplift import (
 )
 
 __all__ = [
+    "accept",
     "advise_uplift",
     "alignment_at",
     "backtest_attitude",
@@ -34,6 +36,7 @@ __all__ = [
     "backup",
     "demo",
     "demo_live",
+    "doubts",
     "explain_attitude",
     "explain_uplift",
     "export",
@@ -55,4 +58,5 @@ __all__ = [
     "tune_attitude",
     "undo",
     "what_if_uplift",
+    "withdraw",
 ]

@@ -160,7 +160,7 @@ def _figures(each: ChannelOutlook, corridor: Corridor, value: float) -> dict[str
     return {
         "name": label(each.channel).capitalize(),
         "level": _at(each, value),
-        "limit": say.limit(corridor.low, corridor.high, each.unit),
+        "limit": corridor.written(each.unit),
     }
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import shieldcast
-from shieldcast.cli import attitude, fleet, live, uplift
+from shieldcast.cli import attitude, doubts, fleet, live, uplift
 from shieldcast.cli import options as o
 from shieldcast.cli.alignment import alignment as axis_point
 from shieldcast.cli.output import progress, show
@@ -128,6 +128,10 @@ def undo(
     show(shieldcast.undo(drive, name), json)
 
 
+for command in (doubts.doubts, doubts.accept, doubts.withdraw):
+    app.command()(command)
+
+
 @app.command()
 def steer(
     drive: o.Drive,
@@ -161,7 +165,8 @@ def export(
         str,
         Argument(
             metavar="TABLE",
-            help="Any kind that `import` takes, or built-rings, rings, forecasts or journal.",
+            help="Any kind that `import` takes, or built-rings, rings, set-aside, forecasts "
+            "or journal.",
         ),
     ],
     out: Annotated[Path, Argument(metavar="OUT", help="A .csv, .xlsx or .parquet file.")],

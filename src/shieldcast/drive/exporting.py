@@ -66,6 +66,7 @@ TABLES: dict[str, Callable[[Drive], pl.DataFrame]] = {
     "ring-points": lambda drive: drive.ring_surveys.points.select(
         "ring", "point", "time", pl.col("shield_ring").cast(pl.Int64), *XYZ
     ).sort("time", maintain_order=True),  # Below a date, a blank would read as a lost one.
+    "set-aside": lambda drive: drive.judged.set_aside(),
     "forecasts": lambda drive: _journalled(drive, Journal.forecasts),
     "journal": lambda drive: _journalled(drive, Journal.diary),
 }

@@ -122,7 +122,7 @@ def stage(
     known |= orders
     notes += said
     for table in [*(drive.tables if asked else ()), *fresh]:
-        mapping.refuse_metres(table, known)
+        mapping.refuse_metres(table, known, [*drive.tables, *fresh])
 
     changed = {h: c for h, c in known.items() if c != drive.settings.columns.get(h)}
     toml = settings_file.with_columns(drive.toml, changed)

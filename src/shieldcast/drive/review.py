@@ -8,6 +8,7 @@ import polars as pl
 
 from shieldcast.channels import ADVANCING_SPEED, ATTITUDE, DEVIATIONS, channel, family, numbered
 from shieldcast.drive.alignment_review import review_alignment
+from shieldcast.drive.citing import MOST_CITED
 from shieldcast.drive.ground_review import review_ground
 from shieldcast.drive.outline import Unread
 from shieldcast.drive.store import Drive
@@ -17,13 +18,16 @@ from shieldcast.readers.columns import IGNORE
 from shieldcast.readers.headers import fold
 from shieldcast.readers.mapping import METRES_BELOW, quoted
 from shieldcast.readers.times import date_order
+from shieldcast.sensing.faults import LASTING
+from shieldcast.sensing.record import foremost
+from shieldcast.sensing.sifting import retimed
 
 LOPSIDED = 0.08
 """A mean thrust centre this many radii out shows which way is down: the lower jacks push harder."""
 
 
 def review(drive: Drive) -> list[str]:
-    log = drive.log
+    log = drive.judged.believed
     if "advance_speed" in log.columns:
         log = log.filter(pl.col("advance_speed") >= ADVANCING_SPEED)
     return [
@@ -32,7 +36,9 @@ def review(drive: Drive) -> list[str]:
         *dict.fromkeys(_dates(drive)),
         *drive.logbook.joined.notes,
         *_rows(drive),
-        *_sizes(drive.log),
+        *_dates_slipped(drive),
+        *_doubts(drive),
+        *_sizes(drive.log, drive.judged.believed),
         *_jacks(log, drive),
         *drive.surveyed.notes,
         *(review_ground(drive.ground, drive.log) if drive.ground else ()),
@@ -91,12 +97,33 @@ def _rows(drive: Drive) -> Iterator[str]:
         yield "Times are shown in UTC. For the site's own time, set log.time_zone in drive.toml."
 
 
-def _sizes(log: pl.DataFrame) -> Iterator[str]:
+def _dates_slipped(drive: Drive) -> Iterator[str]:
+    for each in drive.mapped:
+        if each.kind == "log" and not each.table.part and len(times := retimed(each.frame)[1]):
+            yield (
+                f"{each.table.name}: rows dated far from those around them ({len(times):,}, such "
+                f"as {times[0]:%Y-%m-%d %H:%M}) are put between their neighbours."
+            )
+
+
+def _doubts(drive: Drive) -> Iterator[str]:
+    """Name the doubts that will not pass by themselves."""
+    lasting = [each for each in drive.judged.doubts if each.ongoing or each.fault in LASTING]
+    for doubt in foremost(lasting, MOST_CITED):
+        yield (
+            f"Set aside: {doubt.sentence} {doubt.if_accepted} To rule on it, run `shieldcast "
+            f"accept DRIVE {doubt.id}`, or `withdraw`."
+        )
+    if len(lasting) > MOST_CITED:
+        yield f"`shieldcast doubts DRIVE` lists {len(lasting) - MOST_CITED:,} more."
+
+
+def _sizes(log: pl.DataFrame, believed: pl.DataFrame) -> Iterator[str]:
     odd: dict[str, list[float]] = {}
     for column in log.drop("time", "ring", strict=False):
         if column.name in ATTITUDE and log.height > 20 and column.min() == column.max():
             yield f"{column.name} always reads {column.drop_nulls()[0]:g}. Is its sensor on?"
-        sizes = column.abs().filter(column != 0)
+        sizes = believed[column.name].abs().filter(column != 0).drop_nulls()
         if len(sizes):
             odd.setdefault(family(column.name), []).append(sizes.quantile(0.75) or 0.0)
     for name, typical in odd.items():

@@ -65,6 +65,11 @@ def with_values(text: str, section: str, values: Mapping[str, Any]) -> str:
     return document.as_string()
 
 
+def with_table(text: str, name: str, values: Mapping[str, Any]) -> str:
+    """Add one more `[[name]]` table at the end."""
+    return f"{text.rstrip()}\n\n{tomlkit.dumps({name: [values]})}"
+
+
 def with_key(text: str, key: str, value: str) -> str:
     document = tomlkit.parse(text)
     document[key] = value

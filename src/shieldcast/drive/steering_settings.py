@@ -19,6 +19,8 @@ class Steering(Section):
     tail_gap: NonNegativeFloat = 10.0
     articulation: PositiveFloat | None = None
     """Degrees. Given only for a joint that the operator sets."""
+    target: float | None = None
+    """mm above the design axis: a target line to steer by, in place of the one for uplift."""
     confirmed: bool = False
 
     @model_validator(mode="after")

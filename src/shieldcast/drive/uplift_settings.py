@@ -13,7 +13,7 @@ class Uplift(Section):
     stable_rings: PositiveInt = 10
     limit: PositiveFloat = 30.0
     deadband: NonNegativeFloat = 5.0
-    cap: NonNegativeFloat = 50.0
+    cap: NonNegativeFloat | None = None
     ramp: PositiveFloat = 3.0
     confirmed: bool = False
 

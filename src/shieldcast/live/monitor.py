@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -12,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from shieldcast.attitude.outlook import Outlook
-from shieldcast.channels import numbered
+from shieldcast.channels import DEVIATIONS, PLANES, numbered
+from shieldcast.drive import aims
 from shieldcast.drive.journal import Event, Journal
+from shieldcast.drive.rulings import Ruled
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, ShieldcastError
 from shieldcast.live import health, jobs
@@ -129,6 +132,13 @@ class Monitor:
             self._note("decision", decision | {"review": decision["review"] or self.state.review})
             self._settle()
 
+    def note_ruling(self, ruled: Ruled, by: str) -> None:
+        with self.lock:
+            if ruled.doubt:
+                body = {"change": ruled.verdict, "finding": ruled.doubt.sentence, "by": by}
+                self._note("data", plain(body, bilingual=True))
+        self.woken.set()
+
     def refit(self) -> None:
         with self.lock:
             self.models.refit()
@@ -154,6 +164,8 @@ class Monitor:
 
     def _adopt(self, drive: Drive) -> None:
         self.settings, self.name, self.simulated = drive.settings, drive.name, drive.simulated
+        with suppress(ShieldcastError):  # The watch does not wait for room on the disk.
+            aims.keep(self.folder, self.settings, lambda: self.sentry.present.ring)
         self.files, self.basis = self._files(), _basis(drive)
 
     def _files(self) -> list[tuple[int, int] | None]:
@@ -191,7 +203,7 @@ class Monitor:
         for _ in deliveries:  # Those of a turn that fails are heard again.
             waiting.popleft()
         if any(each.retimed for each in deliveries):
-            self._note("data", plain({"finding": WRONG_DATE}, bilingual=True))
+            self._note("data", plain({"change": "retimed", "finding": WRONG_DATE}, bilingual=True))
         if sentry.revised:
             sentry.revised = False
             self.adviser.doubt()
@@ -330,9 +342,10 @@ class Monitor:
             channels = [replace(each, state=self._aged(each.state)) for each in outlook.channels]
             outlook = replace(outlook, channels=channels)
         forecast = {each.channel: each.state for each in outlook.channels} if outlook else {}
-        positions = {}
+        positions, target = {}, self.adviser.target.at(present.ring)
+        placed = set(DEVIATIONS) & present.channels.keys() - set(settings.live.unwatched)
         for name in sentry.judge.layout.channels:
-            if corridor := settings.tolerance.corridor(name, self.adviser.target.at(present.ring)):
+            if corridor := settings.tolerance.corridor(name, target):
                 belief = present[name]
                 state = forecast.get(name) or self._aged(corridor.state(belief)) or "unknown"
                 positions[name] = Position(
@@ -348,6 +361,8 @@ class Monitor:
             readings=sentry.readings,
             beliefs=present.channels,
             positions=positions,
+            corridors={plane: settings.tolerance.plane(plane, target) for plane in PLANES},
+            watching=self._fresh and bool(placed) and all(present[name].known for name in placed),
             age=freshness.age if freshness.any else None,
             stale_after=self._stale_after,
             outlook=outlook,

@@ -37,6 +37,10 @@ class State:
     beliefs: dict[str, Belief]
     """Each channel's last sound reading, with its age and any fault."""
     positions: dict[str, Position]
+    corridors: dict[str, Corridor]
+    """By plane."""
+    watching: bool
+    """Whether every deviation is fresh and known. If not, the lack of an alarm proves nothing."""
     age: float | None
     """Seconds since a new sample arrived. None if none has since the start."""
     stale_after: float

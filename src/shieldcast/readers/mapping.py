@@ -183,22 +183,37 @@ def settle_dates(
     return columns, notes
 
 
-def refuse_metres(table: Table, known: Mapping[str, Column]) -> None:
-    """Refuse deviations and uplifts that state no unit and are too small to be in millimetres."""
+def refuse_metres(table: Table, known: Mapping[str, Column], others: Sequence[Table]) -> None:
+    """Refuse deviations and uplifts that state no unit and are too small to be in millimetres.
+
+    A unit for the header would apply to the `others` too. So where one of them is in millimetres
+    under it, these rows are let in, to be set aside and ruled on by themselves.
+    """
     for header, column in columns_of(table, known).items():
         if column.channel in (*DEVIATIONS, "uplift") and column.unit is None:
-            sizes = as_number(table.frame[header], table.thousands).abs()
-            sizes = sizes.filter(sizes > 0)
+            sizes = _sizes(table, header)
             # A day's survey may be a few rows, but true ones this small are whole tenths.
             enough = len(sizes) >= 10
             if column.channel == "uplift":
                 enough = len(sizes) >= 3 and 2 * (sizes != sizes.round(1)).sum() > len(sizes)
-            if enough and (size := sizes.quantile(0.95) or 0) < METRES_BELOW:
+            if not enough or (size := sizes.quantile(0.95) or 0) >= METRES_BELOW:
+                continue
+            alike = (
+                _sizes(other, name)
+                for other in others
+                for name in columns_of(other, {header: column})
+            )
+            if not any((each.quantile(0.95) or 0) >= 1 for each in alike):
                 raise InputError(
                     f'{table.name}, column "{header}": nearly all values lie within ±{size:.2g}, '
                     f"which looks like metres. Add {option(header, f'{column.channel}:m')}, "
                     "or :mm to keep them as they are."
                 )
+
+
+def _sizes(table: Table, header: str) -> pl.Series:
+    sizes = as_number(table.frame[header], table.thousands).abs()
+    return sizes.filter(sizes > 0)
 
 
 def option(header: str, meaning: str) -> str:

@@ -17,7 +17,7 @@ from shieldcast.channels import (
 )
 from shieldcast.sensing import sizes
 from shieldcast.sensing.faults import Fault, Ruling
-from shieldcast.sensing.layout import USUAL_LENGTH, Installation, LogLayout
+from shieldcast.sensing.layout import RING, USUAL_LENGTH, Installation, LogLayout
 from shieldcast.sensing.motion import Motion, Movement
 from shieldcast.sensing.signals import Agreement, Drift, Freezes, Group, Spikes
 from shieldcast.streaming import Array, History, Mask
@@ -162,7 +162,11 @@ class Checks:
         mismatches = [*self._against_pitch(found, repeats), *self._against_thrust(found, movement)]
         if self.leaping:
             readings = self._at_work(found, self.leaping, movement)
-            found.doubt(Fault.SPIKE, self.leaping, self.spikes.push(readings, movement.tick))
+            found.doubt(
+                Fault.SPIKE,
+                self.leaping,
+                self.spikes.push(readings, movement.tick, found.meant[:, RING]),
+            )
         for columns, which in mismatches:
             found.doubt(Fault.MISMATCH, columns, which)
         return movement

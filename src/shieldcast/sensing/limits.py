@@ -1,9 +1,10 @@
 """Where a reading stands against its limits. Limits are always measured from the design axis."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from shieldcast import wording as say
 from shieldcast.sensing.present import Belief
 
 State = Literal["clear", "caution", "warning", "outside", "unknown"]
@@ -36,13 +37,13 @@ class Corridor:
     caution: float
     """The share of the way from the target line to a limit at which caution begins."""
     target: float = 0.0
+    cautions: tuple[float, float] = field(init=False)
 
-    @property
-    def cautions(self) -> tuple[float, float]:
-        return (
-            self.target + self.caution * (self.low - self.target),
-            self.target + self.caution * (self.high - self.target),
+    def __post_init__(self) -> None:
+        low, high = (
+            self.target + self.caution * (end - self.target) for end in (self.low, self.high)
         )
+        object.__setattr__(self, "cautions", (low, high))
 
     @property
     def widest(self) -> float:
@@ -52,6 +53,11 @@ class Corridor:
     def aims(self) -> tuple[float, float]:
         """The lowest and the highest that the target line may be."""
         return TARGET_SHARE * self.low, TARGET_SHARE * self.high
+
+    def written(self, unit: str) -> str:
+        """Return the limits, as in `±50 mm` or `-80/+50 mm`."""
+        even = self.low == -self.high
+        return say.with_unit(f"±{self.high:g}" if even else f"{self.low:g}/+{self.high:g}", unit)
 
     def limit_for(self, value: float) -> float:
         """Return the limit on a value's side of the target line."""

@@ -38,6 +38,7 @@ class Doubt:
     ongoing: bool
     """Whether it holds at the log's last row."""
     sentence: str
+    if_accepted: str
     span: tuple[int | datetime, int | datetime] = field(repr=False)
     depth: int | None = field(repr=False)
     """For rows that share one place, how many have been set aside there."""
@@ -53,6 +54,12 @@ class Doubt:
             rows=self.depth if verdict == "withdraw" else None,
             unit=unit,
         )
+
+
+def foremost(doubts: Sequence[Doubt], count: int) -> list[Doubt]:
+    """Return those that most need a ruling: any that go on, then wrong settings, latest first."""
+    ranked = sorted(doubts, key=lambda each: (each.ongoing, each.fault in LASTING))
+    return ranked[::-1][:count]
 
 
 def name_of(fault: FaultName, first: int | datetime) -> str:
@@ -215,11 +222,24 @@ class JudgedLog:
             times=times,
             ongoing=bool(lately and any(each.fault == name for each in now)),
             sentence=sentences(where, described(name, channels)),
+            if_accepted=_if_accepted(name, by_ring),
             span=(span[0], span[1]),
             depth=int((judgement.stray & (judgement.place == span[0])).sum())
             if shares_place
             else None,
         )
+
+
+def _if_accepted(fault: FaultName, by_ring: bool) -> str:
+    if fault in ("unit", "wrapped"):
+        return Phrase("If accepted, these readings alone are converted.")
+    if fault == "counter" or (fault == "tunnel" and not by_ring):
+        return Phrase(
+            "If accepted, the rows are this drive's, and rings that fall back are counted on."
+        )
+    if fault == "tunnel":
+        return Phrase("If accepted, the rows replace those that the drive has for the same rings.")
+    return Phrase("If accepted, the readings are used as they are.")
 
 
 def _where(

@@ -10,10 +10,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from shieldcast.channels import ATTITUDE, family
+from shieldcast.channels import ATTITUDE, DEVIATIONS, family
 from shieldcast.readers.joining import Named
 from shieldcast.readers.times import runs_backwards
-from shieldcast.sensing.counter import LEAP, SLACK, TEMPORARY_RINGS, Count
+from shieldcast.sensing.counter import LEAP, SAME_POSITION, SLACK, TEMPORARY_RINGS, Count
 from shieldcast.sensing.faults import Fault
 from shieldcast.streaming import Indices, Mask
 
@@ -131,14 +131,21 @@ class _Held:
         return recent or _repeats(run, self._latest(run))
 
     def _rivalry(self, run: pl.DataFrame, front: int) -> Fault:
-        """Judge a file's rows for rings that other rows hold already."""
-        if self.rings.isdisjoint(run["ring"]) or len(self.rings) <= TEMPORARY_RINGS:
+        """Judge a file's rows for rings that the drive has reached already."""
+        first = run["ring"][0]
+        if first > front or len(self.rings) <= TEMPORARY_RINGS:
             return Fault.NONE
         held = self._latest(run)
+        if held.height and _repeats(run, held):
+            return Fault.NONE
+        if first <= 1 < front - LEAP and _goes_on(
+            run, self._latest(pl.DataFrame({"ring": [front]}))
+        ):
+            return Fault.COUNTER
         if held.height >= FEWEST_COMPARED:
             return Fault.TUNNEL if unlike(run.join(held, on="ring")) else Fault.NONE
-        restarts = run["ring"][0] <= 1 < front - LEAP and len(_witnesses(run)) > 1
-        return Fault.COUNTER if restarts and not _repeats(run, held) else Fault.NONE
+        restarts = held.height and first <= 1 < front - LEAP and len(_witnesses(run)) > 1
+        return Fault.COUNTER if restarts else Fault.NONE
 
     def _latest(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return what is held for the rings of some rows."""
@@ -171,6 +178,19 @@ def _repeats(rows: pl.DataFrame, held: pl.DataFrame) -> bool:
     if 2 * sum(each.sum() for each in same) >= compared:
         return True
     return pairs.height >= FEWEST_COMPARED and not unlike(pairs)
+
+
+def _goes_on(rows: pl.DataFrame, last: pl.DataFrame) -> bool:
+    """Tell whether rows take up where the log's last ring left off, whatever their numbers."""
+    ends = pl.concat([last, rows.head(1)], how="diagonal")
+    if "time" in ends and ends["time"].count() == 2:
+        return bool(ends["time"][1] > ends["time"][0])
+    moves = [
+        abs(ends[name][1] - ends[name][0])
+        for name in DEVIATIONS
+        if name in ends and ends[name].count() == 2
+    ]
+    return len(moves) >= 4 and max(moves) < SAME_POSITION
 
 
 def unlike(pairs: pl.DataFrame) -> bool:

@@ -94,18 +94,21 @@ class Spikes(Stream):
 
     MULTIPLE, USUAL_OF = 25.0, 50
     """Far means this many times the mean movement of this many ticks, kept within limits."""
+    RINGS = 5
+    """A reading from further back, as before a gap in the log, says nothing against a new one."""
 
     def __init__(self, limits: Array, is_angle: Mask, *, sampled: bool) -> None:
         """`limits` is (2, channels): the least and the most that counts as far."""
         self.limits, self.is_angle = limits, is_angle
         self.window, self.witnesses = (16, 5) if sampled else (5, 2)
         self.earlier = History(self.USUAL_OF, is_angle.shape)
+        self.rings = History(self.USUAL_OF)
         self.before, self.calm = Previous(len(is_angle)), Streak(len(is_angle))
 
-    def push(self, readings: Array, tick: Mask) -> Mask:
+    def push(self, readings: Array, tick: Mask, ring: Array) -> Mask:
         ticked, least = readings[tick], self.limits[0]
         before, calm = self.before.held.last[None], self.calm.count[None]
-        earlier = self.earlier.push(ticked)
+        earlier, rings = self.earlier.push(ticked), self.rings.push(ring[tick])
         if len(ticked):
             held = self.before.push(ticked)
             calm = np.concatenate((calm, self.calm.push(~(np.abs(ticked - held) > least / 2))))
@@ -115,7 +118,10 @@ class Spikes(Stream):
         spikes: Mask = (np.abs(readings - before[seen]) > least / 2) | (calm[seen] < self.window)
         rows, at = np.nonzero(spikes)
         if len(rows):
-            past = earlier[seen[rows, None] + np.arange(self.USUAL_OF), at[:, None]]
+            window = seen[rows, None] + np.arange(self.USUAL_OF)
+            long_ago = ring[rows, None] - rings[window] > self.RINGS
+            past = earlier[window, at[:, None]]
+            past[:, -self.window :][long_ago[:, -self.window :]] = np.nan
             spikes[rows, at] = self._unsupported(readings[rows, at], past, at)
         return spikes
 

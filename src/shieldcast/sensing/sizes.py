@@ -1,6 +1,7 @@
 """Readings whose size gives them away: a logger's codes, misread registers, and other units."""
 
 import numpy as np
+from numpy.linalg import norm
 
 from shieldcast.streaming import Array, History, Hold, Latch, Mask, Previous, Stream, Tally
 
@@ -18,9 +19,9 @@ LEAST_PRESSURE, CLEARLY_BAR, MOST_PRESSURE = 25.0, 40.0, 700.0
 def unwrapped(deviations: Array) -> Array:
     """Return the negative number that each reading stands for, or NaN if it stands for itself."""
     meant = np.full(deviations.shape, np.nan)
-    if (deviations > MODULI[0] - FURTHEST).any():
+    if (deviations > MODULI[0] - FURTHEST / 2).any():
         for modulus in MODULI:
-            wrapped = (deviations < modulus) & (deviations > modulus - FURTHEST)
+            wrapped = (deviations < modulus) & (deviations > modulus - FURTHEST / 2)
             meant[wrapped] = np.round(deviations[wrapped] - modulus, 6)
     return meant
 
@@ -121,7 +122,7 @@ class Metres(Stream):
 class Rescaling(Stream):
     """Finds all the deviations changing at once by a power of ten, as to cm or tenths of a mm."""
 
-    LEAST, VAST = 8.0, 100.0
+    LEAST, VAST = 8.0, 150.0
     """mm. A fall counts only from above the first, and a rise only to above the second."""
 
     def __init__(self, width: int) -> None:
@@ -136,13 +137,17 @@ class Rescaling(Stream):
         size, last = (np.abs(each).max(axis=1) + 1e-12 for each in (deviations, before))
         for row in np.flatnonzero((size > 3 * last) | (last > 3 * size)):
             power = np.round(np.log10(last[row] / size[row]))
-            miss = np.abs(10**power * deviations[row] - before[row])
-            closer = np.mean(miss <= np.abs(deviations[row] - before[row])) >= 0.75
-            large = last[row] > self.LEAST if power > 0 else size[row] > self.VAST
+            now, then = deviations[row], before[row]
             if self.power * (last[row] - size[row]) < 0:
                 self.power = np.zeros(1)
-            elif large and closer and miss.max() < 0.4 * last[row]:
-                self.power = self.power + power
+            elif power > 0 and last[row] > max(self.LEAST, 5 * size[row]):
+                # No shield returns to its axis at once, with head and tail lying as they did.
+                self.power = self.power + power * (now @ then > 0.7 * norm(now) * norm(then))
+            elif power < 0 and size[row] > self.VAST and last[row] > TINY:
+                # A wrong reflector throws a plane as far, so every deviation must fit.
+                miss = np.abs(10**power * now - then)
+                fits = miss.max() < 0.4 * last[row] and np.mean(miss <= np.abs(now - then)) >= 0.75
+                self.power = self.power + power * fits
             powers[row:] = self.power
         return np.asarray(10**powers)
 

@@ -122,12 +122,9 @@ class Fused:
 
     @property
     def tail_height(self) -> float | None:
-        """The tail's deviation over the last ring, mm."""
-        return (
-            self.table["tail_vertical"][int(self.logged[-1])]
-            if "tail_vertical" in self.table
-            else None
-        )
+        """The tail's deviation over the last ring in which it was soundly read, mm."""
+        heights = self.table.get_column("tail_vertical", default=pl.Series()).drop_nulls()
+        return heights[-1] if len(heights) else None
 
     def measured(self, *, raw: bool = False) -> dict[str, Array]:
         """Return each row's own features, with NaN for gaps and, unless `raw`, doubted values."""

@@ -6,10 +6,13 @@ from shieldcast.attitude.outlook import Outlook
 from shieldcast.attitude.quality import STANDSTILL_HOURS
 from shieldcast.drive.store import Drive
 from shieldcast.phrases import Language, Phrase
+from shieldcast.sensing.record import foremost
 from shieldcast.views import figures, page
 from shieldcast.views.steering import figures as steering_figures
 from shieldcast.views.steering import tables as steering_tables
 from shieldcast.views.uplift import pages as uplift_pages
+
+MOST_DOUBTS = 8
 
 RIBBONS = {
     "horizontal": Phrase("Horizontal deviation, right positive"),
@@ -31,6 +34,7 @@ def render(assessment: Assessment, drive: Drive, language: Language = "en") -> s
         steering_tables=steering_tables,
         steering_figures=steering_figures,
         heights=steering_figures.heights(assessment, drive),
+        foremost_doubts=foremost(assessment.doubts, MOST_DOUBTS),
         drive=drive,
         settings=drive.settings,
     )

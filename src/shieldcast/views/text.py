@@ -14,6 +14,7 @@ from shieldcast.attitude.outlook import Outlook
 from shieldcast.attitude.study.plan import AS_PUBLISHED, CAUSAL, Cost, Study
 from shieldcast.channels import label
 from shieldcast.drive.importing import ImportSummary
+from shieldcast.drive.rulings import Doubts, Ruled
 from shieldcast.drive.undo import Undone
 from shieldcast.views import fleet, study_tables, tables
 from shieldcast.views.alignment import axis_point
@@ -81,6 +82,27 @@ def _(undone: Undone) -> Iterator[str]:
     if undone.withdrawn:
         yield f"Withdrawn from [columns] in drive.toml: {some(undone.withdrawn)}."
     yield f"What was removed, and drive.toml as it was, are kept in {undone.kept}."
+
+
+@describe.register
+def _(found: Doubts) -> Iterator[str]:
+    if not found.doubts:
+        yield f"{flag(found.simulated)}Nothing is set aside."
+        return
+    yield f"{flag(found.simulated)}{say.count(len(found.doubts), 'doubt')}, in the log's order:"
+    for doubt in found.doubts:
+        yield f"\n{doubt.id}{' (still going on)' * doubt.ongoing}\n  {doubt.sentence}"
+        yield f"  {doubt.if_accepted}"
+    yield "\nTo rule on one, give its name to `shieldcast accept DRIVE` or `withdraw DRIVE`."
+
+
+@describe.register
+def _(ruled: Ruled) -> Iterator[str]:
+    done = {"accept": "Accepted", "withdraw": "Withdrawn"}[ruled.verdict]
+    yield f"{flag(ruled.simulated)}{done}{'' if ruled.doubt else ' already'}: {ruled.id}."
+    if ruled.doubt:
+        yield ruled.doubt.sentence
+    yield "To take that back, delete its [[ruling]] table in drive.toml."
 
 
 @describe.register

@@ -71,6 +71,8 @@ class UpliftAdvice:
     """From the next ring. Empty until drive.toml is confirmed."""
     outlook: UpliftOutlook
     """With the grouting as it is."""
+    target: float = 0.0
+    """The target line at the ring being built."""
 
     @classmethod
     def of(cls, walk: Walk) -> Self:
@@ -113,7 +115,7 @@ class UpliftAdvice:
         if broken := [name for name, by in grouting.breaches(grouting.plans({})) if by[0] > 0]:
             limits = reduce(lambda a, b: Phrase("{first}, and {rest}", first=a, rest=b), broken)
             said = sentences(said, Phrase("The present settings break {limits}.", limits=limits))
-        rings = _offsets(walk, advised)
+        target, rings = _offsets(walk, advised)
         return cls(
             simulated=outlook.simulated,
             decision=decision,
@@ -125,11 +127,12 @@ class UpliftAdvice:
             settings=Setting.all(search.grouting, plan) if plan else [],
             rings=rings,
             outlook=outlook,
+            target=target,
         )
 
     def target_line(self) -> list[float] | None:
         """Return its height for the ring being built and each after, if there is advice."""
-        return [ring.target for ring in self.rings[:1] + self.rings] or None
+        return [self.target, *(ring.target for ring in self.rings)] if self.rings else None
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame([asdict(ring) for ring in self.rings])
@@ -207,17 +210,15 @@ def _either(first: str, rest: str) -> Phrase:
     return Phrase("{first} or the {rest}", first=first, rest=rest)
 
 
-def _offsets(walk: Walk, outlook: UpliftOutlook) -> list[RingAdvice]:
-    rule, coming = walk.rule, outlook.rings[1:]
-    line = float(offset.target_line(walk)[-1])
-    wanted = offset.wanted(np.array([ring.forecast for ring in coming]), rule)
-    target = offset.ramped(line, wanted, rule.ramp)
+def _offsets(walk: Walk, outlook: UpliftOutlook) -> tuple[float, list[RingAdvice]]:
+    """Return the target line now, and the coming rings. The way to it starts from the tail."""
+    coming = outlook.rings[1:]
+    line = offset.target_line(walk, np.array([ring.forecast for ring in coming]))[walk.last :]
     tail = walk.fused.tail_height
-    start = line if tail is None else min(max(tail, -rule.cap), rule.cap)
-    way = offset.ramped(start, target, rule.ramp)
-    return [
+    way = offset.ramped(line[0] if tail is None else tail, line[1:], walk.rule.ramp)
+    return float(line[0]), [
         RingAdvice(**asdict(ring), target=float(aim), offset=float(step))
-        for ring, aim, step in zip(coming, target, way, strict=True)
+        for ring, aim, step in zip(coming, line[1:], way, strict=True)
     ]
 
 
@@ -246,15 +247,17 @@ def _steering(rings: list[RingAdvice], walk: Walk) -> str:
             ramp=rule.ramp,
         )
     said = [Phrase("{statement}.", statement=way)]
-    if (left := max(abs(ring.forecast) for ring in rings) - rule.cap) >= LEAST_GAIN:
+    low, high = offset.bounds(walk.settings)
+    left = max(max(ring.forecast + low, -ring.forecast - high) for ring in rings)
+    if (height := walk.settings.steering.target) is not None:
+        left = max(abs(ring.forecast + min(max(height, low), high)) for ring in rings)
+    if left >= LEAST_GAIN:
         said.append(
             Phrase(
-                "The cap of {cap:g} mm leaves up to {left:.0f} mm uncorrected.",
-                cap=rule.cap,
-                left=left,
+                "The target line leaves up to {left:.0f} mm of the uplift uncorrected.", left=left
             )
         )
-    return sentences(*said)
+    return sentences(*said, offset.held_back(walk.settings))
 
 
 def _height(offset: float) -> Phrase:

@@ -13,12 +13,14 @@ KINDS = {
     "advice": Phrase("Advice given"),
     "decision": Phrase("Decisions"),
     "model": Phrase("Models"),
+    "data": Phrase("Doubted readings"),
 }
 LEVELS = {"yellow": Phrase("▲ Yellow"), "red": Phrase("■ Red")}
 CHANGES = {
     "raised": Phrase("raised"),
     "eased": Phrase("eased"),
     "cleared": Phrase("cleared"),
+    "retired": Phrase("retired"),
     "acknowledged": Phrase("acknowledged"),
     "standing": Phrase("standing from before"),
 }
@@ -46,7 +48,13 @@ class Line:
     @classmethod
     def of(cls, event: Mapping[str, Any], language: Language) -> Self:
         body = _in(language, event["body"])
-        tell = {"alarm": _alarm, "advice": _advice, "decision": _decision, "model": _model}
+        tell = {
+            "alarm": _alarm,
+            "advice": _advice,
+            "decision": _decision,
+            "model": _model,
+            "data": _data,
+        }
         title, text = tell[event["kind"]](body)
         time = (event["time"] or event["at"])[:19].replace("T", " ")
         by, model = body.get("by", ""), event["model"] or ""
@@ -79,6 +87,15 @@ def _advice(body: Body) -> tuple[str, str]:
 
 def _decision(body: Body) -> tuple[str, str]:
     return _pair(SUBJECTS[body["subject"]], CHOICES[body["choice"]]), body["note"]
+
+
+def _data(body: Body) -> tuple[str, str]:
+    titles = {
+        "accept": Phrase("Accepted"),
+        "withdraw": Phrase("Withdrawn"),
+        "retimed": Phrase("Wrong date"),
+    }
+    return titles[body["change"]], body["finding"]
 
 
 def _model(body: Body) -> tuple[str, str]:

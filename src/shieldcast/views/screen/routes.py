@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, NaiveDatetime
 from shieldcast.drive.journal import NEWEST
 from shieldcast.errors import DriveError, NotEnoughDataError, ShieldcastError
 from shieldcast.live.monitor import Monitor
-from shieldcast.views.screen import assets, diary, ribbon, sheets, what_if, why
+from shieldcast.views.screen import assets, diary, doubts, ribbon, sheets, what_if, why
 from shieldcast.views.screen.frame import Frame
 from shieldcast.views.screen.login import add_login
 from shieldcast.views.web.guard import Tokens
@@ -26,7 +26,7 @@ UNKEPT = {"Cache-Control": "no-store"}
 # A form sends its empty fields too.
 Blank = BeforeValidator(lambda given: None if given == "" else given)
 Ring = Annotated[Annotated[int, Field(ge=-(10**9), le=10**9)] | None, Blank]
-Kind = Annotated[Literal["alarm", "advice", "decision", "model"] | None, Blank]
+Kind = Annotated[Literal["alarm", "advice", "decision", "model", "data"] | None, Blank]
 Start = Annotated[
     Annotated[NaiveDatetime, Field(ge=datetime(1900, 1, 1), le=datetime(2200, 1, 1))] | None, Blank
 ]
@@ -84,6 +84,10 @@ def add_pages(app: FastAPI, monitor: Monitor, ask: Ask, tokens: Tokens | None) -
     @pages.get("/what-if/grouting")
     async def try_grouting(request: Request) -> Response:
         return await made(request, what_if.grouting, dict(request.query_params))
+
+    @pages.get("/doubts")
+    async def doubted(request: Request) -> Response:
+        return await made(request, doubts.page)
 
     @pages.get("/survey")
     def survey(request: Request) -> Response:

@@ -108,7 +108,7 @@ def _standing(drive: Drive, before: int) -> list[Mapping[str, Any]]:
     return [
         event | {"body": event["body"] | {"change": "standing"}}
         for event in last.values()
-        if event["body"]["change"] != "cleared"
+        if event["body"]["change"] not in ("cleared", "retired")
     ]
 
 

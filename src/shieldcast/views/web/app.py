@@ -14,6 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from pydantic import BaseModel, ConfigDict, Field
 
 from shieldcast.drive.journal import NEWEST
+from shieldcast.drive.rulings import Verdict
 from shieldcast.errors import DriveError, InputError, ShieldcastError
 from shieldcast.live.intake import MOST_SAMPLES
 from shieldcast.live.jobs import Review
@@ -59,6 +60,13 @@ class Decision(Body):
     review: Number | None = None
     """The `number` of the advice that it answers. The latest otherwise."""
     note: Annotated[str, Field(max_length=2000)] = ""
+    by: Name = ""
+
+
+class Ruling(Body):
+    id: Name
+    unit: Name | None = None
+    """What accepted readings are in. As their size shows otherwise."""
     by: Name = ""
 
 
@@ -134,7 +142,7 @@ def build(monitor: Monitor, feed: Feed, worker: Worker, tokens: Tokens | None) -
 
     @app.get("/api/journal", tags=["watching"])
     def journal(
-        kind: Literal["alarm", "advice", "decision", "model"] | None = None,
+        kind: Literal["alarm", "advice", "decision", "model", "data"] | None = None,
         ring: Number | None = None,
         before: Number = NEWEST,
         most: Annotated[int, Query(ge=1, le=1000)] = 100,
@@ -171,6 +179,21 @@ def build(monitor: Monitor, feed: Feed, worker: Worker, tokens: Tokens | None) -
     ) -> Response:
         """Import a surveyor's file, sent as the body."""
         return _json(await ask(errands.add_survey, name, await request.body(), kind))
+
+    @app.get("/api/doubts", tags=["watching"])
+    async def doubts() -> Response:
+        """The readings that are set aside."""
+        return _json(await ask(errands.doubts))
+
+    ruling = asyncio.Lock()
+
+    @app.post("/api/doubts/{verdict}", tags=["changing"])
+    async def rule(verdict: Verdict, body: Ruling) -> Response:
+        """Accept or withdraw the readings of one doubt. Asked twice, it is done once."""
+        async with ruling:
+            ruled = await ask(errands.rule_on, body.id, verdict, body.unit)
+        await run_in_threadpool(monitor.note_ruling, ruled, body.by)
+        return _json(ruled)
 
     @app.post("/api/alarms/acknowledge", tags=["changing"], status_code=204)
     def acknowledge(body: Acknowledgement) -> None:

@@ -8,11 +8,21 @@ from pathlib import Path
 from shieldcast.analysis import Analysis
 from shieldcast.drive import importing
 from shieldcast.drive.importing import ImportSummary
+from shieldcast.drive.rulings import Ruled, Verdict, rule
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables
+from shieldcast.sensing.record import Doubt
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.uplift.strategy.what_if import WhatIf
+
+
+def doubts(folder: Path) -> list[Doubt]:
+    return Drive.open(folder).judged.doubts
+
+
+def rule_on(folder: Path, doubt: str, verdict: Verdict, unit: str | None) -> Ruled:
+    return rule(Drive.open(folder), doubt, verdict, unit)
 
 
 def try_pressures(folder: Path, plan: Sequence[Sequence[float]]) -> SteeringAdvice:

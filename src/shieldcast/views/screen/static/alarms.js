@@ -14,7 +14,7 @@ function rowOf(key) {
   return rows.get(key);
 }
 
-export function showAlarms({ alarms, health }, lost) {
+export function showAlarms({ alarms, health, watching }, lost) {
   const list = byId("alarms");
   for (const [key, row] of rows) {
     if (alarms.some((alarm) => alarm.key === key)) continue;
@@ -34,7 +34,8 @@ export function showAlarms({ alarms, health }, lost) {
   });
   const counts = ["red", "yellow"].map((level) => [level, alarms.filter((alarm) => alarm.level === level).length]);
   write(byId("alarm-count"), counts.flatMap(([level, count]) => (count ? `${word(level)} ${count}` : [])).join("\u2003"));
-  byId("calm").hidden = lost || alarms.length > 0;
+  byId("calm").hidden = lost || alarms.length > 0 || !watching;
+  byId("blind").hidden = lost || alarms.length > 0 || watching;
 
   const concerns = lost ? [word("offline")] : health.map(({ sentence }) => said(sentence));
   writeList(byId("health"), concerns.length ? concerns.map((text) => `◆ ${text}`) : [word("sound")]);

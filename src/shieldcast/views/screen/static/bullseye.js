@@ -4,8 +4,8 @@ import { word } from "./words.js";
 
 const box = (left, top, right, bottom) => [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]];
 
-export function drawBullseye(pen, { tolerance, hard_limit }, channels) {
-  const edge = Math.max(hard_limit, tolerance.horizontal, tolerance.vertical);
+export function drawBullseye(pen, { corridors: { horizontal, vertical }, hard_limit }, channels) {
+  const edge = Math.max(hard_limit, -horizontal.low, horizontal.high, -vertical.low, vertical.high);
   const reach = 1.08 * edge;
   const [cx, cy] = [pen.width / 2, pen.height / 2];
   const half = Math.min(cx, cy) - 1.1;
@@ -20,11 +20,10 @@ export function drawBullseye(pen, { tolerance, hard_limit }, channels) {
   pen.text(`${word("left")} ${edge}`, x(-edge) + 0.2, cy - 0.7, { align: "left" });
   pen.text(`${word("right")} ${edge}`, x(edge) - 0.2, cy - 0.7, { align: "right" });
 
-  const target = Object.values(channels).find((each) => each.channel.endsWith("vertical"))?.target ?? 0;
-  for (const [share, colour, dash] of [[1, "limit", []], [tolerance.caution, "caution", DASHED]]) {
-    const [wide, tall] = [share * tolerance.horizontal, share * tolerance.vertical];
-    pen.line(box(x(-wide), y(target + tall), x(wide), y(target - tall)), colour, { width: 0.16, dash });
-  }
+  const { target } = vertical;
+  const [[left, right], [low, high]] = [horizontal.cautions, vertical.cautions];
+  pen.line(box(x(horizontal.low), y(vertical.high), x(horizontal.high), y(vertical.low)), "limit", { width: 0.16 });
+  pen.line(box(x(left), y(high), x(right), y(low)), "caution", { width: 0.16, dash: DASHED });
   pen.line([[cx - 1, y(target)], [cx + 1, y(target)], null, [cx, y(target) - 1], [cx, y(target) + 1]], "target", { width: 0.24 });
 
   const stations = ["tail", "head"]
@@ -42,7 +41,7 @@ export function drawBullseye(pen, { tolerance, hard_limit }, channels) {
     }
     // The tail is the larger, so that it shows behind the head.
     pen.mark(...here, SYMBOLS[station], station, station === "tail" ? 0.62 : 0.45);
-    const doubt = [h.state, v.state].includes("unknown") ? "?" : Math.max(Math.abs(h.now), Math.abs(v.now)) > reach ? "!" : "";
+    const doubt = h.doubted || v.doubted || [h.state, v.state].includes("unknown") ? "?" : Math.max(Math.abs(h.now), Math.abs(v.now)) > reach ? "!" : "";
     pen.text(doubt, ...here, { colour: "paper", weight: 800 });
   }
 }

@@ -1,5 +1,5 @@
-// The large numbers: each deviation from the target line, with its side.
-import { byId, word, write } from "./words.js";
+// The large numbers: each deviation from the design axis, with its side.
+import { byId, duration, word, write } from "./words.js";
 
 const SIDES = { horizontal: [["◀", "left"], ["▶", "right"]], vertical: [["▼", "low"], ["▲", "high"]] };
 
@@ -9,26 +9,33 @@ function sided(value, plane) {
   return size ? { size, arrow, side: word(side) } : { size, arrow: "", side: "" };
 }
 
-export function showNumbers(channels) {
+function lastSound({ value, seconds }, plane, shown) {
+  if (shown || value == null) return word("doubted");
+  const { size, side } = sided(value, plane);
+  return word("last sound", `${size} ${side}`) + (seconds == null ? "" : `, ${duration(seconds)}`);
+}
+
+export function showNumbers(channels, beliefs) {
   for (const tile of document.querySelectorAll(".number")) {
     const each = channels[tile.dataset.channel];
     tile.hidden = !each;
     if (!each) continue;
     const plane = each.channel.split("_")[1];
-    const state = each.now == null ? "unknown" : each.state;
-    const known = state !== "unknown";
-    const [off, axis] = [sided(each.now - each.target, plane), sided(each.now, plane)];
+    const { state, doubted, now, corridor } = each;
+    const [axis, off] = [sided(now, plane), sided(now - corridor.target, plane)];
     const [, verdict, number, side, aside] = tile.children;
+    const shown = now != null && !(doubted && state === "unknown");
     tile.dataset.state = state;
-    number.classList.toggle("long", off.size > 99);
-    write(verdict, state && state !== "clear" ? word(state) : "");
-    write(number, known ? `${off.size}` : "–");
-    write(side, known ? `${off.arrow} ${off.side}` : "");
-    write(aside, known && each.target ? word("from axis", `${axis.size} ${axis.side}`) : "");
+    number.classList.toggle("long", axis.size > 99);
+    write(verdict, state === "clear" ? "" : word(state));
+    write(number, shown ? `${axis.size}` : "–");
+    write(side, shown ? `${axis.arrow} ${axis.side}` : "");
+    const fromTarget = shown && corridor.target ? word("from target", `${off.size} ${off.side}`) : "";
+    write(aside, doubted ? lastSound(beliefs[each.channel], plane, shown) : fromTarget);
   }
   const angles = ["roll", "pitch"].flatMap((angle) => {
-    const each = channels[`front_${angle}`] ?? channels[`rear_${angle}`];
-    return each?.now == null ? [] : `${word(angle)} ${each.age ? "–" : `${each.now.toFixed(2)}°`}`;
+    const each = beliefs[`front_${angle}`] ?? beliefs[`rear_${angle}`];
+    return each?.value == null ? [] : `${word(angle)} ${each.fault ? "–" : `${each.value.toFixed(2)}°`}`;
   });
   write(byId("angles"), angles.join("\u2003"));
 }

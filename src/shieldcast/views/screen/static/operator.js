@@ -11,6 +11,8 @@ import { drawJacks, showSteering } from "./steering.js";
 import { drawTrend } from "./trend.js";
 import { drawUplift, showGrouting } from "./uplift.js";
 
+const UNFORECAST = { level: null, forecast: [], lower: [], upper: [] };
+
 const pens = Object.fromEntries([...document.querySelectorAll("canvas")].map((canvas) => [canvas.id, new Pen(canvas)]));
 const past = new Past();
 const link = new Link(() => {
@@ -28,11 +30,13 @@ function paint() {
   showStatus(link);
   const { state, advice, lost } = link;
   if (!state) return;
+  // Positions need no forecast, so they are there from the first sample.
+  const forecasts = Object.fromEntries((state.outlook?.channels ?? []).map((each) => [each.channel, each]));
   const channels = Object.fromEntries(
-    (state.outlook?.channels ?? []).map((each) => [each.channel, { ...each, now: each.standing ?? each.level }]),
+    Object.entries(state.positions).map(([channel, position]) => [channel, { ...UNFORECAST, ...forecasts[channel], ...position, channel }]),
   );
   // The text comes first, since it decides how much room the figures have.
-  showNumbers(channels);
+  showNumbers(channels, state.beliefs);
   showGrouting(advice?.uplift, lost);
   showAlarms(state, lost);
   offerDecisions(state.review);

@@ -4,17 +4,17 @@ import { word } from "./words.js";
 
 const HORIZONS_BACK = 8;
 
-export function drawTrend(pen, plane, { tolerance, outlook }, channels, past) {
+export function drawTrend(pen, plane, { corridors, outlook }, channels, past) {
   const shown = ["tail", "head"].map((station) => [station, channels[`${station}_${plane}`]]).filter(([, each]) => each);
-  if (!shown.length) return pen.blank(word("no readings"));
+  if (!shown.length || !outlook) return pen.blank(word(shown.length ? "no forecast" : "no readings"));
   const back = HORIZONS_BACK * outlook.horizon;
   const steps = past.slice(-back - 1);
-  const [limit, target] = [tolerance[plane], shown[0][1].target];
+  const { low, high, cautions, target } = corridors[plane];
   const values = shown.flatMap(([, each]) => [...steps.map((step) => step[each.channel]), ...each.lower, ...each.upper]);
-  const reach = 1.1 * Math.max(limit, ...values.map((value) => Math.abs((value ?? target) - target)));
+  const reach = 1.1 * Math.max(-low, high, ...values.map((value) => Math.abs(value ?? 0)));
   const [left, right, bottom] = [2.3, pen.width - 0.2, pen.height - 1.3];
   const x = scale(-back, outlook.horizon, left, right);
-  const y = scale(target - reach, target + reach, bottom, 0.2);
+  const y = scale(-reach, reach, bottom, 0.2);
   const place = (at) => x(at + 1 - steps.length);
   const level = (value, colour, dash) => pen.line([[left, y(value)], [right, y(value)]], colour, { dash });
 
@@ -27,12 +27,10 @@ export function drawTrend(pen, plane, { tolerance, outlook }, channels, past) {
   });
   pen.line([[x(0), 0], [x(0), bottom]], "faint", { width: 0.05 });
   pen.text(word("now"), x(0), bottom + 0.7);
-  for (const side of [-1, 1]) {
-    level(target + side * limit, "limit");
-    level(target + side * limit * tolerance.caution, "caution", DASHED);
-  }
+  for (const limit of [low, high]) level(limit, "limit");
+  for (const caution of cautions) level(caution, "caution", DASHED);
   level(target, "target", DOTTED);
-  for (const value of [target - limit, target, target + limit]) pen.text(Math.round(value), left - 0.3, y(value), { align: "right" });
+  for (const value of [low, 0, high]) pen.text(Math.round(value), left - 0.3, y(value), { align: "right" });
 
   for (const [station, each] of shown) {
     const line = steps.flatMap((step, at) => {

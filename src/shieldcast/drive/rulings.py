@@ -1,0 +1,56 @@
+"""Accepts or withdraws readings that are set aside. The readings themselves are never changed."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import ValidationError
+
+from shieldcast.drive import settings_file
+from shieldcast.drive.store import Drive
+from shieldcast.errors import InputError
+from shieldcast.sensing.record import Doubt, name_of
+
+Verdict = Literal["accept", "withdraw"]
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """What a drive's judge has set aside, and the user has yet to rule on."""
+
+    drive: str
+    simulated: bool
+    doubts: list[Doubt]
+
+
+@dataclass(frozen=True)
+class Ruled:
+    verdict: Verdict
+    id: str
+    doubt: Doubt | None
+    """None if it had been ruled on in this way already."""
+    simulated: bool
+
+
+def rule(drive: Drive, name: str, verdict: Verdict, unit: str | None = None) -> Ruled:
+    """Write a ruling on a doubt to drive.toml."""
+    doubts = {doubt.id: doubt for doubt in drive.judged.doubts}
+    if not (doubt := doubts.get(name)):
+        earlier = {name_of(each.fault, each.first): each.verdict for each in drive.settings.ruling}
+        if earlier.get(name) == verdict:
+            return Ruled(verdict, name, None, drive.simulated)
+        if name in earlier:
+            raise InputError(
+                f'"{name}" has been ruled on already. To change that, delete its [[ruling]] table '
+                "in drive.toml."
+            )
+        listed = f"The latest are {', '.join(list(doubts)[-5:])}." if doubts else "It has none."
+        raise InputError(f'{drive.name} has no doubt named "{name[:60]}". {listed}')
+    if unit and not doubt.channels:
+        raise InputError(f'"{name}" is of whole rows, so it takes no unit.')
+    try:
+        ruling = doubt.ruled(verdict, unit)
+    except ValidationError as error:
+        raise InputError(str(error.errors()[0]["ctx"]["error"])) from None
+    table = ruling.model_dump(exclude_defaults=True)
+    replace(drive, toml=settings_file.with_table(drive.toml, "ruling", table)).save(drive)
+    return Ruled(verdict, name, doubt, drive.simulated)
