@@ -153,3 +153,18 @@ def test_networks_are_fitted_tuned_and_costed_from_the_shell(shell):
     assert "azimuth weight" in tuned
     assert "37 trainings" in shell("attitude study d --full --estimate").out
     assert "no-gate" in shell("attitude models").out
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("demo --port 9000", "Add --live"),
+        ("import site --as survey", "Name the files"),
+        ("import site a.csv --map A=thrust --map A=torque", "given twice"),
+        ("uplift what-if site grout_density=1.8 grout_density=1.9", "given twice"),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(shell, line, said):
+    outcome = shell(line)
+    assert outcome.status
+    assert said in outcome.err

@@ -145,3 +145,38 @@ def test_on_the_public_drives_a_prior_helps_and_a_misleading_one_costs_little(
     )
     assert helped >= max(alone, 0.21)
     assert misled >= alone - 0.01
+
+
+def test_the_report_uses_the_prior_and_refuses_a_missing_one(fleet, tmp_path):
+    (new, *_), fit = fleet
+    found = shieldcast.report(new, out=tmp_path / "report.html", prior=fit.file).assessment
+    forecast = pytest.approx(found.uplift.advice.outlook.rings[0].forecast)
+    assert shieldcast.predict_uplift(new, prior=fit.file).rings[0].forecast == forecast
+    assert shieldcast.predict_uplift(new).rings[0].forecast != forecast
+    with pytest.raises(InputError, match=r"nowhere\.prior cannot be opened"):
+        shieldcast.report(new, prior=tmp_path / "nowhere.prior")
+
+
+@pytest.mark.parametrize("told", ["plan", "as_proposed"])
+def test_a_prior_helps_a_backtest_that_is_told_the_pressures(fleet, told):
+    (new, *_), fit = fleet
+    alone, informed = (
+        shieldcast.backtest_attitude(new, from_ring=1, to_ring=12, prior=prior, **{told: True})
+        for prior in ((), fit.file)
+    )
+    assert skill(informed) > skill(alone)
+
+
+def test_a_forecast_and_a_path_follow_both_the_plan_and_the_prior(fleet):
+    (new, *_), fit = fleet
+    now = [group.now for group in shieldcast.steer(new).groups]
+    harder = [now[0] + 40, *now[1:]]
+    forecasts = [
+        shieldcast.forecast_attitude(new, plan=[pressures], prior=prior).frame()["forecast"]
+        for pressures, prior in ((now, fit.file), (harder, fit.file), (harder, ()))
+    ]
+    assert not forecasts[1].equals(forecasts[0])
+    assert not forecasts[1].equals(forecasts[2])
+    assert "of the plan's 40" in " ".join(shieldcast.steer(new, plan=[now] * 40).notes)
+    assert not shieldcast.steer(new, ring=22, plan=[harder]).path
+    assert shieldcast.steer(new, ring=22, plan=[harder], prior=fit.file).path

@@ -79,6 +79,8 @@ def import_files(
     """
     if kind is not None:
         check_kind(kind)
+        if not files:
+            raise InputError(f"--as {kind} says what some files hold. Name the files too.")
     before = Drive.open(drive, create=bool(files))
     after, imported = stage_import(
         before, files, columns, time_zone, kind, name=alignment, profile=profile
@@ -130,7 +132,7 @@ def report(
     """Write the report as it stood at the last of `rings`, scored from the first."""
     chosen, opened = checked_language(language), Drive.open(drive)
     _require_forecastable(opened)
-    assessment = Assessment.of(opened, rings, progress)
+    assessment = Assessment.of(informed(opened, prior, progress), rings, progress)
     return Run(None, assessment, _write_report(assessment, opened, out, chosen))
 
 

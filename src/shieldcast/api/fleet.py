@@ -66,7 +66,8 @@ def backtest_fleet(
     """
     from shieldcast.views.fleet import render
 
-    folders, folder, span = _folders(drives, fewest=2), Path(out), (rings[0] or 1, rings[1] or 300)
+    folders, folder = _folders(drives, fewest=2), Path(out)
+    span = (1 if rings[0] is None else rings[0], 300 if rings[1] is None else rings[1])
     if not 1 <= span[0] <= span[1]:
         raise InputError("--rings counts from each drive's first ring, as in 50:300.")
     with executor(cluster, workers) as runner:

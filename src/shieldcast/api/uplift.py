@@ -28,7 +28,7 @@ def fit_uplift(
     drive: Folder, *, model: str | None = None, prior: Priors = (), progress: Progress = silent
 ) -> UpliftFit:
     """Walk the whole drive afresh, and keep the record, so that later calls cost only new rings."""
-    return fitted.fit(_walk(drive, prior, model=model), progress)
+    return fitted.fit(_walk(drive, prior, progress, model=model), progress)
 
 
 def predict_uplift(
@@ -42,7 +42,7 @@ def predict_uplift(
     progress: Progress = silent,
 ) -> UpliftOutlook:
     """Forecast the last ring and those after it, or as it stood when `ring` was built."""
-    walk = _walk_to(drive, prior, ring, model=model, horizon=horizon, interval=interval)
+    walk = _walk_to(drive, prior, progress, ring, model=model, horizon=horizon, interval=interval)
     return UpliftOutlook.of(fitted.follow(walk, progress))
 
 
@@ -60,7 +60,9 @@ def backtest_uplift(
     """Score each ring's forecast, as made when it was built, against its stable reading."""
     if predictions is not None:
         exporting.check_name(Path(predictions))
-    walk = fitted.follow(_walk(drive, prior, to_ring, model=model, interval=interval), progress)
+    walk = fitted.follow(
+        _walk(drive, prior, progress, to_ring, model=model, interval=interval), progress
+    )
     backtest = UpliftBacktest.of(walk, from_ring)
     if predictions is not None:
         exporting.write_table(backtest.predictions, Path(predictions))
@@ -84,7 +86,7 @@ def explain_uplift(
     from shieldcast.views.uplift import pages
 
     chosen = checked_language(language)
-    walk = fitted.follow(_walk(drive, prior, model=model), progress)
+    walk = fitted.follow(_walk(drive, prior, progress, model=model), progress)
     explanation = UpliftExplanation.of(walk, rings, ring)
     path = walk.drive.folder / "uplift-explain.html"
     language = chosen or walk.settings.language
@@ -101,7 +103,9 @@ def advise_uplift(
     progress: Progress = silent,
 ) -> UpliftAdvice:
     """Say how to grout and how low to steer: now, or as it stood when `ring` was built."""
-    return UpliftAdvice.of(fitted.follow(_walk_to(drive, prior, ring, model=model), progress))
+    return UpliftAdvice.of(
+        fitted.follow(_walk_to(drive, prior, progress, ring, model=model), progress)
+    )
 
 
 def what_if_uplift(
@@ -113,7 +117,7 @@ def what_if_uplift(
     progress: Progress = silent,
 ) -> WhatIf:
     """Forecast under planned grout `settings`, keyed by channel, such as `grout_volume_1`."""
-    return WhatIf.of(fitted.follow(_walk(drive, prior, model=model), progress), settings)
+    return WhatIf.of(fitted.follow(_walk(drive, prior, progress, model=model), progress), settings)
 
 
 def study_uplift(
@@ -135,13 +139,17 @@ def study_uplift(
     return study
 
 
-def _walk_to(drive: Folder, prior: Priors, ring: int | None, **uplift: object) -> Walk:
-    walk = _walk(drive, prior, ring, **uplift)
+def _walk_to(
+    drive: Folder, prior: Priors, progress: Progress, ring: int | None, **uplift: object
+) -> Walk:
+    walk = _walk(drive, prior, progress, ring, **uplift)
     if ring not in (None, last := walk.fused.first_ring + walk.last):
         raise InputError(f"Ring {ring} is not in the log. The last before it is ring {last}.")
     return walk
 
 
-def _walk(drive: Folder, prior: Priors, to_ring: int | None = None, **uplift: object) -> Walk:
-    opened = informed(Drive.open(drive), prior)
+def _walk(
+    drive: Folder, prior: Priors, progress: Progress, to_ring: int | None = None, **uplift: object
+) -> Walk:
+    opened = informed(Drive.open(drive), prior, progress)
     return Walk(opened, overridden(opened, "uplift", **uplift), to_ring)

@@ -21,10 +21,15 @@ class Model(NamedTuple):
 
 
 def _default(brief: Brief) -> Online:
+    def plan() -> Plan | None:
+        """A plan counts the steps that it has given, so each set of learners needs its own."""
+        return None if brief.plan is None else Plan(brief.layout, brief.steps.rows, brief.plan)
+
     prior = brief.drive.prior
-    informed = Informed(brief.layout, brief.axis, prior) if prior["attitude"] else None
+    informed = Informed(brief.layout, brief.axis, prior, plan()) if prior["attitude"] else None
     useful = informed if informed and informed.knows_any else None
-    return Online(brief.layout, fitting.ally(brief), brief.axis, informed=useful)
+    ally = fitting.ally(brief) if brief.plan is None else None  # A network cannot follow a plan.
+    return Online(brief.layout, ally, brief.axis, plan(), useful)
 
 
 MODELS = {
@@ -46,9 +51,6 @@ def build(brief: Brief) -> Forecaster:
             f'There is no model named "{name}". Set --model, or forecast.model in drive.toml, '
             f"to one of: {', '.join(MODELS)}."
         )
-    if brief.plan is None:
-        return MODELS[name].build(brief)
-    if name != "online":
+    if brief.plan is not None and name != "online":
         raise InputError(f'Only the "online" model can follow a plan, and not "{name}".')
-    plan = Plan(brief.layout, brief.steps.rows, brief.plan)
-    return Online(brief.layout, axis=brief.axis, plan=plan)
+    return MODELS[name].build(brief)

@@ -10,6 +10,7 @@ from shieldcast.cli import attitude, fleet, live, uplift
 from shieldcast.cli import options as o
 from shieldcast.cli.alignment import alignment as axis_point
 from shieldcast.cli.output import progress, show
+from shieldcast.errors import InputError
 
 app = Typer(
     help="Forecast where a shield is heading and how far its rings will float, and advise.",
@@ -70,11 +71,16 @@ def demo(
     seed: o.Seed = 0,
     language: o.Language = None,
     moving: Annotated[bool, Option("--live", help="Serve it as it is driven, instead.")] = False,
-    port: live.Port = 8642,
+    port: Annotated[
+        int | None, Option(help="With --live. Default: 8642. 0 takes any free one.")
+    ] = None,
     json: o.Json = False,
 ) -> None:
     """Simulate a drive, then run it."""
+    if port is not None and not moving:
+        raise InputError("--port is for a demo that is served. Add --live, or leave it out.")
     if moving:
+        port = live.PORT if port is None else port
         served = shieldcast.demo_live(drive, rings=rings, seed=seed, language=language, port=port)
         live.until_stopped(served, json)
         return

@@ -16,13 +16,15 @@ from shieldcast.cli.output import show
 if TYPE_CHECKING:
     from shieldcast.views.web.server import Served
 
+PORT = 8642
+
 Port = Annotated[int, Option(help="0 takes any free one.")]
 
 
 def serve(
     drive: o.Drive,
     host: Annotated[str, Option(help="Any but loopback needs tokens.")] = "127.0.0.1",
-    port: Port = 8642,
+    port: Port = PORT,
     certificate: Annotated[Path | None, Option(help="A PEM file with its key, for HTTPS.")] = None,
     json: o.Json = False,
 ) -> None:

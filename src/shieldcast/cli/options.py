@@ -2,11 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
 from shieldcast.errors import InputError
+
+Value = TypeVar("Value")
 
 Drive = Annotated[Path, Argument(metavar="DRIVE", help="The drive's folder.", show_default=False)]
 Files = Annotated[
@@ -70,20 +72,28 @@ def columns(maps: list[str] | None) -> dict[str, str]:
                 f'--map "{header}{equals}{meaning}": write it as "COLUMN=channel", '
                 'or "COLUMN=channel:unit".'
             )
-    return {header.strip(): meaning for header, _, meaning in parts}
+    return _once_each([(header.strip(), meaning) for header, _, meaning in parts])
 
 
 def figures(settings: list[str] | None) -> dict[str, float]:
-    found = {}
+    found = []
     for text in settings or []:
         name, _, value = text.partition("=")
         try:
-            found[name.strip().lower()] = float(value)
+            found.append((name.strip().lower(), float(value)))
         except ValueError:
             raise InputError(
                 f'"{text}": write a setting as NAME=VALUE, with a decimal point, as in '
                 "grout_density=1.9."
             ) from None
+    return _once_each(found)
+
+
+def _once_each(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
+    found: dict[str, Value] = {}
+    for name, value in pairs:
+        if (first := found.setdefault(name, value)) is not value and first != value:
+            raise InputError(f'"{name}" is given twice, as {first} and as {value}. Give it once.')
     return found
 
 

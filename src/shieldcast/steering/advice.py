@@ -133,6 +133,14 @@ class SteeringAdvice:
             skill=skill,
             notes=_notes(situation, controls, target, skill),
         )
+        if len(proposed) > (holds := -(-response.ahead // planner.hold_stations(response, rule))):
+            found.notes.append(
+                Phrase(
+                    "The path reaches only {holds} of the plan's {given} holds.",
+                    holds=holds,
+                    given=len(proposed),
+                )
+            )
         return replace(found, sentence=_sentence(found, situation, proposed=bool(proposed)))
 
     def withheld(self, reason: str) -> Self:

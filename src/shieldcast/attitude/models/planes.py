@@ -36,7 +36,10 @@ LAGS = 3
 
 
 class Term(NamedTuple):
-    """One input: a feature as it was `lag` steps ago, or smoothed over `span` steps."""
+    """One input: a feature as it was `lag` steps ago, or smoothed over `span` steps.
+
+    A planned input has a negative `lag`.
+    """
 
     feature: Feature
     span: int = 1
@@ -155,6 +158,8 @@ class Planes(Stream):
         ends = (names[0], names[self.stations - 1]) if self.stations else ()
         yield from (Term(position(name)) for name in ends)
         yield from (Term(signals[-1], lag=lag) for lag in range(len(self.centres.rows)))
+        if self.plan:
+            yield from (Term(signals[-1], lag=-1 - ahead) for ahead in range(self.plan.horizon))
 
     def _departures(self, steps: Steps, centre: Array, scale: Array) -> tuple[Array, Array]:
         """Return each departure in units of its usual size, and how much the plane usually moves.

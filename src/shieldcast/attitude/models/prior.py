@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shieldcast.attitude.ahead import Axis
+from shieldcast.attitude.ahead import Axis, Plan
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.models.learner import Learner
@@ -58,11 +58,14 @@ def taught(steps: Steps, layout: Layout, axis: Axis | None) -> Part:
 class Informed(Forecaster):
     """The default's learners, drawn towards what other drives taught instead of towards zero."""
 
-    def __init__(self, layout: Layout, axis: Axis | None, prior: Prior) -> None:
+    def __init__(
+        self, layout: Layout, axis: Axis | None, prior: Prior, plan: Plan | None = None
+    ) -> None:
+        """A prior says nothing of a `plan`'s inputs, which are learned from this drive alone."""
         tuning, kind, evidence = tuning_for(layout), _kind(layout), evidence_in(prior["attitude"])
         tuning = replace(tuning, memory=replace(tuning.memory, shared_penalty=SHARED_PENALTY))
         self.horizon, self.identity = layout.horizon, prior.digest
-        self.learners, self.knows_any = learners(layout, tuning, axis), False
+        self.learners, self.knows_any = learners(layout, tuning, axis, plan), False
         for learner in self.learners:
             for regression, at, key, inputs in _equations(learner, kind):
                 if key in evidence:
