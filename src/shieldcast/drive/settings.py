@@ -83,6 +83,10 @@ class Surveying(Section):
     """What is added to the surveyor's ring numbers to give the logger's."""
     partial_rings: NonNegativeInt = 3
     largest: PositiveFloat = 300.0
+    rings_sink: bool = False
+    """Whether readings that fall are true, and not those of a survey that counts down."""
+    accepted: tuple[str, ...] = ()
+    """The names of files that are right, although they look like another tunnel's or a slip."""
 
 
 class Site(Section):

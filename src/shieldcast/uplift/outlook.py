@@ -9,6 +9,7 @@ import polars as pl
 from shieldcast.channels import GROUND, label
 from shieldcast.phrases import Phrase, clauses, listed
 from shieldcast.streaming import Array
+from shieldcast.uplift.doubts import Doubts
 from shieldcast.uplift.features import FACE, Columns
 from shieldcast.uplift.models.published import NAIVE_READINGS
 from shieldcast.uplift.walk import Walk
@@ -101,12 +102,8 @@ def turning(forecast: Array, half_width: Array, level: float) -> int | None:
 
 
 def _notes(walk: Walk) -> list[str]:
-    fused, known = walk.fused, walk.now.known
-    have, notes = set(fused.names), list[str]()
-    if (age := known.origin - int(known.row[-1])) > 3 * walk.rule.stable_rings:
-        notes.append(
-            Phrase("The latest reading is {age} rings back. Import the newer surveys.", age=age)
-        )
+    fused = walk.fused
+    have, notes = set(fused.names), Doubts.of(walk).said
     if partial := int(walk.readings.table["partial"].sum()):
         notes.append(
             Phrase(
@@ -121,10 +118,6 @@ def _notes(walk: Walk) -> list[str]:
                 "Face pressure, thrust and torque are not shifted from the face to the ring: set "
                 "machine.face_to_tail and machine.ring_width in drive.toml."
             )
-        )
-    if known.recent(TREND_READINGS) < -walk.rule.limit / 2:
-        notes.append(
-            Phrase("The rings read as sinking. Check that the survey counts up as positive.")
         )
     logged = fused.table[fused.logged]
     ports = (*fused.ports.volumes, *fused.ports.pressures)

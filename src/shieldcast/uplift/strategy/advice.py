@@ -10,6 +10,7 @@ import polars as pl
 from shieldcast.channels import channel, label
 from shieldcast.phrases import Phrase, clauses, sentences, together
 from shieldcast.streaming import Array
+from shieldcast.uplift.doubts import Doubts
 from shieldcast.uplift.features import Columns
 from shieldcast.uplift.outlook import UpliftOutlook
 from shieldcast.uplift.strategy import offset
@@ -23,7 +24,9 @@ WORTHWHILE = 5.0
 JUDGED_RINGS = 5
 """The uplift held against the limit is the mean of this many coming rings."""
 
-Decision = Literal["unconfirmed", "within limit", "change grouting", "offset only"]
+Decision = Literal[
+    "unconfirmed", "sign doubted", "old survey", "within limit", "change grouting", "offset only"
+]
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class UpliftAdvice:
     settings: list[Setting]
     """Empty unless the grouting should change."""
     rings: list[RingAdvice]
-    """From the next ring. Empty until drive.toml is confirmed."""
+    """From the next ring. Empty while advice is withheld."""
     outlook: UpliftOutlook
     """With the grouting as it is."""
 
@@ -76,15 +79,9 @@ class UpliftAdvice:
     def of(cls, walk: Walk) -> Self:
         rule, outlook = walk.rule, UpliftOutlook.of(walk)
         before = _coming(outlook)
-        if not rule.confirmed:
-            reason = Phrase(
-                "No advice is given until you have checked the ports' positions, the survey's sign "
-                "and the limits under [uplift] and [grout] in drive.toml, and set "
-                "confirmed = true under [uplift]."
-            )
-            return cls(
-                outlook.simulated, "unconfirmed", reason, None, before, before, [], [], [], outlook
-            )
+        doubts = Doubts.of(walk)
+        if withheld := _withheld(doubts, confirmed=rule.confirmed):
+            return cls(outlook.simulated, *withheld, None, before, before, [], [], [], outlook)
 
         search = Search(walk.now, Grouting(walk.fused, walk.last, walk.settings.grout))
         over = before > rule.limit
@@ -92,21 +89,15 @@ class UpliftAdvice:
         plan = _best(search, before, rule.limit) if over else None
         advised = UpliftOutlook.of(walk, plan) if plan else outlook
         after = _coming(advised)
-        figures = {"uplift": before, "limit": rule.limit}
-        state = (
-            Phrase(
-                "Uplift of {uplift:z.0f} mm is expected, over the {limit:g} mm limit.", **figures
-            )
-            if over
-            else Phrase(
-                "Uplift of {uplift:z.0f} mm is expected, within the {limit:g} mm limit.", **figures
-            )
-        )
         decision: Decision
         if plan:
             decision, said = "change grouting", _change(search, plan, after, rule.limit)
         elif over:
             decision, said = "offset only", _why_not(levers)
+        elif before < -rule.limit:
+            decision, said = "offset only", Phrase("No grouting is advised for rings that sink.")
+        elif doubts.age:
+            decision, said = "old survey", ""
         else:
             decision, said = "within limit", Phrase("Leave the grouting as it is.")
         grouting = search.grouting
@@ -117,7 +108,7 @@ class UpliftAdvice:
         return cls(
             simulated=outlook.simulated,
             decision=decision,
-            reason=sentences(state, said),
+            reason=sentences(_state(before, rule.limit, old=bool(doubts.age)), doubts.age, said),
             steering=_steering(rings, walk),
             expected_now=before,
             expected=after,
@@ -133,6 +124,44 @@ class UpliftAdvice:
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame([asdict(ring) for ring in self.rings])
+
+
+def _withheld(doubts: Doubts, *, confirmed: bool) -> tuple[Decision, str] | None:
+    """Return why no advice is given, if none is."""
+    if not confirmed:
+        reason = Phrase(
+            "No advice is given until you have checked the ports' positions, the survey's sign "
+            "and the limits under [uplift] and [grout] in drive.toml, and set "
+            "confirmed = true under [uplift]."
+        )
+        return "unconfirmed", sentences(reason, *doubts.said)
+    if doubts.sign:
+        reason = Phrase("No advice or offset is given while the survey's sign is in doubt.")
+        return "sign doubted", sentences(reason, *doubts.said)
+    return None
+
+
+def _state(uplift: float, limit: float, *, old: bool) -> str:
+    figures = {"uplift": uplift, "limit": limit}
+    if uplift > limit:
+        return Phrase(
+            "Uplift of {uplift:z.0f} mm is expected, over the {limit:g} mm limit.", **figures
+        )
+    if uplift < -limit:
+        return Phrase(
+            "Settlement of {fall:.0f} mm is expected, over the {limit:g} mm limit.",
+            fall=-uplift,
+            limit=limit,
+        )
+    if old:
+        return Phrase(
+            "Uplift of {uplift:z.0f} mm is expected, but the survey is too old to show whether "
+            "the {limit:g} mm limit is kept.",
+            **figures,
+        )
+    return Phrase(
+        "Uplift of {uplift:z.0f} mm is expected, within the {limit:g} mm limit.", **figures
+    )
 
 
 def _coming(outlook: UpliftOutlook) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from shieldcast.errors import InputError
 from shieldcast.phrases import Phrase
+from shieldcast.uplift.doubts import Doubts
 from shieldcast.uplift.outlook import UpliftOutlook
 from shieldcast.uplift.strategy.advice import Setting
 from shieldcast.uplift.strategy.grouting import Grouting
@@ -36,7 +37,8 @@ class WhatIf:
         plans = grouting.plans(both)
         gain, margin = Search(walk.now, grouting).gains(plans)
         plan = {name: values[1:] for name, values in plans.items()}
-        cautions: list[str] = [
+        cautions = Doubts.of(walk).said
+        cautions += [
             Phrase("It breaks {limit}.", limit=limit)
             for limit, by in grouting.breaches(plan)
             if by[0] > 0

@@ -86,7 +86,7 @@ def heights(assessment: Assessment, drive: Drive) -> go.Figure | None:
             )
             .filter(chosen)
         )
-        if walk.rule.confirmed:
+        if uplift.advice.rings:
             line = {"color": TARGET, "dash": "dot"}
             traces.append(trace(Phrase("target line"), by_row.select("ring", "target"), line=line))
         risen = by_row.select("ring", pl.col("tail_vertical") + pl.col("risen")).drop_nulls()

@@ -57,7 +57,7 @@ def _(advice: UpliftAdvice) -> Iterator[str]:
     yield from table(tables.advice(advice))
     if advice.levers:
         yield from table(tables.levers(advice.levers))
-    yield from _footing(advice.outlook)
+    yield from _footing(advice.outlook, advice.reason)
 
 
 @describe.register
@@ -92,6 +92,6 @@ def summary(found: UpliftSummary) -> Iterator[str]:
         yield from table(tables.settings(advice.settings))
 
 
-def _footing(outlook: UpliftOutlook) -> Iterator[str]:
+def _footing(outlook: UpliftOutlook, said: str = "") -> Iterator[str]:
     yield from ["", *findings.remarks(outlook), tables.basis(outlook)]
-    yield from section("Check", outlook.notes)
+    yield from section("Check", [note for note in outlook.notes if note not in said])
