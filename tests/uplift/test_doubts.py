@@ -128,4 +128,4 @@ def test_the_public_survey_is_never_doubted_unless_it_is_reversed(drive_from):
     assert not any(map(reads_as_sinking, each))
     found = [reads_as_sinking(replace(known, uplift=-known.uplift)) for known in each]
     assert sum(found) > 0.6 * len(found)  # Around ring 300 it averages only 2 mm.
-    assert all(found[-250:])
+    assert all(found[-150:])

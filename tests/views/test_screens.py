@@ -149,9 +149,13 @@ def test_a_survey_is_uploaded_or_refused(browser, site):
 
     with browsing(browser, site[0]) as (page, _):
         page.goto("/survey")
-        for outcome in ("Imported", "already"):
+        for outcome in ("Imported. Readings used: 1 of the file's 1.", "already"):
             upload("levels.csv", "ring,uplift,shield_ring,simulated\n43,21,45,true\n")
             expect(page.locator("#outcome")).to_contain_text(outcome)
+        upload("ahead.csv", "ring,uplift,time,simulated\n47,21,2024-03-20 10:00,true\n")
+        expect(page.locator("#outcome")).to_contain_text("none of its 1 readings is used yet")
+        upload("west.csv", "ring,uplift,simulated\n143,21,true\n")
+        expect(page.locator("#outcome")).to_contain_text("another tunnel")
         upload("<b>menu.csv", "soup,price\nleek,3\n")
         expect(page.locator("#outcome")).to_contain_text("Nothing was imported. <b>menu.csv")
 

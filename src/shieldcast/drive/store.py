@@ -32,6 +32,7 @@ from shieldcast.drive.outline import Outline, span_of
 from shieldcast.drive.prior import Prior
 from shieldcast.drive.route import Route, direction_of
 from shieldcast.drive.settings import Settings
+from shieldcast.drive.sheets import arrivals
 from shieldcast.drive.survey import Survey, read_survey
 from shieldcast.errors import DriveError, InputError
 from shieldcast.geometry.alignment import Alignment
@@ -247,7 +248,9 @@ class Drive:
 
     @cached_property
     def surveyed(self) -> Survey:
-        return read_survey(self.mapped, self.ring_surveys.centres, self.log, self.settings)
+        live = self.live is not None or self.newest_live > 0
+        arrived = arrivals(self.entries, self.mapped, self.log, live=live)
+        return read_survey(self.mapped, arrived, self.ring_surveys.centres, self.log, self.settings)
 
     @property
     def survey(self) -> pl.DataFrame:

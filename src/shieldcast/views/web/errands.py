@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from shieldcast.assessment import current_target
-from shieldcast.drive import importing
-from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.store import Drive
+from shieldcast.drive.upload import Upload, upload
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables
 from shieldcast.steering.advice import SteeringAdvice
@@ -30,7 +29,7 @@ def try_grouting(folder: Path, settings: Mapping[str, float]) -> WhatIf:
     return WhatIf.of(fitted.follow(Walk(drive, drive.settings)), settings)
 
 
-def add_survey(folder: Path, name: str, content: bytes, kind: str) -> ImportSummary:
+def add_survey(folder: Path, name: str, content: bytes, kind: str) -> Upload:
     """`name` is only a label: it never becomes part of a path."""
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch) / "upload").write_bytes(content)
@@ -42,7 +41,4 @@ def add_survey(folder: Path, name: str, content: bytes, kind: str) -> ImportSumm
         except InputError as error:
             said = str(error).replace(str(file), file.name)
             raise InputError(said.replace(file.name, name, 1)) from None
-    before = Drive.open(folder)
-    after, imported = importing.stage(before, tables, {}, kind=kind)
-    after.save(before)
-    return imported
+    return upload(folder, tables, kind)
