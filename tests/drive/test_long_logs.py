@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -237,3 +238,18 @@ def test_the_cache_may_be_damaged_deleted_or_unwritable(tmp_path, write, log, sh
     shutil.rmtree(folder / "cache")
     (folder / "cache").write_text("in the way")
     assert_frame_equal(Drive.open(folder).log, expected)
+
+
+@pytest.mark.parametrize("starts", [(0, 1800, 3600, 5400), (0, 2500, 4000), (0, 3700)])
+def test_large_files_keep_the_repeated_hour_in_any_order(tmp_path, log, shrink, starts):
+    """The clock goes back at row 3,600."""
+    shrink()
+    log = log.with_columns(
+        pl.col("time").dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Berlin")
+    )
+    for start, end in reversed([*pairwise([*starts, ROWS])]):
+        (file := tmp_path / f"{ROWS - start}.csv").write_text(text_of(log[start:end]))
+        import_files(tmp_path / "drive", file, time_zone="Europe/Berlin")
+    assert Drive.open(tmp_path / "drive").entries[0].follows is not None
+    assert_frame_equal(export(tmp_path / "drive"), log)
+    assert_condensed(tmp_path / "drive")

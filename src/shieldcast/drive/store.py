@@ -21,6 +21,7 @@ from shieldcast.channels import ATTITUDE
 from shieldcast.drive import copies, settings_file
 from shieldcast.drive.built_rings import RingSurveys, against_axis, locate, read_rings
 from shieldcast.drive.cache import Cache
+from shieldcast.drive.clock_changes import with_clock_changes
 from shieldcast.drive.design_axis import read_alignment
 from shieldcast.drive.files import write_all, writing
 from shieldcast.drive.ground import Ground
@@ -184,7 +185,7 @@ class Drive:
             pages.append(Page(entry.digest, mapped, zone, lead))
             if entry.follows is not None:
                 leads[entry.digest] = lead_after(mapped, lead)
-        return pages
+        return with_clock_changes(pages, fresh=range(len(self._saved), len(pages)))
 
     @cached_property
     def mapped(self) -> list[Mapped]:

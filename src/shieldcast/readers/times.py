@@ -31,6 +31,9 @@ STEADY = (
 FIRST_YEAR = 1980
 """Anything earlier is a clock that was reset, or a time of day that Excel gave a dummy date."""
 
+CHANGE_MONTHS, CHANGE_HOURS = (3, 4, 10, 11), (23, 0, 1, 2, 3)
+"""Clocks go back on an autumn night, in either hemisphere, and one of these hours comes twice."""
+
 NUMBERINGS = (
     (20_000, 80_000, datetime(1899, 12, 30), 86_400_000),  # Excel's days
     (3e8, 5e9, datetime(1970, 1, 1), 1000),  # Unix seconds
@@ -97,6 +100,14 @@ def runs_backwards(keys: pl.Series) -> bool:
     return keys.drop_nulls().to_physical().diff().sign().sum() < 0
 
 
+def clock_goes_back(moment: datetime) -> str:
+    """Return why times with no zone are refused."""
+    return (
+        f"the clock goes back an hour at {moment}, so two hours would be mixed up. "
+        "Give the logger's time zone, as in --time-zone Europe/Berlin."
+    )
+
+
 def _steady(dates: pl.Series, clock: pl.Series | None, order: str | None) -> pl.Series | None:
     """Return the times, if every one is written in the same `STEADY` way."""
     if dates.dtype != pl.String or not (clock is None or clock.dtype == pl.String):
@@ -119,15 +130,12 @@ def _refuse_a_repeated_hour(times: pl.Series) -> None:
     step = pl.first().diff().dt.total_seconds()
     set_back = times.to_frame().filter(
         step.is_between(-3600, (2 * step.median() - 3600).clip(-1800, -1))
-        & pl.first().dt.hour().is_in([23, 0, 1, 2, 3])
-        & pl.first().dt.month().is_in([3, 4, 10, 11])
+        & pl.first().dt.hour().is_in(CHANGE_HOURS)
+        & pl.first().dt.month().is_in(CHANGE_MONTHS)
         & ((step < 0).sum() <= 3)  # In a file that is in no order, a step back means nothing.
     )
     if set_back.height:
-        raise InputError(
-            f"the clock goes back an hour at {set_back[0, 0]}, so two hours would be mixed up. "
-            "Give the logger's time zone, as in --time-zone Europe/Berlin."
-        )
+        raise InputError(clock_goes_back(set_back[0, 0]))
 
 
 def _text(cells: pl.Series) -> pl.Series:
