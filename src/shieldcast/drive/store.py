@@ -21,6 +21,7 @@ from shieldcast.channels import ATTITUDE
 from shieldcast.drive import copies, settings_file
 from shieldcast.drive.built_rings import RingSurveys, against_axis, locate, read_rings
 from shieldcast.drive.cache import Cache
+from shieldcast.drive.clock_changes import with_clock_changes
 from shieldcast.drive.design_axis import read_alignment
 from shieldcast.drive.files import write_all, writing
 from shieldcast.drive.ground import Ground
@@ -32,6 +33,7 @@ from shieldcast.drive.outline import Outline, span_of
 from shieldcast.drive.prior import Prior
 from shieldcast.drive.route import Route, direction_of
 from shieldcast.drive.settings import Settings
+from shieldcast.drive.sheets import arrivals
 from shieldcast.drive.survey import Survey, read_survey
 from shieldcast.errors import DriveError, InputError
 from shieldcast.geometry.alignment import Alignment
@@ -184,7 +186,7 @@ class Drive:
             pages.append(Page(entry.digest, mapped, zone, lead))
             if entry.follows is not None:
                 leads[entry.digest] = lead_after(mapped, lead)
-        return pages
+        return with_clock_changes(pages, fresh=range(len(self._saved), len(pages)))
 
     @cached_property
     def mapped(self) -> list[Mapped]:
@@ -258,7 +260,9 @@ class Drive:
 
     @cached_property
     def surveyed(self) -> Survey:
-        return read_survey(self.mapped, self.ring_surveys.centres, self.log, self.settings)
+        live = self.live is not None or self.newest_live > 0
+        arrived = arrivals(self.entries, self.mapped, self.log, live=live)
+        return read_survey(self.mapped, arrived, self.ring_surveys.centres, self.log, self.settings)
 
     @property
     def survey(self) -> pl.DataFrame:

@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from shieldcast.analysis import Analysis
-from shieldcast.drive import importing
-from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.rulings import Ruled, Verdict, rule
 from shieldcast.drive.store import Drive
+from shieldcast.drive.upload import Upload, upload
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables
 from shieldcast.sensing.record import Doubt
@@ -33,7 +32,7 @@ def try_grouting(folder: Path, settings: Mapping[str, float]) -> WhatIf:
     return Analysis(Drive.open(folder)).grouting(settings)
 
 
-def add_survey(folder: Path, name: str, content: bytes, kind: str) -> ImportSummary:
+def add_survey(folder: Path, name: str, content: bytes, kind: str) -> Upload:
     """`name` is only a label: it never becomes part of a path."""
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch) / "upload").write_bytes(content)
@@ -45,7 +44,4 @@ def add_survey(folder: Path, name: str, content: bytes, kind: str) -> ImportSumm
         except InputError as error:
             said = str(error).replace(str(file), file.name)
             raise InputError(said.replace(file.name, name, 1)) from None
-    before = Drive.open(folder)
-    after, imported = importing.stage(before, tables, {}, kind=kind)
-    after.save(before)
-    return imported
+    return upload(folder, tables, kind)
