@@ -95,7 +95,7 @@ def test_a_row_each_hour_is_kept_twice(site, cut):
 
 def test_a_coarse_clock_loses_nothing(site, cut):
     log = night(20)
-    import_files(site, *cut(log, [0, 180, 360, 540], form="%F %R"), time_zone=BERLIN)
+    import_files(site, *cut(log, [0, 200, 360, 451], form="%F %R"), time_zone=BERLIN)
     assert_frame_equal(export(site), log.with_columns(pl.col("time").dt.truncate("1m")))
 
 
@@ -160,3 +160,13 @@ def test_a_correction_on_such_a_night_is_no_change_of_clock(site, cut, rows):
     corrected = night(seed=1)[: rows[1]]
     import_files(site, *cut(corrected, rows[:1], ["corrected"]))
     assert export(site)["thrust"][rows[1] - 1] == corrected["thrust"][-1]
+
+
+def test_rows_that_are_alike_in_both_hours_of_a_stack_are_both_kept(site, cut):
+    standing = pl.int_range(pl.len()).is_between(710, 775)
+    log = night(hours=12).with_columns(
+        pl.when(standing).then(1.0).otherwise(pl.col(name)).alias(name)
+        for name in ("head_vertical", "thrust")
+    )
+    import_files(site, *cut(log, range(0, log.height, 60)), time_zone=BERLIN)
+    assert_frame_equal(export(site), log)

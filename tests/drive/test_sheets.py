@@ -10,7 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from shieldcast import import_files, undo
-from shieldcast.drive import settings_file
+from shieldcast.drive import settings_file, sheets
+from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.views.web.errands import add_survey
@@ -258,3 +259,25 @@ def test_two_uploads_at_once_are_both_answered_truly(site, monkeypatch, second, 
     assert sorted(each.used for each in found) == used
     assert [bool(each.already_there) for each in found] == [not each.used for each in found]
     assert readings(site).height == 48 + sum(used)
+
+
+def drive_live(folder, rows):
+    samples = rows.with_columns(time.dt.epoch("us")).to_dicts()
+    with Journal(folder, create=True) as journal:
+        journal.write([Stored(row.pop("time"), False, None, row) for row in samples])
+
+
+def test_live_samples_count_only_if_they_came_before_the_sheet(site):
+    import_files(site, sheet(90, 110, clock=""))
+    drive_live(site, log(61, 160))
+    import_files(site, sheet(130, 150, clock=""))
+    assert readings(site)["ring"].sort().to_list() == [*range(1, 49), *range(130, 151)]
+    with pytest.raises(InputError, match="another tunnel"):
+        upload(site, sheet(162, 170, clock=""))
+
+
+def test_a_sheet_dated_ahead_stays_out_when_its_day_comes(tmp_path, monkeypatch):
+    ahead = sheet(5, 9).with_columns(time.dt.offset_by("118y"))
+    import_files(tmp_path, log(1, 60).drop("time"), ahead)
+    monkeypatch.setattr(sheets, "today", lambda: datetime(2150, 1, 1).date())
+    assert readings(tmp_path).is_empty()

@@ -12,6 +12,7 @@ from shieldcast.drive.manifest import Entry
 from shieldcast.drive.refusals import no_attitude, refuse_the_unrecognised
 from shieldcast.drive.repeats import as_held, is_export
 from shieldcast.drive.review import review
+from shieldcast.drive.sheets import end_of, today
 from shieldcast.drive.store import SIMULATED, Drive
 from shieldcast.errors import InputError, ShieldcastError
 from shieldcast.readers import mapping
@@ -104,7 +105,9 @@ def stage(
         else:
             what = kind or "log, survey, ground or alignment"
             notes.append(f"{table.name} holds no {what} that is recognised, so it is left out.")
-        told = entry.model_copy(update={"kind": reading.kind, "batch": batch})
+        told = entry.model_copy(update={"kind": reading.kind, "batch": batch, "day": today()})
+        if reading.kind != "log" and before.newest_live:
+            told = told.model_copy(update={"live_end": end_of(before.log)})
         read.append((told, table, reading))
     refuse_the_unrecognised(
         [each[1:] for each in read], drive, kind, notes, len(offered) > len(new)

@@ -1,5 +1,6 @@
 """`manifest.json`: the folder's format, and the imported tables in order."""
 
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +30,10 @@ class Entry(BaseModel):
     """For a part of a large file, the digest of the part before it: empty if it is the first."""
     batch: int = 0
     """Which import brought it, counting from 1. It is 0 where that was not recorded."""
+    day: date | None = None
+    """Of that import, where it was recorded."""
+    live_end: tuple[int | None, int | None] = (None, None)
+    """The log's last ring and time then, in microseconds since 1970, if it had live samples."""
 
 
 class Version(BaseModel):

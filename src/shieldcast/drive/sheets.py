@@ -59,14 +59,18 @@ class Arrival:
     time: float = np.nan
     """With `ring`, the log's last."""
 
-    def after(self, log: pl.DataFrame) -> Self:
-        """Return how they stand with some more of the log."""
-        ring, time = (
-            log[name].to_physical().max() if name in log.columns else None
-            for name in ("ring", "time")
-        )
-        ends = np.fmax([self.ring, self.time], np.array([ring, time], dtype=float))
+    def after(self, end: tuple[int | None, int | None]) -> Self:
+        """Return how they stand with some more of the log, which has this last ring and time."""
+        ends = np.fmax([self.ring, self.time], np.array(end, dtype=float))
         return replace(self, ring=float(ends[0]), time=float(ends[1]))
+
+
+def end_of(log: pl.DataFrame) -> tuple[int | None, int | None]:
+    ring, time = (
+        log.select(pl.col(name).to_physical().max()).item() if name in log.columns else None
+        for name in ("ring", "time")
+    )
+    return ring, time
 
 
 def arrivals(
@@ -74,19 +78,25 @@ def arrivals(
 ) -> list[Arrival]:
     """Return one for each table. The logs of its own import count as held already.
 
-    The manifest does not show when `live` samples came, so all of them count too.
+    Where an entry does not record how far the `live` samples had come, all of them count.
     """
     held, by_batch = Arrival(today()), {}
-    if live:
-        return [held.after(log)] * len(entries)
     for entry, table in sorted(zip(entries, tables, strict=True), key=lambda pair: pair[0].batch):
-        by_batch[entry.batch] = held = held.after(table.frame) if entry.kind == "log" else held
+        by_batch[entry.batch] = held = (
+            held.after(end_of(table.frame)) if entry.kind == "log" else held
+        )
     surveyed = {entry.batch for entry in entries if entry.kind != "log"}
     for batch in surveyed if {"ring", "time"} <= set(log.columns) else ():
         if np.isfinite(end := by_batch[batch].time):  # Its files may state no rings of their own.
             then = log.select("ring", "time").filter(time.to_physical() <= end)
-            by_batch[batch] = by_batch[batch].after(then)
-    return [by_batch[entry.batch] for entry in entries]
+            by_batch[batch] = by_batch[batch].after(end_of(then))
+    unrecorded = end_of(log) if live else (None, None)
+    return [
+        replace(by_batch[entry.batch], day=entry.day).after(entry.live_end)
+        if entry.day
+        else by_batch[entry.batch].after(unrecorded)
+        for entry in entries
+    ]
 
 
 def set_aside(rows: pl.DataFrame, arrived: Sequence[Arrival]) -> Iterator[tuple[pl.Series, str]]:

@@ -202,7 +202,7 @@ def _by_sample(frames: Sequence[pl.DataFrame], keys: list[str]) -> tuple[pl.Data
         frame.sort(keys, maintain_order=True).with_columns(turn=pl.int_range(pl.len()).over(keys))
         for frame in placed
     ]
-    in_time = sorted(range(len(placed)), key=lambda at: placed[at][keys[0]][0])
+    in_time = sorted(range(len(placed)), key=lambda at: placed[at][keys[0]].to_physical()[0])
     for earlier, later in pairwise(in_time):
         placed[later] = _carried_on(placed[earlier], placed[later], keys)
     return pl.concat(placed, how="diagonal"), [*keys, "turn"]
@@ -215,7 +215,12 @@ def _carried_on(earlier: pl.DataFrame, later: pl.DataFrame, keys: list[str]) -> 
     if shared.is_empty() or set(earlier.columns) != set(later.columns):
         return later
     same_row = shared.join(first, first.columns, how="semi", nulls_equal=True)
-    ends = [frame.select(keys).row(at) for frame in (earlier, later) for at in (0, -1)]
+    # Python compares the times of one zone by the clock, which may show an hour twice.
+    ends = [
+        frame.select(pl.col(keys).to_physical()).row(at)
+        for frame in (earlier, later)
+        for at in (0, -1)
+    ]
     if same_row.height:
         start = same_row["turn"].min()
     elif ends[0] != ends[1] == ends[2] != ends[3]:

@@ -139,7 +139,10 @@ def _layers(tables: Sequence[Table], keys: list[str]) -> Iterator[Table]:
     )
     file = pl.col(FILE)
     cells = [name for name in frames[0].columns if name != NAMED_RING or keys == [name]]
-    rows = rows.filter(file == file.max().over(cells))
+    # Files that disagree may be the two passes of a repeated hour, whose rows agree only by chance.
+    disputed = rows.filter(pl.struct(cells).n_unique().over(keys) > 1)[FILE].implode()
+    distinct = not rows.select(*keys, FILE).is_duplicated().any()
+    rows = rows.filter((file == file.max().over(cells)) | (file.is_in(disputed) & distinct))
     # Under a coarse clock, or with no clock, rows that share their keys are different samples.
     coarse = rows.select(*keys, FILE).is_duplicated().any()
     rows = rows.with_columns((pl.lit(1) if coarse else file.rank("dense").over(keys)).alias(LAYER))
