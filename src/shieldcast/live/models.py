@@ -24,7 +24,7 @@ FIRST_TRY, REST_SECONDS = 60, 2.0
 """The samples with which a young drive is first tried, and the least wait between tries."""
 
 BATCH = 2048
-Purpose = Literal["resume", "refit", "roll back"]
+Purpose = Literal["resume", "refit"]
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,14 @@ class Models:
         self.trial: Follower | None = None
         self.waiting: str | None = None
         """Why no model could be loaded."""
-        self.job: tuple[Purpose, Future[Loaded]] | None = None
+        self.job: tuple[Purpose, Version, Future[Loaded]] | None = None
         self.wanted: tuple[Purpose, Version] | None = None
+        self.returning: Version | None = None
+        """The version that a roll-back is loading."""
         self.events: list[Event] = []
         kept = journal.mark("versions", {"set": None, "line": [], "made": 1})
         self.line = [Version(**each) for each in kept["line"]]
-        """The versions that have been in use, the present one last."""
+        """The versions in use since the last roll-back, the present one last."""
         self.configured, self.made, self.tried = kept["set"], kept["made"], 0
         self.next_try = 0.0
         self.adopt(settings)
@@ -60,32 +62,35 @@ class Models:
     def adopt(self, settings: Settings) -> None:
         """Load the present model again, since the drive has changed under it."""
         self.settings = settings
-        if settings.forecast.model != self.configured:
-            self.configured, self.line = (
-                settings.forecast.model,
-                [Version(1, settings.forecast.model)],
-            )
-        self.wanted, self.trial = ("resume", self.line[-1]), None
+        if settings.forecast.model != self.configured or not self.line:
+            self.configured, self.returning = settings.forecast.model, None
+            self.line = [Version(1, self.configured)]
+        self._resume()
 
     def refit(self) -> None:
-        if not self.active or self.trial or self.job or self.wanted:
+        if self.trial or self.job or self.wanted:
             raise InputError("A model is being fitted or tried already. Wait for its outcome.")
+        if not self.active:
+            raise InputError("No model is in use yet. Refit once there is a forecast.")
         self.made += 1
         self.wanted = "refit", Version(self.made, self.settings.live.challenger or self.configured)
 
     def roll_back(self) -> None:
+        """Undo the last promotion. However often this is asked, it goes back once."""
         if len(self.line) < 2:
             raise InputError("There is no earlier model to go back to.")
-        self.wanted, self.trial = ("roll back", self.line[-2]), None
+        if not self.returning:
+            self.returning = self.line[-2]
+            self._resume()
 
     def tend(self, cursor: int, newest: int) -> int:
         """Start and collect the background work. Return the last sample that is dealt with."""
-        if self.job and self.job[1].done():
-            (purpose, job), self.job = self.job, None
-            cursor = self._collect(purpose, job, cursor)
+        if self.job and self.job[2].done():
+            finished, self.job = self.job, None
+            cursor = self._collect(*finished, cursor)
         rested = time.monotonic() > self.next_try or newest > 2 * self.tried + FIRST_TRY
         if not (self.job or self.active or self.wanted) and newest > self.tried and rested:
-            self.wanted = "resume", self.line[-1]
+            self._resume()
         if self.wanted and not self.job:
             (purpose, version), self.wanted = self.wanted, None
             # A young drive is tried at growing lengths, so that its first forecasts are kept too.
@@ -96,7 +101,7 @@ class Models:
             )
             self.tried, self.next_try = until, time.monotonic() + REST_SECONDS
             job = self.worker.submit(jobs.load, self.folder, version, until, purpose == "refit")
-            self.job = purpose, job
+            self.job = purpose, version, job
         if self.active and self.trial and self.trial.scored >= self._trial_steps:
             self._judge(self.active, self.trial)
         return cursor
@@ -118,26 +123,42 @@ class Models:
     def _trial_steps(self) -> int:
         return TRIAL_STEPS[self.active.layout.cadence if self.active else "ring"]
 
-    def _collect(self, purpose: Purpose, job: Future[Loaded], cursor: int) -> int:
+    def _resume(self) -> None:
+        """Ask for the version that should be in use, in place of any refit or trial."""
+        if self.trial:
+            self._delete(self.trial.version)
+        self.wanted, self.trial = ("resume", self.returning or self.line[-1]), None
+
+    def _collect(self, purpose: Purpose, version: Version, job: Future[Loaded], cursor: int) -> int:
+        if purpose == "refit" and self.wanted:  # Its rival is about to be replaced.
+            self._delete(version)
+            return cursor
+        going_back = version == self.returning
         if error := job.exception():
             reason = error.args[0] if error.args else repr(error)
             if not self.active:
                 self.waiting = reason
-            if not isinstance(error, NotEnoughDataError) or purpose != "resume":
+            if not isinstance(error, NotEnoughDataError) or purpose == "refit" or going_back:
                 self._note("failed", reason=reason)
+            if going_back:
+                self.returning = None
+                self._resume()  # The drive may have changed under the model that stays.
             return cursor
         follower = Follower(job.result())
         while follower.cursor < cursor:
-            samples = self.journal.samples(follower.cursor, min(follower.cursor + BATCH, cursor))
-            follower.take(follower.rows(samples))
+            until = min(follower.cursor + BATCH, cursor)
+            follower.take(follower.rows(self.journal.samples(follower.cursor, until)))
+            follower.cursor = until  # Lost samples are passed over too.
         if purpose == "refit" and self.active:
             self.trial = follower
             self.active.begin_score()
             follower.begin_score()
         else:
             self.active, self.trial, self.waiting = follower, None, None
-            if purpose == "roll back":
-                self._note("rolled back", version=str(self.line.pop()), to=str(follower.version))
+            if going_back:
+                self._note("rolled back", version=str(self.line[-1]), to=str(version))
+                # With nothing left to go back to, a request that is repeated late does no harm.
+                self.line, self.returning = [version], None
         return follower.cursor
 
     def _judge(self, old: Follower, new: Follower) -> None:
@@ -149,7 +170,10 @@ class Models:
             self.active = new
             self.line.append(new.version)
         else:
-            shutil.rmtree(new.version.folder(self.folder), ignore_errors=True)
+            self._delete(new.version)
+
+    def _delete(self, refitted: Version) -> None:
+        shutil.rmtree(refitted.folder(self.folder), ignore_errors=True)
 
     def _note(self, outcome: str, **facts: object) -> None:
         self.events.append(Event("model", plain({"outcome": outcome} | facts, bilingual=True)))
