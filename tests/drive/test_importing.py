@@ -17,12 +17,12 @@ def test_the_summary_says_what_was_mapped_and_left_out(tmp_path, write):
     assert summary.notes == []
 
 
-def test_a_correction_wins_and_importing_the_original_again_changes_nothing(drive, write, contents):
+def test_a_correction_wins_and_importing_it_again_changes_nothing(drive, write, contents):
     original = contents(drive / "imports")
-    import_files(drive, write("fix.csv", "Ring,Head vertical\n2,60\n"))
+    import_files(drive, fix := write("fix.csv", "Ring,Head vertical\n2,60\n"))
     before = contents(drive)
-    summary = import_files(drive, drive.parent / "first.csv")
-    assert (summary.added, summary.already_there) == ([], ["first.csv"])
+    summary = import_files(drive, fix)
+    assert (summary.added, summary.already_there) == ([], ["fix.csv"])
     assert contents(drive) == before
     assert original.items() < before.items()
     assert export(drive)["head_vertical"].to_list() == [5, 60, 7]

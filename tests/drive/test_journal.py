@@ -26,7 +26,7 @@ def minutes(first, last):
 def test_archived_samples_read_as_before_also_if_tidying_was_cut_short(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "ARCHIVED_TOGETHER", 10)
     deliver(tmp_path, minutes(0, 35))
-    with Journal(tmp_path) as kept:
+    with Journal(tmp_path, create=True) as kept:
         whole = kept.samples()
         kept.archive.mkdir()
         whole.head(10).write_parquet(kept.archive / f"{10:012}.parquet")

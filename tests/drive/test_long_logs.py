@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from shieldcast import backtest_attitude, export, forecast_attitude, import_files, run
+from shieldcast import backtest_attitude, export, forecast_attitude, import_files, run, undo
 from shieldcast.attitude.layout import Layout
 from shieldcast.attitude.prepare.stepping import AdvancingSteps
 from shieldcast.drive import journal, logbook, stretches
@@ -217,6 +217,37 @@ def test_importing_a_large_file_twice_changes_nothing(
         summary = import_files(folder, again)
         assert (summary.added, summary.already_there) == ([], [again.name])
     assert contents(folder) == before
+
+
+def test_a_large_file_can_be_read_during_its_undo_and_comes_back_whole(
+    tmp_path, write, log, shrink
+):
+    shrink()
+    file, folder = write("log.csv", text_of(log)), tmp_path / "drive"
+    import_files(folder, file, columns={"head_vertical": "-head_vertical"})
+    expected, reader = export(folder), Drive.open(folder)
+    assert len(reader.tables) > 2
+    kept = undo(folder).kept
+    assert_frame_equal(reader.whole_log, expected)
+    assert len(import_files(folder, kept).added) == 1
+    assert_frame_equal(export(folder), expected)
+    assert import_files(folder, file).already_there == ["log.csv"]
+
+    kept = undo(folder).kept
+    import_files(folder, write("start.csv", text_of(log[:50])))
+    import_files(folder, kept)
+    assert_frame_equal(export(folder), expected)
+
+
+def test_a_large_file_that_was_overruled_is_put_back_in_force(tmp_path, write, log, shrink):
+    shrink()
+    import_files(folder := tmp_path / "drive", file := write("log.csv", text_of(log)))
+    import_files(folder, write("same.csv", text_of(log[4000:4010])))
+    assert import_files(folder, file).added == []
+    wrong = log[5000:5010].with_columns(head_vertical=99.5)
+    import_files(folder, write("wrong.csv", text_of(wrong)))
+    assert import_files(folder, file).added == ["log.csv"]
+    assert_frame_equal(export(folder), log)
 
 
 def test_a_large_import_that_fails_changes_nothing(drive, write, log, shrink, contents):

@@ -10,7 +10,9 @@ from shieldcast.channels import channel
 from shieldcast.drive import copies, settings_file
 from shieldcast.drive.manifest import Entry
 from shieldcast.drive.refusals import no_attitude, refuse_the_unrecognised
+from shieldcast.drive.reinstating import overruled
 from shieldcast.drive.repeats import as_held, is_export
+from shieldcast.drive.restoring import with_meanings_kept
 from shieldcast.drive.review import review
 from shieldcast.drive.store import SIMULATED, Drive
 from shieldcast.errors import InputError, ShieldcastError
@@ -22,6 +24,7 @@ from shieldcast.readers.kinds import Reading, read_as, tell
 from shieldcast.readers.landxml import DOCUMENT
 from shieldcast.readers.ranges import with_ends
 from shieldcast.readers.table import Table
+from shieldcast.readers.undone import UndoneTable
 
 OWN_COLUMNS = (SIMULATED, DOCUMENT)
 
@@ -42,6 +45,7 @@ class MappedColumn:
 @dataclass(frozen=True)
 class ImportSummary:
     added: list[str]
+    """With those that the drive held, but whose values a later file had overruled."""
     already_there: list[str]
     rows: int
     """In the drive's whole log."""
@@ -78,7 +82,7 @@ def stage(
     holds the keys to set under `[alignment]`.
     """
     before = drive
-    tables = list(as_held(tables, drive))
+    drive, tables, notes = with_meanings_kept(drive, list(as_held(tables, drive)), asked)
     if kind != "log":
         tables = list(map(_reshaped, tables))
     offered = {(entry := _entry(table)).digest: (entry, table) for table in tables}
@@ -86,16 +90,17 @@ def stage(
     if held and not asked:
         held |= {digest for digest, (_, table) in offered.items() if is_export(table, drive)}
     new = [pair for digest, pair in offered.items() if digest not in held]
-    drive = _with_alignment_recalled(drive, list(offered))
     everything = [*drive.tables, *(table for _, table in new)] if asked or new else []
-    drive, notes = _with_asked(drive, everything, asked)
+    drive, said = _with_asked(drive, everything, asked)
+    notes += said
     known = dict(drive.settings.columns)
 
     batch = 1 + max((entry.batch for entry in drive.entries), default=0)
     read: list[tuple[Entry, Table, Reading]] = []
     for entry, table in new:
+        stated = kind or (table.kind if isinstance(table, UndoneTable) else None)
         reading = (
-            read_as(kind, table, known, everything) if kind else tell(table, known, everything)
+            read_as(stated, table, known, everything) if stated else tell(table, known, everything)
         )
         notes += reading.notes
         if reading.fits:
@@ -106,13 +111,17 @@ def stage(
             notes.append(f"{table.name} holds no {what} that is recognised, so it is left out.")
         told = entry.model_copy(update={"kind": reading.kind, "batch": batch})
         read.append((told, table, reading))
+    # A table that was undone has been accepted before.
+    vouched = any(isinstance(table, UndoneTable) and reading.fits for _, table, reading in read)
     refuse_the_unrecognised(
-        [each[1:] for each in read], drive, kind, notes, len(offered) > len(new)
+        [each[1:] for each in read], drive, kind, notes, vouched or len(offered) > len(new)
     )
 
     kept = {entry.digest: (entry, table) for entry, table, reading in read if reading.fits}
     added = [entry for entry, _ in kept.values()]
-    entries = [kept.pop(entry.digest, (entry,))[0] for entry in drive.entries]
+    entries = [kept.get(entry.digest, (entry,))[0] for entry in drive.entries]
+    for entry in drive.entries:
+        kept.pop(entry.digest, None)
     entries += [entry for entry, _ in kept.values()]
     fresh = [table for _, table in kept.values()]
     live = {before.simulated} if before.newest_live else set()
@@ -130,6 +139,11 @@ def stage(
         toml = settings_file.with_values(toml, "log", {"time_zone": time_zone})
     toml = settings_file.with_values(toml, "alignment", design or {})
     staged = replace(drive, toml=toml, entries=tuple(entries), unsaved=(*drive.unsaved, *fresh))
+    again = overruled(staged, {*offered}, held)
+    if again:
+        staged = _with_repeated(staged, again, len(drive.entries), batch)
+        added = [*staged.entries[len(drive.entries) :][: len(again)], *added]
+        notes += _on_reinstating(added[: len(again)])
     if not any(entry.kind == "log" for entry in before.entries):
         staged = with_step(staged, notes)
     if staged.log.height and not staged.has_attitude:
@@ -143,10 +157,13 @@ def stage(
     notes += _on_replacing(before, staged, added)
 
     shown = [
-        m for e, m in zip(entries, staged.mapped, strict=True) if e.digest in offered or not tables
+        mapped
+        for entry, mapped in zip(staged.entries, staged.mapped, strict=True)
+        if entry.digest in offered or not tables
     ]
     used = {header: column for each in shown for header, column in each.columns.items()}
     headers = dict.fromkeys(header for each in shown for header in each.table.frame.columns)
+    held -= {entry.digest for entry in added}
     there = [entry for digest, (entry, _) in offered.items() if digest in held]
     grown = {entry.name for entry in added if entry.follows is not None}
     return staged, ImportSummary(
@@ -172,6 +189,8 @@ def _files(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _reshaped(table: Table) -> Table:
+    if isinstance(table, UndoneTable):
+        return table
     shaped = with_ends(by_reading(table))
     if table.part and shaped.frame.columns != table.frame.columns:
         return _reshaped(table.whole())
@@ -198,19 +217,34 @@ def _alignments(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.kind == "alignment"]
 
 
-def _with_alignment_recalled(drive: Drive, offered: Sequence[str]) -> Drive:
-    """Put an alignment that was replaced last again, if it is the last one offered."""
-    held = {entry.digest: entry for entry in _alignments(drive.entries)}
-    wanted = [digest for digest in offered if digest in held][-1:]
-    if wanted in ([], list(held)[-1:]) or drive.unsaved:
-        return drive
-    return replace(drive, entries=tuple(sorted(drive.entries, key=lambda e: e.digest in wanted)))
+def _with_repeated(drive: Drive, places: Sequence[int], at: int, batch: int) -> Drive:
+    """List some tables a second time, ahead of the new ones that begin `at` an entry.
+
+    Their first entries stay, so `undo` of this import leaves the drive exactly as it was.
+    """
+    entries = [drive.entries[place].model_copy(update={"batch": batch}) for place in places]
+    tables = [drive.tables[place] for place in places]
+    saved = len(drive.entries) - len(drive.unsaved)
+    return replace(
+        drive,
+        entries=(*drive.entries[:at], *entries, *drive.entries[at:]),
+        unsaved=(*drive.tables[saved:at], *tables, *drive.tables[at:]),
+    )
+
+
+def _on_reinstating(entries: Sequence[Entry]) -> Iterator[str]:
+    for entry in _files(entries):
+        if entry.kind != "alignment":
+            yield (
+                f"A later file had overruled values of {entry.name}, which are now in force "
+                "again. To go back, undo this import."
+            )
 
 
 def _on_replacing(before: Drive, after: Drive, added: Sequence[Entry]) -> Iterator[str]:
     last = _alignments(after.entries)[-1:]
     for entry in _alignments(before.entries)[-1:] + _alignments(added):
-        if last and entry != last[0]:
+        if last and entry.digest != last[0].digest:
             yield (
                 f"{last[0].name} replaces {entry.name} as the drive's alignment. To go back, "
                 "import the earlier file again."

@@ -2,28 +2,42 @@
 
 It is an SQLite file with a write-ahead log, so other commands read it while `serve` writes. Older
 samples move to Parquet files beside it, which are far quicker to read whole.
+
+Only the server's one connection writes or checkpoints. SQLite before 3.51.3 can corrupt a file if
+two connections do so at once: see "The WAL-Reset Bug" in https://sqlite.org/wal.html.
 """
 
-import io
 import json
+import re
+import shutil
 import sqlite3
+import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from time import sleep
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
-from shieldcast.drive.files import write_all, writing
+from shieldcast.drive import archive
+from shieldcast.drive.archive import archived as archived
+from shieldcast.drive.archive import read_batch as read_batch
+from shieldcast.drive.files import make_folder, sync_names, writing
 from shieldcast.errors import DriveError
 from shieldcast.streaming import Array
 
+T = TypeVar("T")
+
 NEWEST = 2**62
-ARCHIVE = "samples"
 ARCHIVED_TOGETHER = 20_000
+MOVED_TOGETHER = 1000
+"""Archiving reads and deletes in pieces of this many samples, so that new ones hardly wait."""
+PAUSE_SECONDS = 0.01
+"""Between those pieces. A lock is not fair, so without a pause a waiting thread may not get it."""
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS samples (
@@ -68,23 +82,18 @@ class Event(NamedTuple):
 
 
 class Journal:
-    """One connection, which threads may share."""
+    """One connection, which threads may share. It is read-only, unless opened with `create`."""
 
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         self.path, self.lock = folder / "journal.sqlite", threading.RLock()
-        self.archive = folder / ARCHIVE
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-        with self._translating():
-            self.db = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
-            try:
-                self.db.execute("PRAGMA synchronous = FULL")
-                if create:
-                    self.db.execute("PRAGMA journal_mode = WAL")
-                    self.db.executescript(f"BEGIN; {SCHEMA} COMMIT;")
-            except sqlite3.Error:
-                self.db.close()
-                raise
+        self.folder, self.archive = folder, folder / archive.ARCHIVE
+        self._held = ExitStack()
+        self._at_rest: tuple[int, ...] | None = None
+        """The file's `_resting_state`, if the connection counts on its staying so."""
+        with self._translating(), ExitStack() as failing:
+            failing.push(self)
+            self.db = self._open_writer() if create else self._open_reader()
+            failing.pop_all()
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -95,7 +104,7 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
-            self.db.close()
+            self._held.close()
 
     def write(
         self,
@@ -145,29 +154,43 @@ class Journal:
 
     def samples(self, after: int = 0, until: int = NEWEST) -> pl.DataFrame:
         """Return `id`, `time`, `zoned`, `stated` and the channels, in order of arrival."""
+        until = min(until, self.newest)
         # Samples are archived before they are deleted, so reading in this order misses none.
-        fresh = self._fresh(after, until)
-        if fresh.height and fresh["id"][0] == after + 1:
-            return fresh
-        until = int(fresh["id"][0]) - 1 if fresh.height else until
-        parts = [read_batch(path) for last, path in archived(self.path.parent) if last > after]
-        old = (part.filter(pl.col("id").is_between(after + 1, until)) for part in parts)
-        return pl.concat([*old, fresh], how="diagonal")
+        found = self._fresh(after, until)
+        if found.height >= until - after:
+            return found
+        done, parts = after, []
+        wanted = pl.col("id").is_between(after + 1, until) & ~pl.col("id").is_in(
+            found["id"].implode()
+        )
+        for last, path in archive.batches(self.folder):
+            if done < min(last, until):
+                parts.append(archive.read_batch(path).filter(wanted))
+                done = last
+        found = pl.concat([*parts, found], how="diagonal")
+        found = found if found["id"].is_sorted() else found.sort("id")
+        archive.check_complete(self.folder, found["id"], after, until)
+        return found
 
-    def tidy(self, until: int) -> None:
+    def tidy(self, until: int, stop: threading.Event | None = None) -> None:
         """Move whole batches of the samples up to `until` into the archive."""
-        while True:
-            done = max((last for last, _ in archived(self.path.parent)), default=0)
-            with self.lock, self._translating(), self.db:
-                self.db.execute("DELETE FROM samples WHERE id <= ?", (done,))
-            if (last := done + ARCHIVED_TOGETHER) > until:
-                return
-            self._fresh(done, last).write_parquet(content := io.BytesIO())
-            write_all({self.archive / f"{last:012}.parquet": content.getvalue()})
+        done, oldest = 0, self._rows("SELECT min(id) FROM samples")[0][0] or NEWEST
+        for done, path in archive.batches(self.folder):
+            if done >= oldest:  # A kill came between archiving these and deleting them.
+                self._delete_archived(path)
+        while (last := done + ARCHIVED_TOGETHER) <= until and not (stop and stop.is_set()):
+            with Journal(self.folder) as reader:  # Its own connection holds up no sample.
+                starts = range(done, last, MOVED_TOGETHER)
+                pieces = [reader._fresh(at, min(at + MOVED_TOGETHER, last)) for at in starts]
+            batch = pl.concat(pieces, how="diagonal", rechunk=True)
+            self._delete_archived(archive.write_batch(self.folder, last, batch))
+            done = last
 
     def copy_to(self, folder: Path) -> None:
-        with Journal(folder) as copy, self.lock, self._translating():
-            self.db.backup(copy.db)
+        """Copy the journal as it is at one moment, and return once the copy is on disk."""
+        with self._translating(), closing(sqlite3.connect(folder / self.path.name)) as copy:
+            copy.execute("PRAGMA synchronous = FULL")
+            self._read(lambda db: db.backup(copy))
 
     def forecasts(self) -> pl.DataFrame:
         """Return `time, ring, step, channel, forecast, lower, upper, model`, as they were made."""
@@ -226,11 +249,96 @@ class Journal:
         names = dict.fromkeys((name for each in readings for name in each), pl.Float64)
         return frame.hstack(pl.DataFrame(readings, names)) if names else frame
 
+    def _delete_archived(self, path: Path) -> None:
+        """Delete only those samples that a batch is seen to hold, once its name is on disk."""
+        ids = archive.read_batch(path).select("id")
+        with writing(path):
+            sync_names([path, path.parent])
+        for piece in ids.iter_slices(MOVED_TOGETHER):
+            with self.lock, self._translating(), self.db:
+                self.db.executemany("DELETE FROM samples WHERE id = ?", piece.rows())
+            sleep(PAUSE_SECONDS)
+
     def _rows(self, query: str, *values: object) -> list[Any]:
-        with self.lock, self._translating():
+        def rows(db: sqlite3.Connection) -> list[Any]:
             # A kill at the very first start can leave a journal with no tables yet.
-            made = self.db.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
-            return self.db.execute(query, values).fetchall() if made else []
+            made = db.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
+            return db.execute(query, values).fetchall() if made else []
+
+        return self._read(rows)
+
+    def _read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Do some reading, and do it again if a server has begun on a file that was at rest."""
+        with self.lock, self._translating():
+            while True:
+                try:
+                    result = work(self.db)
+                    if not self._is_outdated():
+                        return result
+                except sqlite3.Error:
+                    if not self._is_outdated():
+                        raise
+                self._held.close()
+                self.db = self._open_reader()
+
+    def _open_writer(self) -> sqlite3.Connection:
+        with writing(self.folder):
+            make_folder(self.folder)
+        db = self._connect(self.path, "mode=rwc")
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA journal_mode = WAL")
+        db.executescript(f"BEGIN; {SCHEMA} COMMIT;")
+        # A journal from a backup may be older than the archive, whose numbers must not be reused.
+        if done := max((last for last, _ in archive.batches(self.folder)), default=0):
+            with db:
+                db.execute("DELETE FROM sqlite_sequence WHERE name = 'samples' AND seq < ?", [done])
+                db.execute(
+                    "INSERT INTO sqlite_sequence SELECT 'samples', ? "
+                    "WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'samples')",
+                    [done],
+                )
+        return db
+
+    def _open_reader(self) -> sqlite3.Connection:
+        """Open the journal read-only, wherever it lies.
+
+        A file at rest is opened as immutable. Otherwise SQLite would make a write-ahead log for it,
+        which fails in a read-only folder, and in any other is left behind under the reader's name.
+        """
+        self._at_rest = self._resting_state()
+        if self._at_rest:
+            return self._connect(self.path, "mode=ro&immutable=1")
+        db = self._connect(self.path, "mode=ro")
+        try:
+            db.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError:
+            if self._resting_state():  # The server has stopped just now.
+                return self._open_reader()
+            if Path(f"{self.path}-shm").exists():
+                raise
+            # A log without its index can be read only where SQLite may make a new index.
+            scratch = Path(self._held.enter_context(tempfile.TemporaryDirectory()))
+            with writing(scratch):
+                for name in (self.path.name, f"{self.path.name}-wal"):
+                    shutil.copyfile(self.folder / name, scratch / name)
+            return self._connect(scratch / self.path.name, "mode=ro")
+        return db
+
+    def _connect(self, path: Path, options: str) -> sqlite3.Connection:
+        # SQLite refuses a host in a URI, so a Windows share's server goes into the path.
+        uri = re.sub(r"^file://(?=[^/])", "file:////", path.absolute().as_uri())
+        db = sqlite3.connect(f"{uri}?{options}", timeout=30, check_same_thread=False, uri=True)
+        return self._held.enter_context(closing(db))
+
+    def _resting_state(self) -> tuple[int, ...] | None:
+        """Return what would show a change to the file, or None if it has a write-ahead log."""
+        if Path(f"{self.path}-wal").exists() or not self.path.exists():
+            return None
+        status = self.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _is_outdated(self) -> bool:
+        return self._at_rest is not None and self._at_rest != self._resting_state()
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -241,18 +349,6 @@ class Journal:
                 f"{self.path} cannot be used: {error}. Check the disk's free space, or restore the "
                 "file from a backup."
             ) from None
-
-
-def archived(folder: Path) -> list[tuple[int, Path]]:
-    """Return the last sample's number, and the file, of each batch in a drive's archive."""
-    return sorted((int(path.stem), path) for path in (folder / ARCHIVE).glob("*.parquet"))
-
-
-def read_batch(path: Path) -> pl.DataFrame:
-    try:
-        return pl.read_parquet(path, glob=False)
-    except (OSError, pl.exceptions.PolarsError):
-        raise DriveError(f"A file in {path.parent} is damaged. Restore it.") from None
 
 
 def as_log(samples: pl.DataFrame, zone: str | None) -> pl.DataFrame:

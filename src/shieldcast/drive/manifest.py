@@ -1,5 +1,6 @@
 """`manifest.json`: the folder's format, and the imported tables in order."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -37,13 +38,16 @@ class Version(BaseModel):
 
 class Manifest(Version):
     logs: list[Entry] = []
-    """The tables of every kind."""
+    """The tables of every kind. One that was imported again to overrule others is here twice."""
 
 
-def read_manifest(folder: Path) -> tuple[Entry, ...]:
+def manifest_json(entries: Sequence[Entry]) -> bytes:
+    return Manifest(logs=list(entries)).model_dump_json(indent=2).encode()
+
+
+def read_manifest(folder: Path) -> tuple[Entry, ...] | None:
+    """Return the entries of the manifest in a folder, or None if it has none."""
     path = folder / "manifest.json"
-    if not path.exists():
-        return ()
     try:
         content = path.read_bytes()
         if (stated := Version.model_validate_json(content).format) > FORMAT:
@@ -51,6 +55,8 @@ def read_manifest(folder: Path) -> tuple[Entry, ...]:
                 f"{folder} is a drive of format {stated}. Upgrade shieldcast to open it."
             )
         return tuple(Manifest.model_validate_json(content).logs)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
     except (OSError, ValidationError):
         raise DriveError(
             f"{path} is damaged or cannot be opened. Restore it, or import the files into a new "

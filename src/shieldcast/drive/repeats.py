@@ -18,14 +18,19 @@ from shieldcast.readers.log import in_channels
 from shieldcast.readers.table import Table
 
 
-def as_held(tables: Sequence[Table], drive: Drive) -> Iterator[Table]:
-    """Put the drive's own copy in place of a large file that it holds as one table."""
+def by_file(tables: Sequence[Table]) -> list[list[Table]]:
+    """Put the parts of each large file together. Any other table stands alone."""
     files: list[list[Table]] = []
     for table in tables:
-        if not (table.part and table.part.follows):
+        if not (files and table.part and table.part.follows):
             files.append([])
         files[-1].append(table)
-    for parts in files:
+    return files
+
+
+def as_held(tables: Sequence[Table], drive: Drive) -> Iterator[Table]:
+    """Put the drive's own copy in place of a large file that it holds as one table."""
+    for parts in by_file(tables):
         height = sum(part.height for part in parts)
         held = zip(drive.entries, drive.tables, strict=True) if parts[0].part else ()
         alike = {e.digest: own for e, own in held if not own.part and own.height == height}

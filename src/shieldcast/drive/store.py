@@ -2,12 +2,12 @@
 
 Each imported table is kept whole, under its own headers. The column map is applied whenever the
 log is read, which is why a correction in drive.toml needs no new import. `manifest.json` lists the
-tables in order, and an import takes effect at the moment that file is replaced.
+tables in order, and `commits` changes it together with drive.toml.
 """
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -15,19 +15,18 @@ from pathlib import Path
 from typing import Self
 
 import polars as pl
-from filelock import FileLock
 
 from shieldcast.channels import ATTITUDE
-from shieldcast.drive import copies, settings_file
+from shieldcast.drive import commits, copies, settings_file
 from shieldcast.drive.built_rings import RingSurveys, against_axis, locate, read_rings
 from shieldcast.drive.cache import Cache
 from shieldcast.drive.design_axis import read_alignment
-from shieldcast.drive.files import write_all, writing
+from shieldcast.drive.files import Content
 from shieldcast.drive.ground import Ground
 from shieldcast.drive.ground_rows import read_ground
 from shieldcast.drive.journal import NEWEST, Journal
 from shieldcast.drive.logbook import Logbook, Page
-from shieldcast.drive.manifest import Entry, Manifest, read_manifest
+from shieldcast.drive.manifest import Entry
 from shieldcast.drive.outline import Outline, span_of
 from shieldcast.drive.prior import Prior
 from shieldcast.drive.route import Route, direction_of
@@ -73,21 +72,14 @@ class Drive:
                 f"{path} is a file, but the drive's folder comes first, as in "
                 f"`shieldcast run my-drive {path}`."
             )
-        entries = read_manifest(path)
+        toml, entries = commits.read(path)
         if not (entries or create or Journal.exists(path)):
             raise DriveError(
                 f"There is no drive in {path}. Begin one with `shieldcast run {path} LOG.csv`."
             )
-        toml = path / "drive.toml"
-        drive = cls(
-            path,
-            settings_file.read(toml) if entries or toml.exists() else settings_file.template(),
-            entries,
-            cache=Cache(path / "cache"),
-        )
         # Faults are reported before any work starts, but for those that --map may yet mend.
-        settings_file.parse(drive.toml, toml, with_columns=False)
-        return drive
+        settings_file.parse(toml, path / "drive.toml", with_columns=False)
+        return cls(path, toml, entries, cache=Cache(path / "cache"))
 
     @cached_property
     def settings(self) -> Settings:
@@ -293,34 +285,22 @@ class Drive:
         """Each survey of each ring: its centre and radius in m, its deviations and misfit in mm."""
         return against_axis(self.ring_surveys.centres, self.route)
 
-    def save(self, before: Self) -> None:
-        """Write this drive over `before`, the one that it was made from."""
-        if (self.toml, self.entries) == (before.toml, before.entries):
-            return
-        contents: dict[Path, bytes | Path] = {}
-        for entry, table in zip(self.entries[len(self._saved) :], self.unsaved, strict=True):
-            contents[self._path(entry)] = copies.content_of(table)
-            copies.remember(table, self.cache)
-        if self.toml != before.toml or not before.entries:
-            contents[self.folder / "drive.toml"] = self.toml.encode()
-        manifest = Manifest(logs=list(self.entries)).model_dump_json(indent=2)
-        contents[self.folder / "manifest.json"] = manifest.encode()
+    def save(self, before: Self, extra: Mapping[Path, Content] | None = None) -> None:
+        """Write this drive over `before`, the one that it was made from: all of it, or none.
 
-        with writing(self.folder), FileLock(self.folder / ".lock"):
-            now = type(self).open(self.folder, create=True)
-            if (now.toml, now.entries) != (before.toml, before.entries):
-                raise DriveError(
-                    f"{self.folder} was changed by something else meanwhile. Run this again."
-                )
-            write_all(contents)
-            for path in set(map(self._path, before.entries)) - set(map(self._path, self.entries)):
-                path.unlink(missing_ok=True)
+        `extra` files, keyed by their places in the drive's subfolders, are part of the same change.
+        """
+        old, new = (commits.Snapshot(drive.toml, drive.entries) for drive in (before, self))
+        contents = dict(extra or {})
+        for entry, table in zip(self.entries[len(self._saved) :], self.unsaved, strict=True):
+            if new != old and not isinstance(table, copies.StoredTable):
+                contents[commits.table_path(entry)] = copies.content_of(table)
+                copies.remember(table, self.cache)
+        commits.commit(self.folder, old, new, contents)
+        if new != old:
             self.cache.flush()
             self.cache.prune()
 
     @property
     def _saved(self) -> Sequence[Entry]:
         return self.entries[: len(self.entries) - len(self.unsaved)]
-
-    def _path(self, entry: Entry) -> Path:
-        return copies.path_of(self.folder, entry)

@@ -3,17 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
-from shieldcast.drive import settings_file
-from shieldcast.drive.exporting import write_table
-from shieldcast.drive.files import write_text
+from shieldcast.drive import copies, settings_file
+from shieldcast.drive.files import Content
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.manifest import Entry
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
+from shieldcast.readers.gathering import LISTING, SETTINGS
 from shieldcast.readers.headers import fold
 from shieldcast.readers.mapping import quoted
+from shieldcast.readers.undone import Listed, Listing
+
+UNDONE = Path("undone")
 
 
 @dataclass(frozen=True)
@@ -37,17 +41,22 @@ def take_out(drive: Drive, name: str | None) -> Undone:
     headers -= {fold(header) for table in staying for header in table.frame.columns}
     toml, withdrawn = settings_file.without_columns(drive.toml, headers, _live_channels(drive))
 
-    kept = drive.folder / "undone" / chosen[-1].digest[:12]
-    for number, table in enumerate(gone, start=1):
-        label = re.sub(r"[^\w.-]+", "_", table.name)[-60:]
-        write_table(table.whole().frame, kept / f"{number:04}_{label}.parquet")
-    write_text(kept / "drive.toml", drive.toml)
+    names = (chosen[-1].digest[:12] + f"-{number}" * (number > 1) for number in count(1))
+    kept = next(place for name in names if not (drive.folder / (place := UNDONE / name)).exists())
+    lighter = replace(drive, toml=toml, entries=tuple(e for e in drive.entries if e not in chosen))
+    lighter.save(drive, {kept / name: content for name, content in _kept(drive, chosen).items()})
+    return Undone([entry.name for entry in chosen], withdrawn, drive.folder / kept, drive.simulated)
 
-    # The tables go first, so that a kill between the two cannot leave one without its lines.
-    lighter = replace(drive, entries=tuple(e for e in drive.entries if e not in chosen))
-    lighter.save(drive)
-    replace(lighter, toml=toml).save(lighter)
-    return Undone([entry.name for entry in chosen], withdrawn, kept, drive.simulated)
+
+def _kept(drive: Drive, entries: Sequence[Entry]) -> dict[str, Content]:
+    """Return, by name, the files from which an import can restore these tables exactly."""
+    contents: dict[str, Content] = {SETTINGS: drive.toml.encode()}
+    listed = {}
+    for number, entry in enumerate(entries, start=1):
+        label = re.sub(r"[^\w.-]+", "_", entry.name)[-60:]
+        contents[name := f"{number:04}_{label}.parquet"] = copies.path_of(drive.folder, entry)
+        listed[name] = Listed.model_validate(entry, from_attributes=True)
+    return contents | {LISTING: Listing(tables=listed).model_dump_json(indent=2).encode()}
 
 
 def _chosen(drive: Drive, name: str | None) -> Sequence[Entry]:

@@ -13,7 +13,6 @@ from shieldcast.attitude.prepare import Preparation, Steps
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.channels import family
 from shieldcast.drive import importing
-from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError, ShieldcastError
 from shieldcast.phrases import Phrase
@@ -26,8 +25,6 @@ from shieldcast.uplift.walk import Walk
 
 RECENT_ROWS = 3000
 WATCHED = ("advance_speed", "thrust", "torque", "face_pressure", "jack_pressure_N")
-KEPT_FRESH = 5000
-"""Samples that stay out of the archive."""
 
 
 @dataclass(frozen=True)
@@ -120,8 +117,6 @@ def review(folder: Path, number: int, until: int) -> Review:
 
 
 def keep_house(folder: Path, version: Version | None, until: int) -> None:
-    """Archive old samples and save the tracker, so that reading and restarting stay quick."""
-    with Journal(folder) as journal:
-        journal.tidy(until - KEPT_FRESH)
+    """Save the tracker, so that restarting stays quick."""
     if version:
         load(folder, version, until)

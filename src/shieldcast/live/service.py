@@ -8,10 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from shieldcast.drive.files import write_text, writing
+from shieldcast.drive import commits
+from shieldcast.drive.files import make_folder, writing
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
+from shieldcast.live.archiver import archive
 from shieldcast.live.intake import Intake
 from shieldcast.live.monitor import Monitor
 from shieldcast.live.sources import catalogue
@@ -34,14 +36,17 @@ def following(folder: Path) -> Iterator[Monitor]:
         raise DriveError(f"{folder} would mix simulated and real rows. Use a new folder.")
     with ExitStack() as stack:
         stack.enter_context(alone(folder))
-        if not (folder / "drive.toml").exists():
-            write_text(folder / "drive.toml", drive.toml)
+        commits.recover(folder)
+        drive.save(drive)  # A new drive gets its drive.toml.
         journal = stack.enter_context(Journal(folder, create=True))
         if replays_simulation:
             journal.write(marks={"simulated": True})
         monitor = Monitor(Drive.open(folder), journal)
         stack.callback(monitor.close)
-        threads = [threading.Thread(target=monitor.run, args=(stop,), name="monitor")]
+        threads = [
+            threading.Thread(target=monitor.run, args=(stop,), name="monitor"),
+            threading.Thread(target=archive, args=(journal, stop), name="archiver"),
+        ]
         if source:
             threads.append(
                 threading.Thread(target=_feed, args=(source, monitor.intake, stop), name="source")
@@ -59,7 +64,7 @@ def alone(folder: Path) -> Iterator[None]:
     """Keep any other server off a drive."""
     try:
         with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+            make_folder(folder)
         with FileLock(folder / ".serving", timeout=0, thread_local=False):
             yield
     except Timeout:

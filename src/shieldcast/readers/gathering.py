@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from zipfile import ZipFile, ZipInfo
 
 from shieldcast.errors import InputError
 from shieldcast.readers import archives, limits
@@ -15,7 +17,11 @@ SUFFIXES = re.compile(r"(?i)\.(csv|tsv|txt|dat|log|xls[xmb]?|parquet|xml|landxml
 HIDDEN = re.compile(r"(^|/)(\.[^./]|~\$|__MACOSX/)")
 """What systems and Excel leave beside a user's files."""
 
-OF_A_DRIVE = ("imports", "samples", "models", "undone", "attitude-study", "uplift-study")
+OF_A_DRIVE = ("imports", "samples", "cache", "models", "undone", "attitude-study", "uplift-study")
+
+UNDONE_TABLE = re.compile(r"\d{4,}_.*\.parquet")
+SETTINGS, LISTING = "drive.toml", "tables.json"
+"""What lies beside the tables that `undo` has taken out of a drive, and says what they mean."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,10 @@ class File:
     """As messages put it, with the folders or archives that it lies in."""
     named: bool = True
     """Whether the user named it, and not just its folder."""
+    settings: Path | None = None
+    """For a table that was undone, drive.toml as it was then."""
+    listing: Path | None = None
+    """For such a table, the list that gives its name and kind, if there is one."""
 
     def signature(self) -> bytes:
         try:
@@ -53,7 +63,7 @@ class Gathering:
             limits.check(file.name, depth, limits.ARCHIVE_DEPTH, "nested archives", "Unpack it.")
             within = self._in_archive(file)
         else:
-            yield file
+            yield file if depth else _with_meaning(file, file.path.name, _beside(file.path))
             return
         for each in sorted(within, key=lambda each: _naturally(each.name)):
             yield from self.files(each, depth)
@@ -67,7 +77,7 @@ class Gathering:
             folders[:] = [name for name in folders if not name.startswith(".")]
             if {"drive.toml", "manifest.json"} <= set(names):  # A drive's own copies are not new.
                 folders[:] = [name for name in folders if name not in OF_A_DRIVE]
-            for name in names:
+            for name in sorted(set(names) - _describing(names)):
                 path, within = Path(place, name), "/".join((*parts, name))
                 if path.is_file() and self._wanted(top, within):
                     yield File(path, f"{top}/{within}", named=False)
@@ -76,13 +86,24 @@ class Gathering:
         with archives.opened(file.path, file.name) as archive:
             members = archives.members(archive, file.name, limits.UNPACKED_BYTES - self.unpacked)
             self.unpacked += sum(member.file_size for member in members)
+            folders: dict[str, list[tuple[str, ZipInfo]]] = defaultdict(list)
             for member in members:
-                within = member.filename.replace("\\", "/")
-                if self._wanted(file.name, within):
-                    path = self.scratch / uuid.uuid4().hex
-                    with archive.open(member) as packed, path.open("wb") as copy:
-                        shutil.copyfileobj(packed, copy)
-                    yield File(path, f"{file.name}/{within}", named=False)
+                folder, slash, name = member.filename.replace("\\", "/").rpartition("/")
+                folders[folder + slash].append((name, member))
+            for folder, held in folders.items():
+                named = dict(held)
+                beside = {name: self._unpack(archive, named[name]) for name in _describing(named)}
+                for name, member in held:
+                    if name not in beside and self._wanted(file.name, folder + name):
+                        path = self._unpack(archive, member)
+                        found = File(path, f"{file.name}/{folder}{name}", named=False)
+                        yield _with_meaning(found, name, beside)
+
+    def _unpack(self, archive: ZipFile, member: ZipInfo) -> Path:
+        path = self.scratch / uuid.uuid4().hex
+        with archive.open(member) as packed, path.open("wb") as copy:
+            shutil.copyfileobj(packed, copy)
+        return path
 
     def _wanted(self, top: str, within: str) -> bool:
         self.count += 1
@@ -92,6 +113,27 @@ class Gathering:
         if not (wanted := bool(SUFFIXES.search(within))):
             self.passed_over.append(PurePosixPath(within).name)
         return wanted
+
+
+def _describing(names: Collection[str]) -> set[str]:
+    """Return which of a folder's files say what its tables mean, if `undo` wrote the folder."""
+    undone = SETTINGS in names and "manifest.json" not in names
+    if undone and any(map(UNDONE_TABLE.fullmatch, names)):
+        return {SETTINGS, LISTING}.intersection(names)
+    return set()
+
+
+def _beside(path: Path) -> dict[str, Path]:
+    if not UNDONE_TABLE.fullmatch(path.name):
+        return {}
+    there = [name for name in (SETTINGS, LISTING, "manifest.json") if path.with_name(name).exists()]
+    return {name: path.with_name(name) for name in _describing([path.name, *there])}
+
+
+def _with_meaning(file: File, name: str, beside: Mapping[str, Path]) -> File:
+    if not UNDONE_TABLE.fullmatch(name):
+        return file
+    return replace(file, settings=beside.get(SETTINGS), listing=beside.get(LISTING))
 
 
 def _is_workbook(file: File) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers import delimited, excel, limits, parquet, splicing, wincc
+from shieldcast.readers import delimited, excel, limits, parquet, splicing, undone, wincc
 from shieldcast.readers.formulas import unguarded
 from shieldcast.readers.gathering import File, Gathering
 from shieldcast.readers.mapping import quoted
@@ -68,9 +68,12 @@ def _read_paths(paths: Sequence[Path], notes: list[str]) -> list[Table]:
         gathering = Gathering(Path(scratch))
         files = list(_gathered(paths, gathering))
         spliced = dict(_spliced(files, Path(scratch) / "spliced.csv"))
-        for file in files:
+        for file, *rest in undone.grouped(files):
             try:
-                tables += _read(file, spliced.pop(file, None))
+                if file.settings:
+                    tables += undone.read([file, *rest], _read)
+                else:
+                    tables += _read(file, spliced.pop(file, None))
             except InputError as error:
                 if file.named or isinstance(error, limits.LimitError):
                     raise
@@ -85,7 +88,9 @@ def _read_paths(paths: Sequence[Path], notes: list[str]) -> list[Table]:
             f"Files that are not named as tables are left out ({len(others):,}): "
             f"{quoted(others[:MOST_LISTED])}. To import one, give its own name."
         )
-    return stacked(tables)
+    # An undone table has a column map of its own, so it cannot share a stack with others.
+    runs = groupby(tables, lambda table: isinstance(table, undone.UndoneTable))
+    return [table for apart, run in runs for table in (run if apart else stacked([*run]))]
 
 
 def _gathered(paths: Sequence[Path], gathering: Gathering) -> Iterator[File]:
@@ -110,7 +115,7 @@ def _spliced(files: Sequence[File], draft: Path) -> Iterator[tuple[File, Table |
             yield from zip(series, tables, strict=True)
 
 
-def _read(file: File, spliced: Table | None) -> list[Table]:
+def _read(file: File, spliced: Table | None = None) -> list[Table]:
     """Return a file's tables. They and any message bear its name, wherever it lies on disk."""
     size = file.path.stat().st_size
     limits.check(file.name, size, limits.FILE_BYTES, "bytes", "Export it in parts.")
