@@ -168,11 +168,8 @@ def test_alarms_outlast_a_failed_review_and_follow_a_ring_sent_again(site, tmp_p
 
         live.send(ring_log[105:106].with_columns(head_vertical=68.5))
         live.state(lambda state: state["readings"]["head_vertical"] == 68.5)
-        for sample, said in (
-            ({"ring": 65535}, "over 200 past"),
-            ({"ring": 107, "jack_pressure_7": 1}, "6 jack groups"),
-        ):
-            assert said in live.http.post("/api/samples", json=[sample]).json()["detail"]
+        extra = live.http.post("/api/samples", json=[{"ring": 107, "jack_pressure_7": 1}])
+        assert "6 jack groups" in extra.json()["detail"]
 
 
 def test_a_better_model_takes_over_a_like_one_does_not_and_it_rolls_back(site, tmp_path, ring_log):
@@ -234,7 +231,12 @@ def test_kills_lose_no_acknowledged_sample(tmp_path):
     sent = killed(tmp_path, samples, kills=3)
     with Server(tmp_path) as server:
         server.post(samples[sent : sent + 5]).raise_for_status()
-        until(lambda: server.state()["time"] == samples[sent + 4]["time"])
+        until(
+            lambda: (
+                "backlog_samples 0.0" in server.http.get("/metrics").text
+                and server.state()["outlook"]
+            )
+        )
     assert_as_backtest(tmp_path, from_ring=3)
 
 

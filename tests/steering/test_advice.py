@@ -217,7 +217,7 @@ def test_a_lost_tail_gap_gauge_is_noted(steered, saved):
 
 def test_a_lost_target_withholds_advice(steered, saved):
     lost = pl.when(pl.col("ring") < 249).then(pl.col("^(head|tail)_.*$")).otherwise(0.0)
-    assert "guidance system" in shieldcast.steer(saved(steered().with_columns(lost))).sentence
+    assert "the target is lost" in shieldcast.steer(saved(steered().with_columns(lost))).sentence
 
 
 def test_advice_as_of_a_ring_ignores_what_follows(steered, saved):

@@ -72,7 +72,7 @@ def test_the_remedy_keeps_the_unit_and_brings_the_advice_back(site, tmp_path):
     log, survey = site(50, level=20, lever=0)
     confirmed(tmp_path, log, survey.select("ring", "time", (-uplift / 10).alias("Heave (cm)")))
     assert "? Unknown" in marks(tmp_path)
-    assert jobs.review(tmp_path, 1, 0).target == 0
+    assert jobs.review(tmp_path, 1, 0).target.heights == (0,)
     header, meaning = re.search(
         r'--map "(.*)=(.*)"', shieldcast.advise_uplift(tmp_path).reason
     ).groups()

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -54,7 +56,8 @@ def test_where_no_lever_works_it_says_so_and_offers_the_offset(site, walked, see
     advice = UpliftAdvice.of(walked(*site(100, lever=0, level=45, seed=seed), uplift=CONFIRMED))
     assert (advice.decision, advice.settings) == ("offset only", [])
     assert "cannot show" in advice.reason
-    assert advice.rings[-1].target == pytest.approx(-45, abs=2)
+    assert advice.rings[-1].target == -30
+    assert re.search(r"leaves up to 1[3-8] mm of the uplift uncorrected", advice.steering)
 
 
 @settings(max_examples=8)
@@ -75,7 +78,7 @@ def test_advice_keeps_its_limits(site, walked, crown, most, cap, ramp, tail):
     assert planned(advice, 1, 6) >= crown - 1e-9
     assert all(0.5 <= planned(advice, port) <= most for port in range(1, 7))
     offsets = np.array([tail, *(ring.offset for ring in advice.rings)])
-    assert np.abs(offsets).max() <= cap + 1e-9
+    assert np.abs(offsets).max() <= min(cap, 30) + 1e-9
     assert np.abs(np.diff(offsets)).max() <= ramp + 1e-9
 
 
@@ -131,4 +134,4 @@ def test_in_the_simulator_a_high_ratio_is_mended_and_wet_ground_is_offset():
     assert before - after > 8
     advice, before, _ = applied(WetGround, seed=200)
     assert advice.decision == "offset only"
-    assert advice.rings[-1].target == pytest.approx(-min(before, 50), abs=12)
+    assert advice.rings[-1].target == pytest.approx(-min(before, 30), abs=3)

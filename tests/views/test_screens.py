@@ -25,6 +25,7 @@ PAGES = (
     "/what-if/steering?jack_pressure_1=150",
     "/what-if/grouting?grout_volume_1=2",
     "/survey",
+    "/doubts",
     "/models",
     "/journal",
 )

@@ -54,9 +54,9 @@ def forget_live(drive: Drive) -> None:
         from shieldcast.live.service import alone
 
         with alone(drive.folder):
-            shutil.rmtree(drive.folder / "samples", ignore_errors=True)
             for path in drive.folder.glob("journal.sqlite*"):
                 path.unlink()
+            shutil.rmtree(drive.folder / "samples", ignore_errors=True)
 
 
 def _cases(rings: int) -> tuple[WetGround, HighRatio]:

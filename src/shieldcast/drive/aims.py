@@ -10,11 +10,10 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from shieldcast.drive.files import write_all
 from shieldcast.drive.settings import Settings
 from shieldcast.errors import DriveError
 
-FILE = "target-line.json"
+FILE = Path("history", "target-line.json")
 
 
 class Aim(BaseModel):
@@ -55,12 +54,15 @@ def history(folder: Path, settings: Settings, ring: int | None) -> Aims:
     return aims if aims[-1][1] == now else [*aims, (ring, now)]
 
 
-def keep(folder: Path, settings: Settings, last_ring: Callable[[], int | None]) -> None:
-    """Write down the present aim, if it is new."""
+def record(
+    folder: Path, settings: Settings, last_ring: Callable[[], int | None]
+) -> dict[Path, bytes]:
+    """Return the file that writes down the present aim, by its place in the drive, if it is new."""
     aims = _read(folder)
-    if not aims or aims[-1][1] != Aim.of(settings):
-        aims = history(folder, settings, last_ring() if aims else None)
-        write_all({folder / FILE: _AIMS.dump_json(aims, indent=2)})
+    if aims and aims[-1][1] == Aim.of(settings):
+        return {}
+    aims = history(folder, settings, last_ring() if aims else None)
+    return {FILE: _AIMS.dump_json(aims, indent=2)}
 
 
 def _read(folder: Path) -> Aims:

@@ -24,8 +24,6 @@ import numpy as np
 import polars as pl
 
 from shieldcast.drive import archive
-from shieldcast.drive.archive import archived as archived
-from shieldcast.drive.archive import read_batch as read_batch
 from shieldcast.drive.files import make_folder, sync_names, writing
 from shieldcast.errors import DriveError
 from shieldcast.streaming import Array

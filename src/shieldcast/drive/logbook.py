@@ -10,9 +10,10 @@ from typing import Any
 import polars as pl
 
 from shieldcast.channels import in_order
+from shieldcast.drive.archive import archived, read_batch
 from shieldcast.drive.cache import Cache
 from shieldcast.drive.condensing import STANDS_FOR, condensed
-from shieldcast.drive.journal import Journal, archived, as_log, read_batch
+from shieldcast.drive.journal import Journal, as_log
 from shieldcast.drive.outline import Outline, span_of
 from shieldcast.drive.settings import Settings
 from shieldcast.drive.stretches import FEWEST_ROWS, Source, condensed_log, joined_between

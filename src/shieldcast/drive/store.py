@@ -8,6 +8,7 @@ tables in order, and `commits` changes it together with drive.toml.
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -17,7 +18,7 @@ from typing import Self
 import polars as pl
 
 from shieldcast.channels import ATTITUDE
-from shieldcast.drive import commits, copies, settings_file
+from shieldcast.drive import aims, commits, copies, settings_file
 from shieldcast.drive.built_rings import RingSurveys, against_axis, locate, read_rings
 from shieldcast.drive.cache import Cache
 from shieldcast.drive.clock_changes import with_clock_changes
@@ -34,7 +35,7 @@ from shieldcast.drive.route import Route, direction_of
 from shieldcast.drive.settings import Settings
 from shieldcast.drive.sheets import arrivals
 from shieldcast.drive.survey import Survey, read_survey
-from shieldcast.errors import DriveError, InputError
+from shieldcast.errors import DriveError, InputError, ShieldcastError
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.readers.kinds import KINDS
 from shieldcast.readers.log import Mapped, in_channels, lead_after
@@ -311,6 +312,12 @@ class Drive:
             if new != old and not isinstance(table, copies.StoredTable):
                 contents[commits.table_path(entry)] = copies.content_of(table)
                 copies.remember(table, self.cache)
+        if new != old:
+            with suppress(ShieldcastError):  # This change may be the one that mends the drive.
+                stood = before if before.on_disk else self
+                contents |= aims.record(
+                    self.folder, stood.settings, lambda: stood.judged.present.ring
+                )
         commits.commit(self.folder, old, new, contents)
         if new != old:
             self.cache.flush()

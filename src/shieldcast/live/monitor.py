@@ -15,6 +15,7 @@ import numpy as np
 from shieldcast.attitude.outlook import Outlook
 from shieldcast.channels import DEVIATIONS, PLANES, numbered
 from shieldcast.drive import aims
+from shieldcast.drive.files import write_all
 from shieldcast.drive.journal import Event, Journal
 from shieldcast.drive.rulings import Ruled
 from shieldcast.drive.store import Drive
@@ -165,7 +166,8 @@ class Monitor:
     def _adopt(self, drive: Drive) -> None:
         self.settings, self.name, self.simulated = drive.settings, drive.name, drive.simulated
         with suppress(ShieldcastError):  # The watch does not wait for room on the disk.
-            aims.keep(self.folder, self.settings, lambda: self.sentry.present.ring)
+            record = aims.record(self.folder, self.settings, lambda: self.sentry.present.ring)
+            write_all({self.folder / place: content for place, content in record.items()})
         self.files, self.basis = self._files(), _basis(drive)
 
     def _files(self) -> list[tuple[int, int] | None]:

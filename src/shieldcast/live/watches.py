@@ -164,7 +164,10 @@ class Watcher:
             finding, action = words(reading)
             if not belief.fault:
                 return finding, action
-            return sentences(finding, _caveat(belief, reading)), self._check_it(name)
+            gauge = action if name.startswith("tail_gap") else None
+            return sentences(finding, _caveat(belief, reading)), sentences(
+                self._check_it(name), gauge
+            )
 
         return Watch(
             key,

@@ -263,21 +263,24 @@ class Checks:
 def _groups(layout: LogLayout) -> list[Group]:
     """Return the sets of channels that may freeze together, and each channel alone."""
     sampled = layout.cadence == "sample"
-    least, slow = (4, 600) if sampled else (1.5, 20)
+    quick, least, calm, slow = (2, 10, 30, 600) if sampled else (1.5, 1.5, 1.5, 20)
     deviations, pressures = layout.find(DEVIATIONS), layout.family("jack_pressure")
     angles = tuple(at for at in layout.find(layout.channels) if at not in deviations)
     kinds = [
         *([f"{station}_{plane}" for station in STATIONS] for plane in PLANES),
         *([f"{station}_{plane}" for plane in PLANES] for station in STATIONS),
     ]
-    lively = (*deviations, *pressures, *layout.find(["chainage", "thrust"]))
     # At the end of each ring, the strokes are much the same.
-    lively += layout.family("jack_stroke") * sampled
-    together = [*map(layout.find, kinds), pressures]
-    groups = [Group(members, least) for members in together if len(members) > 1]
-    groups += [Group(deviations, min(least, 2), angles)] if deviations else []
-    groups += [Group([at], least) for at in lively]
+    controls = (
+        *pressures,
+        *layout.find(["chainage", "thrust"]),
+        *layout.family("jack_stroke") * sampled,
+    )
+    groups = [Group(members, least) for members in map(layout.find, kinds) if len(members) > 1]
+    groups += [Group(deviations, quick, angles)] if deviations else []
+    groups += [Group(pressures, calm)] if len(pressures) > 1 else []
+    groups += [Group([at], least) for at in deviations] + [Group([at], calm) for at in controls]
     groups += [Group([at], slow) for at in (*angles, *layout.family("tail_gap"))]
-    if sampled and len(every := (*lively, *angles)) >= WHOLE_LOGGER:
+    if sampled and len(every := (*deviations, *controls, *angles)) >= WHOLE_LOGGER:
         groups.append(Group(every, 60, standing=True))
     return groups

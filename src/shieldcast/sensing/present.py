@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from shieldcast.phrases import sentences
 from shieldcast.sensing.faults import Fault, FaultName, described
 from shieldcast.sensing.layout import RING, TIME, LogLayout
 from shieldcast.streaming import Array, Mask, Stream
@@ -76,7 +77,7 @@ class Present:
     def blindness(self, needed: Iterable[str]) -> str | None:
         """Say why some of these channels are not known, if they are not."""
         lost = [name for name in needed if name in self.channels and not self[name].known]
-        return next((sentence for _, sentence in self.faults(lost)), None)
+        return sentences(*(sentence for _, sentence in self.faults(lost))) or None
 
 
 class Memory(Stream):
