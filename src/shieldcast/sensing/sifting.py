@@ -27,6 +27,9 @@ RECENT_RINGS = 3
 CLOCK_LEAP = timedelta(hours=15)
 """More than any time zone, and less than a slip of a day."""
 
+YEAR_LEAP = timedelta(days=300)
+EDGE_ROWS = 3
+
 Accepted = Callable[[int], bool]
 """Tells whether the user has accepted another tunnel's rows that came after a ring."""
 
@@ -70,7 +73,7 @@ class _Held:
         fault, after = np.zeros((2, len(rings)), dtype=np.int64)
         front = max(self.rings, default=int(rings[0]) - 1)
         off = self._off_count(rings, front, carries_on) | self._stuck(rows, carries_on)
-        runs = list(_runs(rings, off))
+        runs = list(_runs(rings, off, front))
         # The rows on the count take their places first, so a slip cannot take one of theirs.
         for run in sorted(runs, key=lambda run: bool(off[run.start])):
             if off[run.start]:
@@ -95,7 +98,10 @@ class _Held:
             return np.zeros(len(rings), dtype=bool)
         count = Count(0, start, len(self.rings))
         visits = [count.push(float(ring)) for ring in rings]
-        return np.array([bool(visit.fault) for visit in visits])
+        # A file may begin on a counter that was reset, and then rejoin the drive's own count.
+        rejoins = (rings > front) & (rings <= front + np.arange(len(rings)) + 1 + SLACK)
+        rejoins &= np.append(front, rings[:-1]) < front - SLACK
+        return np.array([bool(visit.fault) for visit in visits]) & ~rejoins
 
     def _stuck(self, rows: pl.DataFrame, carries_on: bool) -> Mask:
         """Mark the rings that came under the number of one before them.
@@ -156,10 +162,11 @@ class _Held:
         return found.group_by("ring", maintain_order=True).agg(pl.all().drop_nulls().last())
 
 
-def _runs(rings: Indices, off: Mask) -> Iterator[slice]:
+def _runs(rings: Indices, off: Mask, front: int) -> Iterator[slice]:
     """Cut rows wherever they leave the count, rejoin it, or start another."""
     steps = np.diff(rings)
     cuts = (off[1:] != off[:-1]) | (off[1:] & ((steps < 0) | (steps > SLACK)))
+    cuts |= (steps > SLACK) & (rings[:-1] <= front) & (rings[1:] > front)
     ends = [0, *(np.flatnonzero(cuts) + 1).tolist(), len(rings)]
     return map(slice, ends, ends[1:])
 
@@ -220,30 +227,41 @@ def of_another_tunnel(table: pl.DataFrame, held: pl.DataFrame) -> bool:
 
 
 def retimed(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """Give a time between their neighbours' to rows whose date has slipped.
+    """Give a time beside their neighbours' to rows whose date has slipped.
 
-    Also return the times that they had. Such rows lie far from both neighbours, which close up.
+    Also return the times that they had.
     """
-    none = pl.Series(dtype=pl.Datetime)
-    if "time" not in table or table["time"].is_sorted():
-        return table, none
+    if "time" not in table or table["time"].count() < FEWEST_COMPARED:
+        return table, pl.Series(dtype=pl.Datetime)
     known = table["time"].is_not_null().arg_true().to_numpy()
-    times = table["time"].drop_nulls().to_physical().to_numpy().copy()
-    waits, leap = np.diff(times), CLOCK_LEAP // timedelta(microseconds=1)
-    leaps = np.flatnonzero(np.abs(waits) > leap)
-    slipped = np.zeros(len(times), dtype=bool)
+    stated = table["time"].drop_nulls().to_physical().to_numpy()
+    times = _mended(stated[::-1])[::-1] if runs_backwards(table["time"]) else _mended(stated)
+    rows = known[times != stated]
+    if len(rows):
+        mended = table["time"].to_physical().clone().scatter(rows, times[times != stated])
+        return table.with_columns(mended.cast(table["time"].dtype)), table["time"].gather(rows)
+    return table, pl.Series(dtype=pl.Datetime)
+
+
+def _mended(stated: Indices) -> Indices:
+    """Slipped rows lie far from both their neighbours, which close up.
+
+    At either end there is one neighbour, and a step forward may be a long stop.
+    """
+    leap, year = (each // timedelta(microseconds=1) for each in (CLOCK_LEAP, YEAR_LEAP))
+    waits = np.diff(stated)
+    leaps = np.flatnonzero(np.abs(waits) > leap).tolist()
+    if not leaps or (usual := int(np.median(np.abs(waits)))) > leap / 10:
+        return stated
+    times = stated.copy()
     for out, back in pairwise(leaps):
-        gap, count = times[back + 1] - times[out], back - out
-        usual = np.median(np.abs(waits))
-        if (
-            not slipped[out]
-            and 0 <= gap <= min(leap, 10 * usual * (count + 1))
-            and usual < leap / 10
-        ):
-            times[out : back + 2] = np.linspace(0, gap, count + 2).astype(np.int64) + times[out]
-            slipped[out + 1 : back + 1] = True
-    if not slipped.any():
-        return table, none
-    rows = known[slipped]
-    mended = table["time"].to_physical().clone().scatter(rows, times[slipped])
-    return table.with_columns(mended.cast(table["time"].dtype)), table["time"].gather(rows)
+        gap, count = stated[back + 1] - stated[out], back - out
+        if times[out] == stated[out] and 0 <= gap <= min(leap, 10 * usual * (count + 1)):
+            times[out : back + 2] = times[out] + np.linspace(0, gap, count + 2).astype(np.int64)
+    waits = np.diff(times)
+    for at in np.flatnonzero((waits < -leap) | (waits > year)).tolist():
+        if at < EDGE_ROWS:
+            times[: at + 1] += waits[at] - usual
+        elif len(waits) - at <= EDGE_ROWS:
+            times[at + 1 :] -= waits[at] - usual
+    return times
