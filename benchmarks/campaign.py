@@ -237,7 +237,7 @@ class Trial:
         return found
 
     def _apart(self, got, expected, truth):
-        """Return how far apart two shifts of the thrust are, in radii, if they are over 45° apart."""
+        """Return the radii between two shifts of the thrust, if they are over 45° apart."""
         if not (got and expected):
             return 0.0
         now = [truth[f"jack_pressure_{group}"] for group in range(1, len(got) + 1)]
@@ -249,7 +249,7 @@ class Trial:
 
 
 def _measured(states):
-    """Leave out what rests on the forecast's chance, which a model that missed rows cannot match."""
+    """Leave out the forecast's chance, which a model that has missed rows cannot match."""
     return {
         name: "inside" if s in ("clear", "caution", "warning") else s for name, s in states.items()
     }
@@ -264,7 +264,7 @@ def trial(name, seed, route, mishaps=tuple(MISHAPS)):
 
 
 def doubted_rings(name, seed):
-    """Return a sound log's rings, those with a doubted reading, and those that lose their advice."""
+    """Return a sound log's rings, the doubted ones, and those doubted or without advice."""
     found = site(name, seed)
     with tempfile.TemporaryDirectory() as scratch:
         begun(folder := Path(scratch), found.log, found.machine)
@@ -344,15 +344,8 @@ def main():
                     print(f"{name}, seed {seed}, {route}, {mishap}: {failed}", flush=True)
     tabulate("mishap", by_mishap)
     tabulate("drive", by_drive)
-    totals = {
-        kind: sum(len(each.get(kind, ())) for each in by_drive["all"])
-        for kind in ("checks", "out", "advised")
-    }
-    print(
-        "\nOf {checks:,} checks, the shield was out at {out:,}, and both runs advised at {advised:,}.".format(
-            **totals
-        )
-    )
+    for kind in ("checks", "out", "advised"):
+        print(f"{kind}: {sum(len(each.get(kind, ())) for each in by_drive['all']):,}")
 
 
 if __name__ == "__main__":

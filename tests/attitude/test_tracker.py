@@ -22,3 +22,13 @@ def test_a_row_that_is_not_numbers_is_refused_and_changes_nothing(tracker, sampl
     with pytest.raises(shieldcast.InputError, match="A sample takes numbers"):
         tracker.update(sample)
     assert tracker.outlook().steps_seen == 60
+
+
+def test_a_repeated_row_counts_once_and_an_old_or_misspelt_one_is_refused(tracker):
+    row = {"time": "2024-05-01 01:00", "head_vertical": 3.0}
+    assert tracker.update(row).steps_seen == tracker.update(row).steps_seen == 61
+    with pytest.raises(shieldcast.InputError, match="not after the last"):
+        tracker.update({"time": "2024-05-01 00:30", "head_vertical": 3.0})
+    with pytest.raises(shieldcast.InputError, match="Did you mean head_vertical"):
+        tracker.update({"time": "2024-05-01 01:01", "head_vertcal": 130.0})
+    assert tracker.outlook().steps_seen == 61

@@ -125,7 +125,12 @@ class Logbook:
         if strays := self._strays:
             recorded = pl.concat([recorded, *strays], how="diagonal")
             place = pl.coalesce(AFTER, "ring") if AFTER in recorded else pl.col("time")
-            recorded = recorded.sort(place, pl.col(STRAY).is_not_null(), maintain_order=True)
+            order = [place, pl.col(STRAY).is_not_null()]
+            # Until the drive's own log has gone on, nothing shows which of the tunnels is wanted.
+            latest = (
+                AFTER not in recorded and len(self.pages) - 1 in self._foreign and not self._live
+            )
+            recorded = recorded.sort(order[::-1] if latest else order, maintain_order=True)
         columns = (column for page in self.pages for column in page.mapped.columns.values())
         machine = settings.machine
         site = Installation(

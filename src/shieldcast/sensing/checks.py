@@ -37,8 +37,8 @@ CUT_OFF = 25.0
 """mm or bar. A reading does not fall from this to exactly zero unless its signal is lost."""
 LEAD_STEP = 25.0
 """mm. Head less tail cannot change by this at once unless the pitch does."""
-LEAD_DRIFT = 4.0
-"""mm by which the pitch may move the head or the tail, while that reads the same."""
+SAMPLED_DRIFTS, SPARSE_DRIFTS = (5.0, 12.0), (8.0, 16.0)
+"""mm that the pitch, and the shield's other end, may move while one end reads the same."""
 THRUST_STEP, THRUST_LEAP = 0.07, 1.5
 """Changes in the logarithm of force over thrust: that a group, and the thrust, is blamed for."""
 WHOLE_LOGGER = 8
@@ -141,6 +141,12 @@ class Checks:
         is_angle = np.isin(self.leaping, self.attitude) & ~np.isin(self.leaping, self.deviations)
         self.spikes = Spikes(limits, is_angle, sampled=sampled)
 
+        pairs = [layout.find([f"head_{plane}", f"tail_{plane}"]) for plane in PLANES]
+        self.ends = [at for pair in pairs if len(pair) == 2 for at in pair]
+        self.other_ends = [at for pair in pairs if len(pair) == 2 for at in pair[::-1]]
+        self.end_drift = Drift(len(self.ends))
+        self.most_by_pitch, self.most_by_end = SAMPLED_DRIFTS if sampled else SPARSE_DRIFTS
+
         self.lead = layout.find(["head_vertical", "tail_vertical"]) + layout.find(PITCHES)[-1:]
         self.lead_terms = np.array([1, -1, -(site.face_to_tail or USUAL_LENGTH) * np.pi / 0.18])
         self.lead_before, self.drift = History(1, (3,)), Drift(2)
@@ -219,6 +225,10 @@ class Checks:
             if frozen.any():  # A group may be let right down to steer, and then reads zero.
                 frozen &= ~(np.isin(self.freezing, self.pressures) & (readings == 0))
             found.doubt(Fault.FROZEN, self.freezing, frozen)
+        if self.ends:
+            others = found.believed[:, self.other_ends]
+            drift = self.end_drift.push(others, repeats[:, self.ends], LEAD_STEP)
+            found.doubt(Fault.FROZEN, self.ends, drift > self.most_by_end)
         return repeats
 
     def _against_pitch(self, found: Verdicts, repeats: Array) -> list[tuple[Columns, Mask]]:
@@ -226,9 +236,8 @@ class Checks:
             return []
         ends, terms = self.lead[:2], found.believed[:, self.lead] * self.lead_terms
         residual, moves = terms.sum(axis=1), terms - self.lead_before.previous(terms)
-        drifted = np.abs(self.drift.push(residual, repeats[:, ends])) > LEAD_DRIFT
-        leapt = np.abs(moves).max(axis=1, keepdims=True) > LEAD_STEP
-        found.doubt(Fault.FROZEN, ends, drifted & ~leapt & (repeats[:, ends] >= 2))
+        drift = self.drift.push(np.column_stack((residual, residual)), repeats[:, ends], LEAD_STEP)
+        found.doubt(Fault.FROZEN, ends, drift > self.most_by_pitch)
         return [(self.lead, self.lead_agreement.push(residual, moves))]
 
     def _against_thrust(self, found: Verdicts, movement: Movement) -> list[tuple[Columns, Mask]]:
@@ -249,7 +258,7 @@ class Checks:
 
     def _still_doubted(self, rows: int) -> Mask:
         blamed, _, size = self.force_agreement.doubt
-        return np.tile((np.arange(len(self.forces)) == blamed) & (size > 0), (rows, 1))
+        return np.tile((np.arange(len(self.forces)) == blamed) & (size != 0), (rows, 1))
 
     def _at_work(self, found: Verdicts, columns: Columns, movement: Movement) -> Array:
         """Return some readings, but no jack pressure at a standstill, where they fall away."""

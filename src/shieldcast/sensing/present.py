@@ -105,7 +105,8 @@ class Memory(Stream):
     ) -> None:
         rows = self.now[0] + np.arange(1, len(meant) + 1)
         ticks = self.now[1] + np.add.accumulate(tick, dtype=float)
-        marks = np.array([rows, ticks, meant[:, TIME], metres])
+        times = np.fmax.accumulate(np.append(self.now[2], meant[:, TIME]))[1:]
+        marks = np.array([rows, ticks, times, metres])
         every = np.arange(meant.shape[1])
 
         sound = fault == Fault.NONE

@@ -46,7 +46,7 @@ class Freezes(Stream):
         self.least = np.array([group.least for group in groups])
         self.standing = np.array([group.standing for group in groups], dtype=bool)
         # Chosen on the first 1,000 rings of ZJ, and on simulator seeds below 10.
-        self.multiple, self.power, self.memory = (30, 0.6, 2000) if sampled else (13, 1.0, 100)
+        self.multiple, self.power, self.memory = (30, 0.72, 2000) if sampled else (17, 1.0, 100)
         self.weight = np.full(len(groups), 10.0)
         self.usual = (20.0 if sampled else 0.3) / self.members.sum(axis=0) ** 3
         self.pending = np.zeros((2, len(groups)))
@@ -143,7 +143,7 @@ class Agreement(Stream):
     """Watches a residual that physics keeps steady, such as thrust less the jacks' forces.
 
     If it steps, and one channel's own step accounts for that, the channel is doubted until the
-    residual comes back.
+    residual comes back, or steps back.
     """
 
     USUAL_OF = 5
@@ -161,7 +161,7 @@ class Agreement(Stream):
         joined = self.earlier.push(residual)
         step = residual - joined[self.USUAL_OF - 1 : -1]
         steps = np.flatnonzero(np.abs(step) > self.least.min())
-        start = self._last_out(doubted, residual, 0)
+        start = self._last_out(doubted, residual, step, 0)
         for row in steps.tolist():
             blamed = int(np.argmax(np.abs(np.nan_to_num(moves[row]))))
             usual = np.nanmedian(joined[row : row + self.USUAL_OF])
@@ -169,16 +169,16 @@ class Agreement(Stream):
             alone = np.abs(moves[row]).sum() - abs(moves[row, blamed]) < 0.75 * size
             explains = abs(moves[row, blamed] - step[row]) < 0.3 * size
             if row >= start and size > self.least[blamed] and alone and explains:
-                self.doubt = np.array([blamed, usual, size])
-                start = self._last_out(doubted, residual, row)
+                self.doubt = np.array([blamed, usual, size * np.sign(step[row])])
+                start = self._last_out(doubted, residual, step, row)
         return doubted
 
-    def _last_out(self, doubted: Mask, residual: Array, start: int) -> int:
+    def _last_out(self, doubted: Mask, residual: Array, step: Array, start: int) -> int:
         """Mark the rows that the present doubt lasts for, and return where another may begin."""
         blamed, usual, size = self.doubt
         if not size:
             return start
-        back = np.abs(residual[start:] - usual) < size / 2
+        back = (np.abs(residual[start:] - usual) < abs(size) / 2) | (step[start:] / size < -0.7)
         end = start + (int(back.argmax()) if back.any() else len(back))
         doubted[start:end, int(blamed)] = True
         self.doubt = self.doubt * (not back.any())
@@ -186,13 +186,13 @@ class Agreement(Stream):
 
 
 class Drift(Stream):
-    """Gives how far a residual has moved since a channel last changed."""
+    """Gives how far each channel's witness has moved since the channel itself last changed."""
 
     def __init__(self, width: int) -> None:
-        self.start = Previous(width)
+        self.start, self.before = Previous(width), Previous(width)
 
-    def push(self, residual: Array, repeats: Array) -> Array:
-        moved: Array = residual[:, None] - self.start.push(
-            np.where(repeats == 0, residual[:, None], np.nan)
-        )
-        return moved
+    def push(self, witnesses: Array, repeats: Array, leap: float) -> Array:
+        """A witness that moves by more than `leap` at once is itself in doubt, and gives NaN."""
+        moved = witnesses - self.start.push(np.where(repeats == 0, witnesses, np.nan))
+        steady = np.abs(witnesses - self.before.push(witnesses)) <= leap
+        return np.where(steady & (repeats >= 2), np.abs(moved), np.nan)

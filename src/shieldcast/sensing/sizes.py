@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.linalg import norm
 
+from shieldcast.channels import IMPOSSIBLE
 from shieldcast.streaming import Array, History, Hold, Latch, Mask, Previous, Stream, Tally
 
 MODULI = (2**16 / 10, 2**16, 2**32 / 10, 2**32)
@@ -122,34 +123,48 @@ class Metres(Stream):
 class Rescaling(Stream):
     """Finds all the deviations changing at once by a power of ten, as to cm or tenths of a mm."""
 
-    LEAST, VAST = 8.0, 150.0
-    """mm. A fall counts only from above the first, and a rise only to above the second."""
+    SMALL, LEAST, VAST = 3.0, 8.0, 150.0
+    """mm. A deviation under the first shows no ratio, a fall counts only from above the second,
+    and the third is more than a shield is often off its axis."""
 
     def __init__(self, width: int) -> None:
         self.before, self.power = Previous(width), np.zeros(1)
+        self.rose_from = np.zeros(1)
+        """The size before the last leap up that was no change of unit. It may come back."""
 
     def push(self, deviations: Array) -> Array:
         """Return (rows, 1): what takes each row to the unit that the log had before."""
         powers = np.full((len(deviations), 1), self.power[0])
+        deviations = np.where(np.abs(deviations) > IMPOSSIBLE, np.nan, deviations)
         before = self.before.push(deviations)
-        if deviations.shape[1] < 2:
-            return np.asarray(10**powers)
-        size, last = (np.abs(each).max(axis=1) + 1e-12 for each in (deviations, before))
-        for row in np.flatnonzero((size > 3 * last) | (last > 3 * size)):
-            power = np.round(np.log10(last[row] / size[row]))
-            now, then = deviations[row], before[row]
-            if self.power * (last[row] - size[row]) < 0:
-                self.power = np.zeros(1)
-            elif power > 0 and last[row] > max(self.LEAST, 5 * size[row]):
-                # No shield returns to its axis at once, with head and tail lying as they did.
-                self.power = self.power + power * (now @ then > 0.7 * norm(now) * norm(then))
-            elif power < 0 and size[row] > self.VAST and last[row] > TINY:
-                # A wrong reflector throws a plane as far, so every deviation must fit.
-                miss = np.abs(10**power * now - then)
-                fits = miss.max() < 0.4 * last[row] and np.mean(miss <= np.abs(now - then)) >= 0.75
-                self.power = self.power + power * fits
+        both = ~np.isnan(deviations + before)
+        now, then = np.where(both, deviations, 0.0), np.where(both, before, 0.0)
+        size, last = (np.abs(each).max(axis=1, initial=1e-12) for each in (now, then))
+        leaps = ((size > 3 * last) | (last > 3 * size)) & (both.sum(axis=1) >= 2)
+        for row in np.flatnonzero(leaps):
+            self._leap(now[row], then[row], size[row], last[row])
             powers[row:] = self.power
         return np.asarray(10**powers)
+
+    def _leap(self, now: Array, then: Array, size: float, last: float) -> None:
+        power = np.round(np.log10(last / size))
+        if self.power * (last - size) < 0:
+            self.power = np.zeros(1)
+        elif size > last:
+            # A wrong reflector throws one plane as far, so every deviation must fit.
+            miss = np.abs(10**power * now - then)
+            fits = miss.max() < 0.4 * last and np.mean(miss <= np.abs(now - then)) >= 0.75
+            if fits and size > self.VAST and last > TINY:
+                self.power = self.power + power
+            elif size > self.LEAST:
+                self.rose_from = np.array([last])
+        elif self.rose_from / 3 < size < 3 * self.rose_from:
+            self.rose_from = np.zeros(1)
+        elif last > max(self.LEAST, 5 * size) and size < self.VAST / 10:
+            # No shield returns to its axis at once, with head and tail lying as they did.
+            fell = (np.abs(then) < self.SMALL) | (np.abs(now) < np.abs(then) / 2)
+            alike = now @ then > 0.7 * norm(now) * norm(then)
+            self.power = self.power + power * (alike and fell.all())
 
 
 class Megapascals(Stream):

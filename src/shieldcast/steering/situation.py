@@ -31,7 +31,7 @@ STRAY = 0.02
 """A jack group that is read this seldom, beside the others, is a slip and not on the machine."""
 MOVED = 15.0
 """mm. Advice is for another place once the head or the tail is this far from where it was."""
-SOUND_RINGS = 2
+SOUND_RINGS = 3
 """It takes this many, after readings were lost, to tell how the shield is turning."""
 
 JACK_CIRCLE = 0.46
@@ -90,14 +90,20 @@ class Situation:
 
     def blindness(self) -> str | None:
         """Say why the present state is not known, if it is not."""
-        present, last = self.present, self.past()[-round(SOUND_RINGS / self.response.spacing) :]
+        present, needed = self.present, round(SOUND_RINGS / self.response.spacing)
+        last = self.past()[-2 * needed :]
         if reason := unseen(present, self.jacks):
             return reason
         if np.isnan(last.head[-1] + last.tail[-1]).any() or not self._latest(self.jacks).sum() > 0:
             named = (sentence for _, sentence in present.faults([*NEEDED, *self.jacks]))
             return next(named, Phrase("The last advance had no sound deviations or pressures."))
-        if np.isnan(last.head + last.tail + last.centre).any():
-            return Phrase("The readings have only just come back. Advice follows within two rings.")
+        unplaced = np.isnan(last.head + last.tail).any(axis=1)
+        if np.isnan(last.centre[-needed:]).any() or (
+            unplaced[-needed:].any() and unplaced.sum() > 1
+        ):
+            return Phrase(
+                "The readings have only just come back. Advice follows within three rings."
+            )
         now = np.array([present[name].value for name in NEEDED])
         if (moved := np.abs(now - np.append(last.head[-1], last.tail[-1])).max()) > MOVED:
             return Phrase(

@@ -1,0 +1,191 @@
+"""Wrong counters, units, dates and tunnels, as a user meets them through imports."""
+
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from mishaps import DEVIATIONS, PRESSURES, renumbered
+from polars.testing import assert_frame_equal
+
+import shieldcast
+from shieldcast.errors import InputError
+from shieldcast.simulator import simulate
+
+SIZES = {"diameter": 8.84, "ring_width": 1.6, "face_to_tail": 10.0}
+STEERED = {"machine": SIZES, "steering": {"confirmed": True}}
+
+
+@pytest.fixture(scope="module")
+def twin():
+    """Another tunnel's log, by sample."""
+    return simulate(rings=250, seed=7, faults=False).log
+
+
+@pytest.fixture(scope="module")
+def twin_rings(twin, ring_log):
+    rings = twin.filter(pl.col("advance_speed") >= 1).unique("ring", keep="last").sort("ring")
+    return rings.select(ring_log.columns)
+
+
+def states(folder):
+    return {each.channel: each.state for each in shieldcast.forecast_attitude(folder).channels}
+
+
+def names(folder):
+    return [doubt.id for doubt in shieldcast.doubts(folder).doubts]
+
+
+def assert_holds(folder, log):
+    assert_frame_equal(shieldcast.export(folder), log, check_column_order=False, check_dtypes=False)
+
+
+@pytest.mark.parametrize("typed", [1500, 15, 170, 160])
+def test_a_mistyped_ring_is_named_and_takes_no_other_ring_s_place(tmp_path, ring_log, typed):
+    log = ring_log.head(200)
+    imported = shieldcast.import_files(
+        tmp_path, log.with_columns(pl.col("ring").replace(150, typed))
+    )
+    assert any(f"after ring 149, numbered {typed}" in note for note in imported.notes)
+    assert shieldcast.forecast_attitude(tmp_path).ring == 200
+    assert_holds(tmp_path, log.remove(ring=150))
+    assert set(shieldcast.export(tmp_path, "set-aside")["ring"]) == {typed}
+
+
+def test_true_gaps_shuffled_rows_and_files_out_of_order_raise_no_doubt(drive, ring_log):
+    log = ring_log.remove(pl.col("ring").is_between(60, 130))
+    parts = log.filter(pl.col("ring") > 200), log.head(30).sample(fraction=1, shuffle=True, seed=0)
+    folder = drive(*parts, log.filter(pl.col("ring").is_between(31, 200)).reverse())
+    assert names(folder) == []
+    assert_holds(folder, log)
+
+
+@pytest.mark.parametrize("in_one_file", [True, False])
+def test_a_reset_counter_overwrites_nothing_and_can_be_counted_on(drive, ring_log, in_one_file):
+    early, later = ring_log.head(200), ring_log[200:204].with_columns(pl.col("head_vertical") + 130)
+    tables = [early, renumbered(later, 1)]
+    folder = drive(*([pl.concat(tables)] if in_one_file else tables), **STEERED)
+    assert_holds(folder, early)
+    assert states(folder)["head_vertical"] == "outside"
+    assert "clear" not in states(folder).values()
+    assert "ring counter" in shieldcast.steer(folder).sentence
+
+    assert shieldcast.accept(folder, "counter-200").doubt.rows == 4
+    assert_holds(folder, pl.concat([early, later]))
+
+
+def test_withdrawn_rows_are_as_if_they_never_came_but_later_ones_still_count(drive, ring_log):
+    folder = drive(ring_log.head(200))
+    before = states(folder)
+    drive(renumbered(ring_log[200:203], 1))
+    shieldcast.withdraw(folder, "counter-200")
+    assert (states(folder), names(folder)) == (before, [])
+    drive(renumbered(ring_log[203:206], 1))
+    assert set(states(folder).values()) <= {"unknown", "outside"}
+
+
+def test_a_stuck_counter_does_not_overwrite_its_ring(drive, ring_log):
+    stuck = ring_log.head(106).with_columns(pl.col("ring").clip(upper_bound=100))
+    folder = drive(stuck)
+    assert names(folder) == ["counter-100"]
+    assert_holds(folder, ring_log.head(100))
+
+
+def test_a_second_tunnel_by_ring_is_set_aside_and_a_correction_is_not(drive, ring_log, twin_rings):
+    corrected = ring_log.with_columns(DEVIATIONS + 3)
+    folder = drive(ring_log, corrected, **STEERED)
+    assert names(folder) == []
+    drive(twin_rings.head(120))
+    assert_holds(folder, corrected)
+    assert "another tunnel" in shieldcast.steer(folder).sentence
+    shieldcast.accept(folder, "tunnel-250")
+    assert_holds(folder, pl.concat([twin_rings.head(120), corrected.slice(120)]))
+
+
+@pytest.mark.parametrize("later", [timedelta(), timedelta(seconds=20), timedelta(days=30)])
+def test_a_second_tunnel_by_time_is_set_aside(drive, samples, twin, later):
+    other = twin.filter(pl.col("ring") < 25).with_columns(pl.col("time") + later)
+    folder = drive(samples, other.head(1000 if later.days else samples.height + 50), **STEERED)
+    assert_holds(folder, samples)
+    assert "clear" not in states(folder).values()
+    assert "another tunnel" in shieldcast.steer(folder).sentence
+    for name in names(folder):
+        shieldcast.withdraw(folder, name)
+    assert "unknown" not in states(folder).values()
+
+
+def test_a_counter_reset_among_samples_is_counted_on(drive, samples, changed):
+    folder = drive(changed(samples, 18, 20, pl.col("ring") - 17))
+    assert_holds(folder, samples)
+    assert [doubt.fault for doubt in shieldcast.doubts(folder).doubts] == ["counter"]
+    assert "unknown" not in states(folder).values()
+    shieldcast.accept(folder, *names(folder))
+    assert names(folder) == []
+    assert_holds(folder, samples)
+
+
+@pytest.mark.parametrize("rows", [3, 40])
+def test_a_later_file_in_metres_is_converted_alone(drive, ring_log, rows):
+    later = ring_log[200 : 200 + rows]
+    folder = drive(ring_log.head(200))
+    notes = shieldcast.import_files(folder, later.with_columns(DEVIATIONS / 1000)).notes
+    assert any("shieldcast accept DRIVE unit-201" in note for note in notes)
+    assert "clear" not in states(folder).values()
+
+    shieldcast.accept(folder, "unit-201", unit="m")
+    assert shieldcast.accept(folder, "unit-201", unit="m").doubt is None
+    drive(ring_log.slice(200 + rows))
+    assert_holds(folder, ring_log)
+    assert names(folder) == []
+
+
+@pytest.mark.parametrize("change", [DEVIATIONS / 1000, DEVIATIONS * 0, DEVIATIONS * 0 - 9999])
+def test_a_suspect_value_never_replaces_a_good_one(drive, ring_log, change):
+    folder = drive(ring_log, ring_log[100:104].with_columns(change))
+    assert_holds(folder, ring_log)
+
+
+def test_pressures_in_mpa_get_a_note_and_no_advice_until_accepted(drive, ring_log):
+    advised = shieldcast.steer(drive(ring_log, **STEERED)).groups
+    shieldcast.undo(folder := drive())
+    drive(ring_log.with_columns(PRESSURES / 10))
+    assert "another unit: jack pressure 1" in shieldcast.steer(folder).sentence
+    assert any("another unit" in note for note in shieldcast.import_files(folder).notes)
+    shieldcast.accept(folder, "unit-1")
+    assert (
+        [each.advised for each in shieldcast.steer(folder).groups]
+        == [e.advised for e in advised]
+        != []
+    )
+
+
+def test_unsigned_negatives_are_not_blamed_on_the_unit(tmp_path, ring_log):
+    log = ring_log.with_columns(DEVIATIONS.round() - 10)
+    notes = " ".join(shieldcast.import_files(tmp_path, log.with_columns(DEVIATIONS % 65536)).notes)
+    assert "unsigned integers" in notes
+    assert "Check its unit" not in notes
+
+
+def test_a_six_group_machine_with_one_unlogged_gets_no_advice(drive, ring_log):
+    advice = shieldcast.steer(drive(ring_log.drop("jack_pressure_6"), **STEERED))
+    assert (advice.groups, "machine.jack_clock" in advice.sentence) == ([], True)
+
+
+@pytest.mark.parametrize("row", [0, 700, -1])
+@pytest.mark.parametrize("days", [365, -365])
+def test_a_row_dated_a_year_out_stays_between_its_neighbours(tmp_path, samples, row, days):
+    slip = pl.duration(days=days * (pl.int_range(pl.len()) == row % samples.height))
+    notes = shieldcast.import_files(tmp_path, samples.with_columns(pl.col("time") + slip)).notes
+    assert any("dated far from those around" in note for note in notes)
+    assert_holds(tmp_path, samples)
+
+
+def test_a_ruling_that_cannot_be_made_says_why(drive, ring_log):
+    folder = drive(ring_log.head(200), ring_log[200:203].with_columns(DEVIATIONS / 1000))
+    with pytest.raises(InputError, match="The latest are unit-201"):
+        shieldcast.accept(folder, "unit-5")
+    with pytest.raises(InputError, match="bar"):
+        shieldcast.accept(folder, "unit-201", unit="bar")
+    shieldcast.withdraw(folder, "unit-201")
+    with pytest.raises(InputError, match="ruled on already"):
+        shieldcast.accept(folder, "unit-201")
+    assert set(states(folder).values()) == {"unknown"}
