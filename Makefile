@@ -19,6 +19,8 @@ benchmark: .venv/peers
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/uplift.py
 	$(BIN)/python benchmarks/steering.py
+	$(BIN)/python benchmarks/campaign.py
+	$(BIN)/python benchmarks/campaign.py --sound
 	$(BIN)/python benchmarks/fleet.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/scale.py

@@ -88,7 +88,7 @@ def test_alarms_stand_and_rise_from_the_first_moment_after_a_restart(site, tmp_p
     with site(tmp_path) as live:
         state = live.http.get("/api/state").json()
         assert state["outlook"] is None
-        assert [*alarms(state)][0] == "head_vertical"
+        assert state["alarms"][0]["key"] == "head_vertical"
         assert "data" in alarms(state)
         assert all(alarm["finding"] for alarm in state["alarms"])
         assert state["positions"]["head_horizontal"]["state"] == "unknown"

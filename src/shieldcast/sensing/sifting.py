@@ -101,7 +101,8 @@ class _Held:
         # A file may begin on a counter that was reset, and then rejoin the drive's own count.
         rejoins = (rings > front) & (rings <= front + np.arange(len(rings)) + 1 + SLACK)
         rejoins &= np.append(front, rings[:-1]) < front - SLACK
-        return np.array([bool(visit.fault) for visit in visits]) & ~rejoins
+        off: Mask = np.array([bool(visit.fault) for visit in visits]) & ~rejoins
+        return off
 
     def _stuck(self, rows: pl.DataFrame, carries_on: bool) -> Mask:
         """Mark the rings that came under the number of one before them.

@@ -97,7 +97,7 @@ class Situation:
         if np.isnan(last.head[-1] + last.tail[-1]).any() or not self._latest(self.jacks).sum() > 0:
             named = (sentence for _, sentence in present.faults([*NEEDED, *self.jacks]))
             return next(named, Phrase("The last advance had no sound deviations or pressures."))
-        unplaced = np.isnan(last.head + last.tail).any(axis=1)
+        unplaced = np.isnan((last.head + last.tail).sum(axis=1))
         if np.isnan(last.centre[-needed:]).any() or (
             unplaced[-needed:].any() and unplaced.sum() > 1
         ):
