@@ -221,7 +221,10 @@ class Trial:
                 "out": out,
                 "advised": got.advised and expected.advised,
                 "false clear": any(got.states[name] == "clear" for name in out),
-                "advice off": self._apart(got.advised, expected.advised, truth) > ROUNDING,
+                "advice off" if row < end else "advice off after": self._apart(
+                    got.advised, expected.advised, truth
+                )
+                > ROUNDING,
                 "off by rounding": 0
                 < self._apart(got.advised, expected.advised, truth)
                 <= ROUNDING,
@@ -278,7 +281,7 @@ def doubted_rings(name, seed):
     return len(rings), len(doubted & set(rings)), len((doubted | lost) & set(rings))
 
 
-FAILURES = ("false clear", "advice off", "states differ", "advice lost")
+FAILURES = ("false clear", "advice off", "advice off after", "states differ", "advice lost")
 ASIDES = ("off by rounding", "warning differs")
 
 

@@ -159,7 +159,7 @@ def test_one_wild_spike_is_a_fault_and_no_alarm(site, tmp_path):
         time=pl.datetime_range(START, START + timedelta(seconds=60), "1s")
     )
     shieldcast.import_files(tmp_path, minutes(START - timedelta(hours=1), [0] * 60))
-    with site(tmp_path, log={"step_seconds": 60}) as live:
+    with site(tmp_path, log={"step_seconds": 60}, live={"stale_seconds": 600}) as live:
         live.send(log.head(30))
         live.send(log[30:31].with_columns(head_vertical=412.0))
         state = live.state()
@@ -282,3 +282,60 @@ def test_the_repeated_hour_is_kept_and_raises_its_alarm(site, tmp_path, zone):
             kept["time"][-1].timestamp()
             == datetime(2024, 10, 27, 2, 29, fold=1, tzinfo=ZoneInfo(zone)).timestamp()
         )
+
+
+def test_a_late_sample_is_not_the_present_on_a_drive_against_chainage(site, tmp_path):
+    log = minutes(START, np.linspace(0, 60, 100), chainage=500 - 0.02 * np.arange(100))
+    with site(tmp_path) as live:
+        live.send(pl.concat([log.head(5), log.slice(6)]))
+        live.send(log[5:6])
+        assert alarms(heard(live))["head_vertical"]["level"] == "red"
+    assert shieldcast.export(tmp_path)["time"].equals(log["time"])
+
+
+def test_a_backlog_after_an_outage_leaves_the_newer_samples_where_they_are(site, tmp_path):
+    log = minutes(START, [0] * 1200, advance_speed=0.0)
+    with site(tmp_path) as live:
+        for part in (log.head(60), log.tail(50), log[60:-50]):
+            live.send(part)
+    assert shieldcast.export(tmp_path)["time"].equals(log["time"])
+
+
+@pytest.mark.parametrize("paused", [0, 10])
+def test_one_sample_some_hours_ahead_hides_no_excursion(site, tmp_path, paused):
+    log = minutes(START, [0] * 61 + [130] * 5, advance_speed=0.0)
+    with site(tmp_path) as live:
+        live.send(log.head(30).with_columns(pl.col("time") - timedelta(hours=paused)))
+        live.send(log[30:60])
+        live.send(log[60:61].with_columns(pl.col("time") + timedelta(hours=8)))
+        live.send(log.slice(61))
+        assert alarms(heard(live))["head_vertical"]["level"] == "red"
+
+
+def test_an_old_ring_sent_again_is_no_fresh_reading(site, tmp_path, ring_log):
+    shieldcast.import_files(tmp_path, ring_log.head(100))
+    with site(tmp_path) as live:
+        live.send(ring_log[20:21])
+        assert not live.state()["watching"]
+        live.send(ring_log[100:101])
+        assert live.state()["watching"]
+
+
+def test_rings_that_are_counted_from_the_strokes_go_on_live(site, tmp_path, sample_log):
+    log = sample_log.drop("ring", "chainage")
+    shieldcast.import_files(tmp_path, log.head(900))
+    with site(tmp_path) as live:
+        for part in log.slice(900).iter_slices(150):
+            live.send(part)
+        assert heard(live)["ring"] == shieldcast.export(tmp_path)["ring"][-1] == 12
+
+
+@pytest.mark.parametrize("hours", [3, 8, 48])
+def test_a_clock_that_is_set_back_for_a_while_loses_no_row_and_no_advice(site, tmp_path, hours):
+    rest = begun(tmp_path, 64, imported=60)
+    wrong = rest[40:240].with_columns(pl.col("time") - timedelta(hours=hours))
+    with site(tmp_path, live={"stale_seconds": 600}) as live:
+        for part in (rest[:40], wrong, rest[240:600]):
+            live.send(part)
+        live.state(lambda state: state["review"] and not state["withheld"])
+    assert shieldcast.export(tmp_path)["chainage"].tail(600).equals(rest["chainage"][:600])

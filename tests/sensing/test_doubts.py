@@ -70,6 +70,7 @@ def test_a_reset_counter_overwrites_nothing_and_can_be_counted_on(drive, ring_lo
     assert "ring counter" in shieldcast.steer(folder).sentence
 
     assert shieldcast.accept(folder, "counter-200").doubt.rows == 4
+    assert shieldcast.report(folder).assessment.quality.rows == 204
     assert_holds(folder, pl.concat([early, later]))
 
 
@@ -150,7 +151,7 @@ def test_pressures_in_mpa_get_a_note_and_no_advice_until_accepted(drive, ring_lo
     drive(ring_log.with_columns(PRESSURES / 10))
     assert "another unit: jack pressure 1" in shieldcast.steer(folder).sentence
     assert any("another unit" in note for note in shieldcast.import_files(folder).notes)
-    shieldcast.accept(folder, "unit-1")
+    shieldcast.accept(folder, "unit-1-jacks")
     assert (
         [each.advised for each in shieldcast.steer(folder).groups]
         == [e.advised for e in advised]
@@ -179,6 +180,42 @@ def test_a_row_dated_a_year_out_stays_between_its_neighbours(tmp_path, samples, 
     assert_holds(tmp_path, samples)
 
 
+@pytest.mark.parametrize("order", [(0, 4, 5, 1, 2, 3), (0, 2, 3, 4, 5, 1)])
+def test_days_that_are_out_of_order_keep_their_times(drive, samples, order):
+    days = [
+        part.with_columns(pl.col("time") + timedelta(days=at))
+        for at, part in enumerate(samples.iter_slices(samples.height // 6 + 1))
+    ]
+    assert_holds(drive(pl.concat(days[at] for at in order)), pl.concat(days))
+
+
+def test_earlier_rings_may_be_imported_second(drive, ring_log):
+    assert_holds(drive(ring_log.slice(200), ring_log.head(200)), ring_log)
+
+
+def test_several_rows_to_each_ring_are_no_stuck_counter(drive, samples):
+    thirds = samples.filter(pl.col("advance_speed") >= 1).gather_every(39)
+    folder = drive(thirds, log={"rows": "ring"})
+    assert "counter" not in [doubt.fault for doubt in shieldcast.doubts(folder).doubts]
+    assert_holds(folder, thirds.unique("ring", keep="last", maintain_order=True))
+
+
+def test_an_overlap_at_a_standstill_is_no_other_tunnel(drive, samples):
+    stop = (samples["advance_speed"] == 0).rle_id()
+    rows = (stop == stop.filter(samples["advance_speed"] == 0).mode().min()).arg_true()
+    later = samples.slice(rows[0] + 1).with_columns(pl.col("time") + timedelta(seconds=20))
+    folder = drive(samples.head(rows[-1]), later.with_columns(DEVIATIONS.shift(-1)))
+    assert "tunnel" not in [doubt.fault for doubt in shieldcast.doubts(folder).doubts]
+
+
+def test_accepting_a_mismatch_ends_it(drive, samples, changed):
+    log = changed(samples, 16, 20, pl.col("tail_vertical") + 30)
+    folder = drive(log.filter(pl.col("ring") < 18))
+    assert states(folder)["tail_vertical"] == "unknown"
+    shieldcast.accept(folder, *names(folder))
+    assert names(drive(log.filter(pl.col("ring") >= 18))) == []
+
+
 def test_a_ruling_that_cannot_be_made_says_why(drive, ring_log):
     folder = drive(ring_log.head(200), ring_log[200:203].with_columns(DEVIATIONS / 1000))
     with pytest.raises(InputError, match="The latest are unit-201"):
@@ -186,6 +223,39 @@ def test_a_ruling_that_cannot_be_made_says_why(drive, ring_log):
     with pytest.raises(InputError, match="bar"):
         shieldcast.accept(folder, "unit-201", unit="bar")
     shieldcast.withdraw(folder, "unit-201")
-    with pytest.raises(InputError, match="ruled on already"):
-        shieldcast.accept(folder, "unit-201")
     assert set(states(folder).values()) == {"unknown"}
+    for unit, times in (("cm", 0.01), ("m", 1)):
+        shieldcast.accept(folder, "unit-201", unit=unit)
+        assert shieldcast.export(folder)["head_vertical"][-1] == pytest.approx(
+            times * ring_log["head_vertical"][202]
+        )
+    assert (folder / "drive.toml").read_text("utf-8").count("[[ruling]]") == 1
+
+
+@pytest.mark.parametrize("typed", [[221], [301, 302, 303]])
+def test_a_ring_typed_too_high_in_a_file_of_its_own_is_not_the_present(drive, ring_log, typed):
+    slipped = [renumbered(ring_log[200 + at], ring) for at, ring in enumerate(typed)]
+    folder = drive(ring_log.head(200), *slipped, ring_log[200 + len(typed) : 210])
+    assert (shieldcast.forecast_attitude(folder).ring, names(folder)) == (210, ["counter-200"])
+
+
+def test_a_reset_that_comes_a_file_at_a_time_overwrites_nothing(drive, ring_log):
+    later = renumbered(ring_log[200:204], 1).with_columns(pl.col("head_vertical") + 130)
+    folder = drive(ring_log.head(200), *later.iter_slices(1))
+    assert_holds(folder, ring_log.head(200))
+    assert states(folder)["head_vertical"] == "outside"
+
+
+def test_a_short_overlap_from_another_tunnel_overwrites_nothing(drive, ring_log, twin_rings):
+    assert_holds(drive(ring_log.head(200), twin_rings[193:220]), ring_log.head(200))
+
+
+@pytest.mark.parametrize("hours", [-365 * 24, -8, 8, 30 * 24])
+def test_a_file_with_the_wrong_date_follows_on_by_its_chainage(drive, samples, hours):
+    cut = samples["ring"].search_sorted(16) + 10
+    wrong = samples[cut : cut + 60].with_columns(pl.col("time") + timedelta(hours=hours))
+    folder = drive(samples.head(cut), wrong)
+    assert shieldcast.export(folder)["chainage"].equals(samples["chainage"].head(cut + 60))
+    notes = shieldcast.import_files(folder, samples.slice(cut + 60)).notes
+    assert any("Check the logger's clock" in note for note in notes)
+    assert_holds(folder, samples)

@@ -101,10 +101,71 @@ def test_the_return_from_an_excursion_is_no_change_of_unit(ring_log, changed, ex
         assert faults(changed(ring_log.head(last + 3), 100, last, excursion)) == {}
 
 
+def test_a_spike_does_not_end_a_change_of_unit(ring_log, changed):
+    log = changed(ring_log.head(110).with_columns(DEVIATIONS + 30), 101, 110, DEVIATIONS / 10)
+    log = changed(log, 105, 105, pl.col("head_vertical") + 120)
+    assert faults(log)["head_vertical"] == "unit"
+
+
+def test_a_shield_that_steers_onto_its_axis_is_not_in_metres():
+    closing = np.linspace(8, 0.1, 200)[:, None] + np.random.default_rng(0).normal(0, 0.03, (200, 2))
+    log = pl.DataFrame(closing.round(2), ["head_horizontal", "head_vertical"])
+    assert not judged(log)[1].fault[:, 2:].any()
+
+
+@pytest.mark.parametrize("share", [0.1, 0.0])
+def test_a_group_that_is_let_down_is_believed_where_the_thrust_bears_it_out(samples, share):
+    down = pl.int_range(pl.len()) >= until_ring(samples, 18).height - 30
+    log = until_ring(samples, 18).with_columns(
+        pl.col("jack_pressure_1") * pl.when(down).then(share).otherwise(1)
+    )
+    assert faults(log.with_columns(thrust=33 * pl.sum_horizontal(PRESSURES))) == {}
+    assert set(faults(log)) == {"jack_pressure_1"}
+
+
+@pytest.mark.parametrize(
+    ("change", "ratio"),
+    [(VERTICAL, 10), (DEVIATIONS, 25.4), (PRESSURES, 1 / 14.5038), (PRESSURES, 0.01)],
+)
+def test_a_reading_in_another_unit_is_known_for_what_it_says(samples, changed, change, ratio):
+    log = until_ring(samples.with_columns(VERTICAL - 30), 18)
+    present = judged(changed(log, 18, 18, change / ratio))[0].present
+    for name, value in log.select(change).row(-1, named=True).items():
+        assert (present[name].fault, present[name].doubted) == (
+            "unit",
+            pytest.approx(value, abs=0.01),
+        )
+
+
+def test_head_and_tail_zeros_are_lost_although_the_joint_still_reads(samples, changed):
+    log = changed(samples, 20, 20, pl.col("^(head|tail)_[hv].*$") * 0)
+    assert list(faults(log).values()) == ["dropout"] * 4
+
+
+def test_a_knocked_prism_is_doubted_on_a_curve_until_it_is_put_back(samples, changed):
+    curving = samples.with_columns(pl.col("rear_pitch") + pl.int_range(pl.len()) / 5000)
+    log = changed(curving, 5, 17, pl.col("head_vertical") + 45)
+    assert faults(until_ring(log, 17)) == {"head_vertical": "mismatch"}
+    assert faults(log) == {}
+
+
+def test_a_roll_that_falls_to_zero_is_lost(samples):
+    roll = pl.when(pl.int_range(pl.len()) < 280).then(pl.col("front_roll") + 3.3).otherwise(0)
+    assert faults(samples.head(300).with_columns(front_roll=roll)) == {"front_roll": "dropout"}
+
+
+def test_stray_readings_in_an_outage_do_not_make_a_channel_sparse(samples):
+    row = pl.int_range(pl.len())
+    log = samples.head(1500).with_columns(
+        pl.when((row < 300) | row.is_in([700, 1100])).then(VERTICAL)
+    )
+    assert faults(log)["head_vertical"] == "missing"
+
+
 def test_a_speed_stuck_at_zero_loses_only_the_first_steps(samples, changed):
     sound = judged(samples)[1].step
     stuck = judged(changed(samples, 10, 15, pl.col("advance_speed") * 0))[1].step
-    assert not (stuck & ~sound).any() or (stuck & ~sound).sum() < 10
+    assert (stuck & ~sound).sum() < 10
     assert (sound & ~stuck).sum() < 20
 
 

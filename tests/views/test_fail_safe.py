@@ -55,7 +55,7 @@ def test_a_sensor_lost_at_a_standstill_leaves_its_alarm_standing(page, log, tmp_
         expect(head).to_contain_text("57")
 
         server.post(as_samples(log[80:100].with_columns(pl.col("^(head|tail)_.*$") * 0)))
-        expect(head).to_contain_text("last sound: 57 low, 20 min")
+        expect(head).to_contain_text("57 low, 20 min ago")
         expect(head).to_contain_text("Unknown")
         expect(alarm).to_contain_text("■ Red")
         expect(page.locator("#health")).to_contain_text("the target is lost")

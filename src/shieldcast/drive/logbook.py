@@ -22,7 +22,7 @@ from shieldcast.readers.joining import KEYS, Joined, Named, check_clocks, join
 from shieldcast.readers.kinds import OUTCOMES
 from shieldcast.readers.log import Mapped, in_channels
 from shieldcast.readers.rings import with_rings
-from shieldcast.sensing import sifting
+from shieldcast.sensing import dates, sifting
 from shieldcast.sensing.faults import Fault
 from shieldcast.sensing.layout import Installation, LogLayout
 from shieldcast.sensing.record import JudgedLog
@@ -60,7 +60,7 @@ class Page:
         return Mapped(mapped.kind, table, columns, frame)
 
     def rows(self) -> pl.DataFrame:
-        return sifting.retimed(self.whole().frame.drop(OUTCOMES, strict=False))[0]
+        return dates.retimed(self.whole().frame.drop(OUTCOMES, strict=False))[0]
 
     def outline(self, cache: Cache) -> Outline:
         if not self.mapped.table.part:
@@ -187,7 +187,9 @@ class Logbook:
     @cached_property
     def _sifted(self) -> tuple[Joined, list[pl.DataFrame]]:
         """The whole log and, if it is by ring, the rows that have no place in it."""
-        named: list[Named] = [(page.mapped.table.name, page.rows()) for page in self.pages]
+        named: list[Named] = [
+            (page.mapped.table.name, self._rows(at)) for at, page in enumerate(self.pages)
+        ]
         if (samples := self._samples) is not None:
             named.append((LIVE, self._as_log(samples)))
         joined = join(named, self.settings.log.rows)
@@ -244,11 +246,28 @@ class Logbook:
 
     @cached_property
     def _imported(self) -> dict[int, Source]:
-        return {
-            at: Source(page.mapped.table.name, page.key, outline.rows, outline.span, page.rows)
-            for at, page in enumerate(self.pages)
-            if (outline := page.outline(self.cache)).span
-        }
+        sources = {}
+        for at, page in enumerate(self.pages):
+            if (outline := page.outline(self.cache)).span:
+                (first, last), shift = outline.span, self.shifts.get(at)
+                span = (shift.of(first), shift.of(last)) if shift else outline.span
+                key = (page.key, shift) if shift else page.key
+                name, rows = page.mapped.table.name, partial(self._rows, at)
+                sources[at] = Source(name, key, outline.rows, span, rows)
+        return sources
+
+    @cached_property
+    def shifts(self) -> dict[int, dates.Shift]:
+        """How the pages that are dated wrongly are moved."""
+        frames = (page.mapped.frame for page in self.pages)
+        keys = pl.col("^(time|ring|chainage)$")
+        if len(self.pages) < 2 or self.ordered_by != "time":
+            return {}
+        return dates.misdated([dates.retimed(frame.select(keys))[0] for frame in frames])
+
+    def _rows(self, at: int) -> pl.DataFrame:
+        rows = self.pages[at].rows()
+        return self.shifts[at].applied(rows) if at in self.shifts else rows
 
     @cached_property
     def _live(self) -> list[Source]:

@@ -18,9 +18,9 @@ from shieldcast.readers.columns import IGNORE
 from shieldcast.readers.headers import fold
 from shieldcast.readers.mapping import METRES_BELOW, quoted
 from shieldcast.readers.times import date_order
+from shieldcast.sensing.dates import retimed
 from shieldcast.sensing.faults import LASTING
 from shieldcast.sensing.record import foremost
-from shieldcast.sensing.sifting import retimed
 
 LOPSIDED = 0.08
 """A mean thrust centre this many radii out shows which way is down: the lower jacks push harder."""
@@ -98,6 +98,13 @@ def _rows(drive: Drive) -> Iterator[str]:
 
 
 def _dates_slipped(drive: Drive) -> Iterator[str]:
+    logbook = drive.logbook
+    for at, shift in logbook.shifts.items():
+        yield (
+            f"{logbook.pages[at].mapped.table.name}: its times do not fit the rings and chainage "
+            f"of the files beside it, so they are moved {'on' if shift.by > 0 else 'back'} by "
+            f"{abs(shift.by) / 3.6e9:,.1f} hours to follow on. Check the logger's clock."
+        )
     for each in drive.mapped:
         if each.kind == "log" and not each.table.part and len(times := retimed(each.frame)[1]):
             yield (

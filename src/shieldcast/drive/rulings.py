@@ -29,20 +29,21 @@ class Ruled:
     doubt: Doubt | None
     """None if it had been ruled on in this way already."""
     simulated: bool
+    unit: str | None = None
 
 
 def rule(drive: Drive, name: str, verdict: Verdict, unit: str | None = None) -> Ruled:
-    """Write a ruling on a doubt to drive.toml."""
+    """Write a ruling on a doubt to drive.toml, in place of any other on the same doubt."""
+    before = drive
+    for at, earlier in enumerate(drive.settings.ruling):
+        if name_of(earlier.fault, earlier.first, earlier.channels) == name:
+            if (earlier.verdict, earlier.unit) != (verdict, unit):
+                drive = replace(drive, toml=settings_file.without_table(drive.toml, "ruling", at))
+                break
+            if name not in (doubt.id for doubt in drive.judged.doubts):
+                return Ruled(verdict, name, None, drive.simulated)
     doubts = {doubt.id: doubt for doubt in drive.judged.doubts}
     if not (doubt := doubts.get(name)):
-        earlier = {name_of(each.fault, each.first): each.verdict for each in drive.settings.ruling}
-        if earlier.get(name) == verdict:
-            return Ruled(verdict, name, None, drive.simulated)
-        if name in earlier:
-            raise InputError(
-                f'"{name}" has been ruled on already. To change that, delete its [[ruling]] table '
-                "in drive.toml."
-            )
         listed = f"The latest are {', '.join(list(doubts)[-5:])}." if doubts else "It has none."
         raise InputError(f'{drive.name} has no doubt named "{name[:60]}". {listed}')
     if unit and not doubt.channels:
@@ -52,5 +53,5 @@ def rule(drive: Drive, name: str, verdict: Verdict, unit: str | None = None) -> 
     except ValidationError as error:
         raise InputError(str(error.errors()[0]["ctx"]["error"])) from None
     table = ruling.model_dump(exclude_defaults=True)
-    replace(drive, toml=settings_file.with_table(drive.toml, "ruling", table)).save(drive)
-    return Ruled(verdict, name, doubt, drive.simulated)
+    replace(drive, toml=settings_file.with_table(drive.toml, "ruling", table)).save(before)
+    return Ruled(verdict, name, doubt, drive.simulated, unit)

@@ -1,6 +1,7 @@
 """Reads drive.toml, and adds to it without disturbing what the user wrote."""
 
 from collections.abc import Mapping, Set
+from functools import reduce
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,16 @@ def with_values(text: str, section: str, values: Mapping[str, Any]) -> str:
 def with_table(text: str, name: str, values: Mapping[str, Any]) -> str:
     """Add one more `[[name]]` table at the end."""
     return f"{text.rstrip()}\n\n{tomlkit.dumps({name: [values]})}"
+
+
+def without_table(text: str, name: str, at: int) -> str:
+    """Remove one of the `[[name]]` tables."""
+    document: Any = tomlkit.parse(text)
+    tables = document[name].unwrap()
+    del document[name], tables[at]
+    return reduce(
+        lambda text, each: with_table(text, name, each), tables, str(document.as_string())
+    )
 
 
 def with_key(text: str, key: str, value: str) -> str:

@@ -235,7 +235,7 @@ class Drive:
 
     def row_count(self, first: int | None = None, last: int | None = None) -> int:
         """Return how many rows the whole log has, from one ring to another."""
-        counts = self.logbook.stands_for.filter(self.judged.placed)
+        counts = self.judged.sizes(self.logbook.stands_for)
         rows = pl.DataFrame([counts, *self.log.select(pl.col("^ring$"))])
         if first is not None:
             rows = rows.filter(pl.col("ring") >= first)

@@ -33,6 +33,8 @@ class Adviser:
         self.due = True
         self.job: Future[Review] | None = None
         self.asked: Present | None = None
+        self.given: Present | None = None
+        """The presents at which the last review, and the one that is held, were asked for."""
         self.doubts = self.answered = 0
         """How often the advice has been put in doubt: in all, and when the last was asked for."""
         self.settled = -1
@@ -63,15 +65,14 @@ class Adviser:
         if error := job.exception():
             self.review, self.failure = None, str(error) or repr(error)
             return None
-        self.review, self.failure = job.result(), None
+        self.review, self.failure, self.given = job.result(), None, self.asked
         self.target = self.review.target
         return self.review
 
     def lapsed(self, present: Present, settings: Settings) -> str | None:
         """Say so if the advice that is held must no longer be followed."""
-        if not (self.review and self.offers_steering):
+        if not ((then := self.given) and self.offers_steering):
             return None
-        then = self.review.present
         if (
             self.settled != self.doubts
             or self._holds_since(then, present, settings) >= LAPSE_HOLDS
@@ -89,9 +90,7 @@ class Adviser:
         hold, width = settings.steering.hold, settings.machine.ring_width or math.nan
         rings = abs((now.ring or 0) - (then.ring or 0))
         by_distance = abs(now.driven - then.driven) / (hold * width)
-        return max(
-            rings / max(hold, 1.0), rings > 0, 0.0 if math.isnan(by_distance) else by_distance
-        )
+        return max(float(rings), 0.0 if math.isnan(by_distance) else by_distance)
 
     def _is_overtaken(self, asked: Present, present: Present, settings: Settings) -> bool:
         if present.ticks == asked.ticks and present.time == asked.time:

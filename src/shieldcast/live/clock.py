@@ -12,18 +12,17 @@ import polars as pl
 from shieldcast.channels import ATTITUDE
 from shieldcast.drive.journal import Retiming, Stored
 from shieldcast.errors import InputError
-from shieldcast.sensing.sifting import CLOCK_LEAP
+from shieldcast.sensing.dates import CLOCK_LEAP, ONWARD, YEAR_LEAP
 
 EPOCH, TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
-MINUTE, FAR = timedelta(minutes=1) // TICK, CLOCK_LEAP // TICK
+MINUTE, FAR, YEAR = (each // TICK for each in (timedelta(minutes=1), CLOCK_LEAP, YEAR_LEAP))
 LEAP = 30 * MINUTE
 """A step forward of more than this may be a wrong date, and is watched."""
 LONGEST_SLIP = 4000
 """Samples. After so many on a new date, that date is the log's."""
-SET_BACK = (10 * MINUTE, 125 * MINUTE)
+SET_BACK = (10 * MINUTE, 25 * 60 * MINUTE)
 """The least and the most by which a clock is taken to be set back, on its own evidence."""
-ONWARD = 0.05
-"""m. A face this far from its last chainage has moved."""
+FEW = 3
 REMEMBERED = 20_000
 
 Readings = Mapping[str, float]
@@ -37,6 +36,10 @@ class Leap(NamedTuple):
     """With `before`, the times on each side of it."""
     samples: int = 1
 
+    def one_on(self) -> "Leap | None":
+        """Return it as of the next sample, if it is still watched."""
+        return self._replace(samples=self.samples + 1) if self.samples < LONGEST_SLIP else None
+
 
 class Latest(NamedTuple):
     time: int = 0
@@ -44,8 +47,13 @@ class Latest(NamedTuple):
     ring: float = math.nan
     chainage: float = math.nan
     leap: Leap | None = None
+    start: float = math.nan
+    """The first chainage, which shows the way that the drive runs."""
+    ring_began: int = 0
     catching_up: bool = False
     """Whether the last sample to arrive was a late one."""
+    hop: Leap | None = None
+    """The newest leap, which may be a shorter one within `leap`."""
 
 
 class Timed(NamedTuple):
@@ -68,17 +76,22 @@ class Clock:
     def follow(self, log: pl.DataFrame, zone: str | None) -> None:
         """Take up the log's zone, and its last rows if they are the newest."""
         self.zone = ZoneInfo(zone) if zone else None
-        chainage = log["chainage"].drop_nulls() if "chainage" in log else [0.0]
-        self.direction = -1 if len(chainage) and chainage[-1] < chainage[0] else 1
         ends = {
             name: log[name].drop_nulls()[-1]
             for name in ("ring", "chainage")
             if name in log and log[name].count()
         }
+        if "chainage" in ends:
+            self.latest = self.latest._replace(start=log["chainage"].drop_nulls()[0])
         times = log["time"].dt.epoch("us").drop_nulls() if "time" in log else pl.Series()
         if not self.latest.time or (len(times) and times[-1] > self.latest.time):
             time = times[-1] if len(times) else 0
             self.latest = self.latest._replace(time=time, stated=time, **ends)
+            if len(times) and "ring" in ends and (log["ring"] != ends["ring"]).any():
+                began = (
+                    log.filter(pl.col("ring") != ends["ring"])["time"].dt.epoch("us").drop_nulls()
+                )
+                self.latest = self.latest._replace(ring_began=began[-1] if len(began) else 0)
         if len(times):
             recent = log.tail(REMEMBERED).select(
                 pl.col("time").dt.epoch("us"), *(name for name in ATTITUDE if name in log)
@@ -101,8 +114,13 @@ class Clock:
             if (time := given.get(key) or self.given.get(key)) is None:
                 if retiming := self._slip(latest, stated, readings):
                     retimings.append(retiming)
-                    latest = latest._replace(time=stated - 1, stated=stated - 1, leap=None)
+                    outer = latest.leap if latest.leap and latest.leap.start < stated else None
+                    latest = latest._replace(
+                        time=stated - 1, stated=stated - 1, leap=outer, hop=None
+                    )
                 before, (latest, time) = latest, self._placed(latest, stated, readings, given)
+                if abs(time - now) < LEAP and own is not None:
+                    latest = latest._replace(leap=None, hop=None)  # This computer bears it out.
                 given[key], is_news = time, is_news or latest.time > before.time
             stored.append(
                 Stored(time, self.zone is not None, None if time == stated else stated, readings)
@@ -135,10 +153,15 @@ class Clock:
 
     def _slip(self, latest: Latest, stated: int, readings: Readings) -> Retiming | None:
         """Tell whether a sample goes on from before a leap, which was then a wrong date."""
-        if not (latest.leap and latest.leap.before < stated < latest.leap.start):
+        leaps = [
+            each for each in (latest.hop, latest.leap) if each and each.before < stated < each.start
+        ]
+        if not leaps:
             return None
-        before, start, samples = latest.leap
-        if self._progress(latest, readings) < (start - stated < FAR):
+        before, start, samples = leaps[0]
+        # At a standstill, samples that were held up by an outage look the same.
+        progress, plain = self._progress(latest, readings), samples <= FEW or start - stated > YEAR
+        if progress < 0 or not (progress or plain):
             return None
         room = min(stated - before, samples * MINUTE + latest.time - start)
         wait = room // (samples + 1)
@@ -160,29 +183,40 @@ class Clock:
             time = stated
         elif latest.stated < stated:
             time = latest.time + (stated - latest.stated + 1) // 2
-        elif progress > 0 or (progress == 0 and self._is_taken(latest, stated, given)):
+        elif progress > 0 or (
+            progress == 0 and self._cannot_be_late(latest, stated, readings, given)
+        ):
             time = latest.time + 1000
         elif stated == latest.stated:
             return latest, latest.time
         else:
             return latest._replace(catching_up=True), stated
-        leap = latest.leap._replace(samples=latest.leap.samples + 1) if latest.leap else None
-        if time - latest.time > (FAR if leap else LEAP):
-            leap = Leap(latest.time, time)
+        leap, hop = (each.one_on() if each else None for each in (latest.leap, latest.hop))
+        if latest.time and time - latest.time > LEAP:
+            hop = Leap(latest.time, time)
+            leap = leap if leap and time - latest.time <= FAR else hop
         ring, chainage = (
             readings.get(name, getattr(latest, name)) for name in ("ring", "chainage")
         )
-        watched = leap if leap and leap.samples <= LONGEST_SLIP else None
-        return Latest(time, stated, ring, chainage, watched), time
+        start = chainage if math.isnan(latest.start) else latest.start
+        began = time if ring > latest.ring else latest.ring_began
+        return Latest(time, stated, ring, chainage, leap, start, began, hop=hop), time
 
     def _progress(self, latest: Latest, readings: Readings) -> int:
         """Return 1 if the machine is further on in a sample, -1 if it is behind, or else 0."""
         rings = readings.get("ring", math.nan) - latest.ring
-        metres = self.direction * (readings.get("chainage", math.nan) - latest.chainage)
-        return 1 if rings > 0 or metres > ONWARD else -(rings < 0 or metres < -ONWARD)
+        if abs(rings) > 0:
+            return 1 if rings > 0 else -1
+        driven = latest.chainage - latest.start
+        metres = (readings.get("chainage", math.nan) - latest.chainage) * np.sign(driven)
+        return int(metres > ONWARD and abs(driven) > ONWARD) - int(metres < -ONWARD)
 
-    def _is_taken(self, latest: Latest, stated: int, given: Mapping[Key, int]) -> bool:
-        """Tell whether the log has no gap at a time, so that no sample can be late for it."""
+    def _cannot_be_late(
+        self, latest: Latest, stated: int, readings: Readings, given: Mapping[Key, int]
+    ) -> bool:
+        """Tell whether a sample's ring had not begun by its time, or the log has no gap then."""
+        if "ring" in readings and stated < latest.ring_began - LEAP and not latest.leap:
+            return True
         if latest.catching_up or not SET_BACK[0] <= latest.stated - stated <= SET_BACK[1]:
             return False
         times = np.unique([*self.given.values(), *given.values()])

@@ -46,7 +46,7 @@ class Intake:
         source = drive.settings.source
         self.source = [str(getattr(source, key, "")) for key in ("kind", "drive", "path")]
         self.by_ring = False
-        """Whether the log has a row for each ring."""
+        """Whether the log has a row for each ring. Only the judge can then tell what is news."""
         self.deliveries: deque[Delivery] = deque(maxlen=MOST_WAITING)
         """For the judge, which sees a sample whether or not there is room to store it."""
         self.clock = Clock(drive.log, drive.zone, journal.mark("clock"))
@@ -77,7 +77,7 @@ class Intake:
         marks: dict[str, Any] = {"clock": timed.latest.leap}
         if bookmark is not None:
             marks["bookmark"] = [self.source, bookmark]
-        if timed.is_news:
+        if timed.is_news and not self.by_ring:
             self.freshness.note_arrival()
         try:
             self.journal.write(timed.samples, marks=marks, retimings=timed.retimings)
@@ -123,11 +123,11 @@ def _stated(time: Any) -> datetime | None:
         return None
     try:
         stated = time if isinstance(time, datetime) else datetime.fromisoformat(time)
-        if 1980 <= stated.year < 2200:
-            return stated
     except (TypeError, ValueError):
-        pass
-    raise InputError(f'{str(time)[:40]!r} is not a time like "2025-03-01T08:30:00".')
+        raise InputError(f'{str(time)[:40]!r} is not a time like "2025-03-01T08:30:00".') from None
+    if not 1980 <= stated.year < 2200:
+        raise InputError(f"It is dated {stated.year}, so the logger's clock is wrong. Set it.")
+    return stated
 
 
 def _reading(name: Any, value: Any) -> float:

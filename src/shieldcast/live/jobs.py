@@ -17,7 +17,6 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError, ShieldcastError
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.limits import TargetLine
-from shieldcast.sensing.present import Present
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.uplift import findings
 from shieldcast.uplift import fitted as fitted_uplift
@@ -63,8 +62,6 @@ class Review:
     remarks: list[str]
     """Changes of trend, and why either kind of advice is lacking."""
     target: TargetLine
-    present: Present = field(repr=False)
-    """What it was worked out from."""
     surveyed: bool = field(repr=False)
 
 
@@ -107,7 +104,7 @@ def review(folder: Path, number: int, until: int) -> Review:
     except NotEnoughDataError as lack:
         remarks.append(lack.args[0])
     target, surveyed = analysis.target or TargetLine(), bool(drive.survey.height)
-    return Review(number, until, uplift, steering, remarks, target, analysis.present, surveyed)
+    return Review(number, until, uplift, steering, remarks, target, surveyed)
 
 
 def keep_house(folder: Path, version: Version | None, until: int) -> None:

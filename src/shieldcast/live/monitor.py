@@ -24,7 +24,7 @@ from shieldcast.live import health, jobs
 from shieldcast.live.adviser import Adviser
 from shieldcast.live.alarms import Alarms
 from shieldcast.live.health import Concern
-from shieldcast.live.intake import Intake
+from shieldcast.live.intake import Delivery, Intake
 from shieldcast.live.models import BATCH, Models
 from shieldcast.live.scribe import Scribe
 from shieldcast.live.sentry import Sentry
@@ -32,7 +32,6 @@ from shieldcast.live.state import Position, Recent, State
 from shieldcast.live.watches import Watcher
 from shieldcast.phrases import Phrase
 from shieldcast.plain import plain
-from shieldcast.readers.cadence import OPENING_ROWS
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.limits import State as Verdict
 from shieldcast.steering.situation import unseen
@@ -58,6 +57,7 @@ class Monitor:
         drive = replace(drive, until=journal.newest)
         self.sentry = Sentry(drive, drive.until)
         self.intake = Intake(drive, journal, self.woken.set)
+        self.intake.by_ring = self.sentry.by_ring
         self.models = Models(drive.folder, journal, drive.settings)
         self.adviser = Adviser(drive.folder, journal.mark("review", 0), journal.mark("target", 0.0))
         self.alarms = Alarms(journal.mark("alarms", {}))
@@ -70,6 +70,7 @@ class Monitor:
         self.refitted_at: int | None = journal.mark("refitted at")
         self.housekeeping: Future[None] | None = None
         self.blind = False
+        self.unheard: list[Delivery] = []
         self._adopt(drive)
         self.state = self._state(self._check())
 
@@ -84,7 +85,7 @@ class Monitor:
                 if "turn" not in self.faults:
                     log.exception("The monitor failed, and will try again.")
                 self.faults["turn"] = str(error) or repr(error)
-                with self.lock:
+                with self.lock, suppress(Exception):  # The screens then say that the link is lost.
                     self._publish(None)
 
     def close(self) -> None:
@@ -194,16 +195,20 @@ class Monitor:
 
     def _hear(self) -> bool:
         """Judge the samples that have come, and check the alarms at each. Tell whether any has."""
-        waiting, sentry = self.intake.deliveries, self.sentry
-        deliveries = list(waiting.copy())
+        sentry, deliveries = self.sentry, self.unheard
+        while self.intake.deliveries:
+            deliveries.append(self.intake.deliveries.popleft())
+        rings = {each.readings.get("ring") for delivery in deliveries for each in delivery.samples}
         for _ in sentry.hear(deliveries):
+            if self.intake.by_ring and sentry.judge.newest[RING] in rings:
+                self.intake.freshness.note_arrival()
+                rings.clear()
             self._raise(None)
             blind = bool(unseen(sentry.present, sentry.jacks))
             if sentry.judge.by_ring or (self.blind and not blind):
                 self.adviser.doubt()
             self.blind = blind
-        for _ in deliveries:  # Those of a turn that fails are heard again.
-            waiting.popleft()
+        self.unheard = []  # Those of a turn that fails are heard again.
         if any(each.retimed for each in deliveries):
             self._note("data", plain({"change": "retimed", "finding": WRONG_DATE}, bilingual=True))
         if sentry.revised:
@@ -211,7 +216,7 @@ class Monitor:
             self.adviser.doubt()
             if self.models.active or self.models.job:
                 self.models.adopt(self.settings)
-        self.intake.by_ring = sentry.judge.by_ring and sentry.judge.seen >= OPENING_ROWS
+        self.intake.by_ring = sentry.by_ring
         return bool(deliveries)
 
     def _follow(self, until: int) -> None:

@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from shieldcast.channels import ADVANCING_SPEED, numbered
 from shieldcast.drive.journal import Stored, as_log
 from shieldcast.drive.store import Drive
 from shieldcast.live.intake import Delivery
 from shieldcast.readers.cadence import OPENING_ROWS
+from shieldcast.readers.rings import RETRACTION
 from shieldcast.sensing.counter import LEAP
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.present import Present
@@ -52,6 +54,18 @@ class Sentry:
             )
         self.judge, self.jacks = copy.deepcopy(judged.judge), jack_groups(judged.log)
         self.present: Present = judged.present
+        self.keyed = drive.ordered_by is not None
+        """Whether the log has a time or a ring. If not, it takes neither from a sample."""
+        strokes = (
+            self.present[name].value for name in numbered("jack_stroke", self.present.channels)
+        )
+        self.extended = min((each for each in strokes if each > 0), default=0.0)
+        """How far the jacks have come out in this ring, mm."""
+
+    @property
+    def by_ring(self) -> bool:
+        """Whether the log is known to have a row for each ring."""
+        return self.judge.by_ring and self.judge.seen >= OPENING_ROWS
 
     @property
     def readings(self) -> dict[str, float]:
@@ -77,7 +91,8 @@ class Sentry:
                 self._afresh(max(stored, default=self.until) if last else self.until)
                 yield
                 continue
-            yield from self._push(self.judge.in_order(self._rows(samples)))
+            rows = self.judge.in_order(self._rows(samples))
+            yield from self._push(rows) if len(rows) else [None]
             self.until = last or self.until
             if last and self.judge.counter.revised:
                 self._afresh(last)
@@ -94,20 +109,36 @@ class Sentry:
         judge = self.judge
         names = {name for sample in samples for name in sample.readings}
         known = {*judge.layout.columns} - ({"ring"} if self.present.ring is None else set())
+        names -= set() if self.keyed else {"ring"}
         if judge.seen < OPENING_ROWS or not names <= known:
             return False
         if not judge.by_ring:
-            return True
+            return "ring" in names or not self._begins_ring(self._rows(samples))
         rows = self._rows(samples)
         rings = [row[RING] for row in rows if not judge.has_seen(row)]
         steps = np.diff(rings, prepend=judge.counter.count.front)
         on_count = judge.newest[RING] == judge.counter.count.front
         return bool(((steps > 0) & (steps <= LEAP)).all() and (on_count or not (stored and rings)))
 
+    def _begins_ring(self, rows: Array) -> bool:
+        """Tell whether the jacks have fallen back, which counts a ring where none is stated."""
+        layout = self.judge.layout
+        strokes = rows[:, layout.family("jack_stroke")]
+        moving = ~(rows[:, layout.find(["advance_speed"])] < ADVANCING_SPEED).any(axis=1)
+        strokes = np.where(strokes == 0, np.nan, strokes)[
+            moving & (np.abs(strokes) > 0).any(axis=1)
+        ]
+        begins = False
+        for stroke in np.nanmedian(strokes, axis=1).tolist() if len(strokes) else ():
+            falls = stroke < self.extended - RETRACTION
+            begins, self.extended = begins or falls, stroke if falls else max(self.extended, stroke)
+        return begins
+
     def _rows(self, samples: Sequence[Stored]) -> Array:
         columns = self.judge.layout.columns
         rows = np.array([[*map(each.readings.get, columns)] for each in samples], dtype=float)
         rows = rows.reshape(len(samples), len(columns))
+        rows[:, RING] *= 1.0 if self.keyed else np.nan
         rows[:, TIME] = [each.time / 1e6 for each in samples]
         return rows
 

@@ -259,6 +259,8 @@ class Watcher:
                 name=label(name),
                 chance=say.chance(chance),
             )
+            if chance < warning:
+                return finding, Phrase("Watch it on the guidance display.")
             return finding, Phrase("Correct it now, while a small change will do.")
 
         return Watch(

@@ -89,7 +89,7 @@ class Count:
     def push(self, stated: float, arrival: Arrival = UNKNOWN, *, ended: bool = True) -> Visit:
         """`ended` says whether the ring before had been driven in full."""
         step = stated - self.front
-        if self.leap and self._comes_back(stated, *self.leap):
+        if self.leap and self.comes_back(stated):
             before, visits = self.leap
             for count, visit in enumerate(visits, start=ended):
                 visit.ring, visit.fault = before + self.offset + count, Fault.COUNTER
@@ -130,7 +130,11 @@ class Count:
         visit.fault, self.offset = Fault.NONE, visit.ring - visit.stated
         self.front, self.rival, self.off, self.leap = visit.stated, math.nan, [], None
 
-    def _comes_back(self, stated: float, before: float, since: list[Visit]) -> bool:
+    def comes_back(self, stated: float) -> bool:
+        """Tell whether a number goes on from before a recent leap, which was then a slip."""
+        if not self.leap:
+            return False
+        before, since = self.leap
         brief = len(since) <= 2
         least = before + (not self.slack if brief else len(since))
         back = self.front - stated > (self.slack if brief else SLACK)

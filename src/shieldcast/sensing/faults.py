@@ -69,7 +69,7 @@ def described(fault: FaultName, channels: Iterable[str]) -> str:
         "frozen": Phrase("Frozen on one value, so the sensor is stuck: {names}.", names=names),
         "spike": Phrase("A leap is held back as a spike: {names}.", names=names),
         "mismatch": Phrase(
-            "Stepped away from the pitch, thrust or pressures that it must agree with: {names}.",
+            "Does not agree with the pitch or the thrust, so check its prism or gauge: {names}.",
             names=names,
         ),
         "unit": Phrase("The size of the readings points to another unit: {names}.", names=names),

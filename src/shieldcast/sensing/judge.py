@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shieldcast.channels import DEVIATIONS, IMPOSSIBLE
-from shieldcast.sensing.checks import Checks, Verdicts, covers
+from shieldcast.sensing.checks import Checks
 from shieldcast.sensing.counter import Counted, RingCounter
 from shieldcast.sensing.faults import Fault, Ruling
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.motion import Odometer
 from shieldcast.sensing.present import Memory, Present
+from shieldcast.sensing.verdicts import Verdicts, covers
 from shieldcast.streaming import Array, Hold, Mask, Previous, Tally
 
 BATCH_ROWS = 4096
@@ -26,7 +27,7 @@ class Judgement:
     """Some rows, with the verdict on each reading."""
 
     rows: Array
-    """(rows, columns), with rings as believed and accepted readings in their channel's unit."""
+    """(rows, columns), with rings as believed, and readings in their channel's unit."""
     fault: NDArray[np.int8]
     step: Mask
     stray: Mask
@@ -78,8 +79,7 @@ class Judge:
         if not self.by_ring:
             return bool(row[TIME] < self.newest[TIME])
         count = self.counter.count
-        settled = count.leap[0] if count.leap else count.front
-        return bool(row[RING] <= settled or row[RING] == count.front)
+        return bool(row[RING] <= count.front) and not count.comes_back(row[RING])
 
     def in_order(self, rows: Array) -> Array:
         """Return the rows that are neither late nor repeated, each with a ring if there is one."""
@@ -131,6 +131,7 @@ class Judge:
         chainage = rows[:, self.layout.find(["chainage"]) or [TIME]]
         chainage *= 1.0 if "chainage" in self.layout.columns else np.nan
         where = np.column_stack((rows[:, TIME], chainage, rows[:, self.deviations]))
+        where[(where == 0) | (np.abs(where) == 9999)] = np.nan  # A lost reading shows no move.
         return self.counter.push(rows[:, RING], marks, where, ruled)
 
     def _withdrawn(self, counted: Counted, place: Array) -> Mask:
@@ -153,7 +154,7 @@ class Judge:
             driven = self.odometer.push(found.believed, movement.advancing)
             found.fault[:, RING] |= counter[own]
             self._check_count(found, driven)
-            part.rows[own] = np.where(found.fault == Fault.NONE, found.meant, part.rows[own])
+            part.rows[own] = np.where(np.isnan(found.meant), part.rows[own], found.meant)
             part.fault[own], part.step[own] = found.fault, movement.step
             meant[own], tick[own], metres[own] = found.meant, movement.tick, driven
             self.memory.flags = np.append(movement.advancing[-1], self.odometer.witnessed)

@@ -19,6 +19,8 @@ BLIND_TICKS = 5
 """After more ticks than this with no sound reading, a channel's value is not known."""
 BRIEF: tuple[FaultName, ...] = ("spike", "missing", "dropout")
 """The faults that come and go. They say nothing against the reading before."""
+LONGEST_WAIT = 20
+"""Samples. An attitude channel that has gone this long is missing, however seldom it is written."""
 RIVAL_TICKS = 30
 """A log that has lately had another tunnel's rows in it may be that tunnel's at any row."""
 
@@ -91,7 +93,7 @@ class Memory(Stream):
         """Each column's last sound value, and `now` as it was then."""
         self.said = np.full((2, 2, width), np.nan)
         """The last two readings that said anything, and their rows."""
-        self.arrivals = np.full((4, width), np.nan)
+        self.arrivals = np.full((10, width), np.nan)
         """The last rows in which each column had an entry."""
         self.fault = np.full(width, Fault.MISSING, dtype=np.int8)
         self.steps = np.full((3 if layout.cadence == "sample" else 1, width), np.nan)
@@ -140,9 +142,15 @@ class Memory(Stream):
         persists = ~(before_row <= sound_row) & (np.abs(before - doubted) <= np.abs(doubted) / 3)
 
         # A channel that is written only now and then is not missing until it is overdue.
-        waits = np.nan_to_num(np.diff(self.arrivals, axis=0), nan=1.0)
-        usual = np.where(np.median(waits, axis=0) > 1, 2 * waits.max(axis=0), 0)
-        overdue = ~(row - self.arrivals[-1] <= usual)
+        waits = np.sort(np.diff(self.arrivals, axis=0), axis=0)
+        known = np.maximum((waits > 0).sum(axis=0) - 1, 0)
+        middle, longer = (waits[known * share // 4, np.arange(len(value))] for share in (2, 3))
+        overdue = ~(row - self.arrivals[-1] <= np.where(middle > 1, 2 * longer, 0))
+        attitude = list(layout.find(layout.channels))
+        longest = LONGEST_WAIT * (layout.cadence == "sample")
+        overdue[attitude] |= (tick - sound_tick[attitude] > longest) & (
+            row > self.arrivals[-1, attitude]
+        )
         fault = np.where(overdue & (self.fault <= Fault.DROPOUT), Fault.MISSING, self.fault)
         if layout.cadence == "sample" and tick - self.rival[0] < RIVAL_TICKS:
             fault[:] = Fault.TUNNEL

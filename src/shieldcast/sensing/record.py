@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from shieldcast import wording as say
+from shieldcast.channels import channel, label, numbered
 from shieldcast.phrases import Phrase, sentences
 from shieldcast.sensing.faults import LASTING, Fault, FaultName, Ruling, described
 from shieldcast.sensing.judge import Judge, Judgement
@@ -62,9 +63,11 @@ def foremost(doubts: Sequence[Doubt], count: int) -> list[Doubt]:
     return ranked[::-1][:count]
 
 
-def name_of(fault: FaultName, first: int | datetime) -> str:
+def name_of(fault: FaultName, first: int | datetime, channels: Sequence[str]) -> str:
     """Return a doubt's id."""
-    return f"{fault}-{first:%Y%m%d-%H%M%S}" if isinstance(first, datetime) else f"{fault}-{first}"
+    start = f"{first:%Y%m%d-%H%M%S}" if isinstance(first, datetime) else first
+    of_jacks = fault == "unit" and numbered("jack_pressure", channels)
+    return f"{fault}-{start}{'-jacks' * bool(of_jacks)}"
 
 
 @dataclass(frozen=True)
@@ -123,19 +126,21 @@ class JudgedLog:
         log, judgement = self.recorded.drop(STRAY, AFTER, strict=False), self.judgement
         ruled = {name for each in self.judge.rulings for name in each.channels} | {"ring"}
         corrected = (
-            pl.Series(name, judgement.rows[:, at], nan_to_null=True).cast(log[name].dtype)
+            pl.Series(name, judgement.rows[:, at], nan_to_null=True)
+            .cast(log[name].dtype)
+            .zip_with(pl.Series((judgement.fault[:, at] == Fault.NONE) | (at == RING)), log[name])
             for at, name in enumerate(self.layout.columns)
             if name in ruled and name in log
         )
         log = log.with_columns(corrected)
         return log.filter(~judgement.stray) if judgement.stray.any() else log
 
-    @property
-    def placed(self) -> Mask:
-        """Of the rows that were not marked as strays, those that are in `log`."""
+    def sizes(self, counts: pl.Series) -> pl.Series:
+        """Return what each row of `log` stands for, given that of each row that was not marked."""
         marked = self.recorded.get_column(STRAY, default=pl.Series().clear(len(self.judgement)))
-        placed: Mask = ~self.judgement.stray[marked.is_null().to_numpy()]
-        return placed
+        sizes = np.ones(len(marked), dtype=np.int64)
+        sizes[marked.is_null().to_numpy()] = counts
+        return pl.Series("rows", sizes[~self.judgement.stray])
 
     @cached_property
     def believed(self) -> pl.DataFrame:
@@ -151,10 +156,11 @@ class JudgedLog:
     def doubts(self) -> list[Doubt]:
         """In order of their start. Withdrawn readings are no longer doubts."""
         found = [
-            (int(rows[0]), self._doubt(Fault(fault), rows))
+            (int(rows[0]), self._doubt(Fault(fault), rows, among))
             for fault in np.unique(self.judgement.fault[self._doubted]).tolist()
             if fault != Fault.WITHDRAWN
-            for rows in self._stretches(Fault(fault))
+            for among in self._kinds(Fault(fault))
+            for rows in self._stretches(Fault(fault), among)
         ]
         return [doubt for _, doubt in sorted(found, key=lambda pair: pair[0])]
 
@@ -182,17 +188,23 @@ class JudgedLog:
         doubted: Mask = (fault != Fault.NONE) & (fault != Fault.MISSING)
         return doubted
 
-    def _stretches(self, fault: Fault) -> Iterator[Indices]:
-        rows = np.flatnonzero((self.judgement.fault == fault).any(axis=1))
+    def _kinds(self, fault: Fault) -> list[Mask]:
+        """Return the sets of columns that are ruled on together. One unit cannot serve both."""
+        jacks = np.isin(np.arange(len(self.layout.columns)), self.layout.family("jack_pressure"))
+        return [~jacks, jacks] if fault == Fault.UNIT else [jacks | ~jacks]
+
+    def _stretches(self, fault: Fault, among: Mask) -> Iterator[Indices]:
+        rows = np.flatnonzero(((self.judgement.fault == fault) & among).any(axis=1))
         apart = np.diff(rows) > JOINED_ROWS[self.layout.cadence]
         if self.layout.cadence == "ring" and fault in (Fault.COUNTER, Fault.TUNNEL):
             apart = np.diff(self.judgement.place[rows]) != 0
-        yield from np.split(rows, np.flatnonzero(apart) + 1)
+        yield from filter(len, np.split(rows, np.flatnonzero(apart) + 1))
 
-    def _doubt(self, fault: Fault, rows: Indices) -> Doubt:
+    def _doubt(self, fault: Fault, rows: Indices, among: Mask) -> Doubt:
         judgement, layout, ends = self.judgement, self.layout, rows[[0, -1]]
         whole_rows = fault in (Fault.COUNTER, Fault.TUNNEL)
-        columns = () if whole_rows else np.flatnonzero((judgement.fault[rows] == fault).any(axis=0))
+        cells = (judgement.fault[rows] == fault) & among & (not whole_rows)
+        columns = np.flatnonzero(cells.any(axis=0)).tolist()
         channels, name = [layout.columns[at] for at in columns], cast("FaultName", fault.key)
         first, last = map(layout.moment, judgement.rows[ends, TIME])
         times = (first, last) if first and last else None
@@ -204,6 +216,13 @@ class JudgedLog:
         beliefs = self.present.channels
         now = [beliefs[each] for each in channels or beliefs]
         lately = len(judgement) - rows[-1] <= JOINED_ROWS[layout.cadence] * (1 + 4 * whole_rows)
+        ongoing = bool(lately and any(each.fault == name for each in now))
+        example = None
+        if columns:
+            said = np.where(cells, np.nan_to_num(np.abs(judgement.rows[rows])), -1)
+            row, at = np.unravel_index(said.argmax(), said.shape)
+            which = layout.columns[at]
+            example = which, self.recorded[which][int(rows[row])], judgement.rows[rows[row], at]
         where = _where(rings, times, span, len(rows))
         if shares_place:
             stated = self.recorded["ring"].gather(ends)
@@ -214,15 +233,15 @@ class JudgedLog:
                 numbers=_range(*stated),
             )
         return Doubt(
-            id=name_of(name, span[0]),
+            id=name_of(name, span[0], channels),
             fault=name,
             channels=channels,
             rows=len(rows),
             rings=rings,
             times=times,
-            ongoing=bool(lately and any(each.fault == name for each in now)),
+            ongoing=ongoing,
             sentence=sentences(where, described(name, channels)),
-            if_accepted=_if_accepted(name, by_ring),
+            if_accepted=_if_accepted(name, example, by_ring=by_ring, ongoing=ongoing),
             span=(span[0], span[1]),
             depth=int((judgement.stray & (judgement.place == span[0])).sum())
             if shares_place
@@ -230,16 +249,33 @@ class JudgedLog:
         )
 
 
-def _if_accepted(fault: FaultName, by_ring: bool) -> str:
-    if fault in ("unit", "wrapped"):
-        return Phrase("If accepted, these readings alone are converted.")
-    if fault == "counter" or (fault == "tunnel" and not by_ring):
+def _if_accepted(
+    fault: FaultName, example: tuple[str, float, float] | None, *, by_ring: bool, ongoing: bool
+) -> str:
+    """`example` is a channel, with its largest doubted reading as it came and as it is meant."""
+    if not example:
+        if fault == "counter":
+            return Phrase(
+                "If accepted, the rows are this drive's, and rings that fall back are counted on."
+            )
         return Phrase(
-            "If accepted, the rows are this drive's, and rings that fall back are counted on."
+            "If accepted, the rows are this drive's. "
+            "A file's replace any that have the same ring or time."
         )
-    if fault == "tunnel":
-        return Phrase("If accepted, the rows replace those that the drive has for the same rings.")
-    return Phrase("If accepted, the readings are used as they are.")
+    name, read, meant = example
+    figures = {
+        "name": label(name),
+        "read": f"{read:.6g}",
+        "meant": say.with_unit(f"{meant:.6g}", channel(name).unit),
+    }
+    if fault not in ("unit", "wrapped"):
+        return Phrase(
+            "If accepted, they are used as they are, such as {meant} for {name}.", **figures
+        )
+    return sentences(
+        Phrase("If accepted with no unit given, {read} for {name} is taken as {meant}.", **figures),
+        Phrase("Later readings with this fault are converted too.") if ongoing else None,
+    )
 
 
 def _where(

@@ -4,13 +4,11 @@ It works on the tables as they came, in order, which is the only time that this 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import timedelta
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
-from shieldcast.channels import ATTITUDE, DEVIATIONS, family
+from shieldcast.channels import ATTITUDE, DEVIATIONS, channel, family
 from shieldcast.readers.joining import Named
 from shieldcast.readers.times import runs_backwards
 from shieldcast.sensing.counter import LEAP, SAME_POSITION, SLACK, TEMPORARY_RINGS, Count
@@ -20,15 +18,14 @@ from shieldcast.streaming import Indices, Mask
 STRAY, AFTER = "shieldcast: stray", "shieldcast: after ring"
 """The columns that hold a stray row's fault and, in a log by ring, the ring that it came after."""
 
-FEWEST_COMPARED = 10
+FEWEST_COMPARED, FEWEST_LEVELS = 10, 3
+"""The rows that it takes to compare two tables' movements, and their levels."""
+NOISE = {"mm": 2.0, "deg": 0.02, "bar": 3.0}
+"""Two readings of a standing machine may differ by this much, or by 5% in other units."""
+VERSIONS = 4
+"""The latest tables with a ring that a new one is compared with."""
 RECENT_RINGS = 3
 """A ring this near the last may be sent again with any values, as a correction."""
-
-CLOCK_LEAP = timedelta(hours=15)
-"""More than any time zone, and less than a slip of a day."""
-
-YEAR_LEAP = timedelta(days=300)
-EDGE_ROWS = 3
 
 Accepted = Callable[[int], bool]
 """Tells whether the user has accepted another tunnel's rows that came after a ring."""
@@ -41,14 +38,22 @@ def sift_rings(
 
     With `live`, the last table is the live samples, which carry on from all the others.
     """
+    placed = {}
+    for at, (_, table) in enumerate(tables):
+        if "ring" in table and table["ring"].count():
+            rows, carries_on = table.drop_nulls("ring"), live and at == len(tables) - 1
+            placed[at] = rows.reverse() if runs_backwards(rows["ring"]) and not carries_on else rows
+    rings = [rows["ring"].to_numpy() for rows in placed.values()]
+    slips = np.split(_slips(np.concatenate(rings)), np.cumsum([*map(len, rings)])[:-1])
+    slipped = dict(zip(placed, slips, strict=True))
+
     held, kept, strays = _Held(), [], []
     for at, (name, table) in enumerate(tables):
-        if "ring" not in table or not table["ring"].count():
+        if at not in placed:
             kept.append((name, table))
             continue
-        rows, carries_on = table.drop_nulls("ring"), live and at == len(tables) - 1
-        rows = rows.reverse() if runs_backwards(rows["ring"]) and not carries_on else rows
-        fault, after = held.take(rows, accepted, carries_on=carries_on)
+        rows, carries_on = placed[at], live and at == len(tables) - 1
+        fault, after = held.take(rows, slipped[at], accepted, carries_on=carries_on)
         if not fault.any():
             kept.append((name, table))
             continue
@@ -58,25 +63,42 @@ def sift_rings(
     return kept, strays
 
 
+def _slips(rings: Indices) -> Mask:
+    """Mark the rings that leap ahead in place of as many that never come, whatever their files."""
+    slipped, every = np.zeros(len(rings), dtype=bool), set(rings.tolist())
+    for start in (np.flatnonzero(np.diff(rings) > 1) + 1).tolist():
+        before, later = int(rings[start - 1]), rings[start : start + LEAP + 1]
+        count = int(np.argmax(later < later[0]))
+        hole = range(before + 1, before + count + 1)
+        if count and later[count] == hole.stop and every.isdisjoint(hole):
+            slipped[start : start + count] = True
+    return slipped
+
+
 class _Held:
     """The rows that have a place so far."""
 
     def __init__(self) -> None:
         self.tables: list[pl.DataFrame] = []
-        self.rings: set[int] = set()
+        self.rings: dict[int, list[int]] = {}
+        """The tables that have each ring."""
+        self.rival: tuple[int, Fault] | None = None
+        """The last row's ring and fault, if it was a stray."""
 
     def take(
-        self, rows: pl.DataFrame, accepted: Accepted, *, carries_on: bool
+        self, rows: pl.DataFrame, slipped: Mask, accepted: Accepted, *, carries_on: bool
     ) -> tuple[Indices, Indices]:
         """Return each row's fault, and the last ring that had a place when it came."""
         rings = rows["ring"].to_numpy()
         fault, after = np.zeros((2, len(rings)), dtype=np.int64)
         front = max(self.rings, default=int(rings[0]) - 1)
-        off = self._off_count(rings, front, carries_on) | self._stuck(rows, carries_on)
+        off = slipped | self._off_count(rings, front, carries_on) | self._stuck(rows, carries_on)
         runs = list(_runs(rings, off, front))
         # The rows on the count take their places first, so a slip cannot take one of theirs.
         for run in sorted(runs, key=lambda run: bool(off[run.start])):
-            if off[run.start]:
+            if slipped[run.start]:
+                fault[run] = Fault.COUNTER
+            elif off[run.start]:
                 fault[run] = (
                     Fault.NONE if self._belongs(rows[run], front, carries_on) else Fault.COUNTER
                 )
@@ -86,8 +108,10 @@ class _Held:
                 fault[run] = Fault.NONE
             if not fault[run.start]:
                 self.tables.append(rows[run])
-                self.rings.update(rings[run].tolist())
+                for ring in rings[run].tolist():
+                    self.rings.setdefault(ring, []).append(len(self.tables) - 1)
         after[:] = np.maximum.accumulate(np.where(fault, front, np.maximum(rings, front)))
+        self.rival = (int(rings[-1]), Fault(fault[-1])) if fault[-1] else None
         return fault, after
 
     def _off_count(self, rings: Indices, front: int, carries_on: bool) -> Mask:
@@ -107,7 +131,8 @@ class _Held:
     def _stuck(self, rows: pl.DataFrame, carries_on: bool) -> Mask:
         """Mark the rings that came under the number of one before them.
 
-        A ring may be sent again once with any values, and more often with a few changed.
+        A ring may be sent again once with any values, and more often with a few changed. Where the
+        next ring has several rows too, they are samples of it.
         """
         lead = self._latest(rows.head(1)) if carries_on else rows.clear()
         both = pl.concat([lead, rows], how="diagonal")
@@ -117,7 +142,16 @@ class _Held:
         differs = pl.mean_horizontal(pl.col(names) != pl.col(names).shift()) > 0.5
         stay = pl.col("ring").rle_id()
         anew = ((pl.col("ring").diff() == 0) & differs).fill_null(False)
-        stuck = (anew.cum_sum().over(stay) > 0) & (anew.sum().over(stay) >= 2)
+        both = both.with_columns(stay=stay, anew=anew).with_columns(
+            versions=pl.col("anew").sum().over("stay")
+        )
+        both = both.with_columns(
+            before=pl.col("versions").shift(), after=pl.col("versions").shift(-1)
+        )
+        beside = pl.max_horizontal(0, pl.col("before").first(), pl.col("after").last()).over("stay")
+        stuck = (
+            (pl.col("anew").cum_sum().over("stay") > 0) & (pl.col("versions") >= 2) & (beside == 0)
+        )
         return both.select(stuck).to_series().tail(rows.height).to_numpy()
 
     def _belongs(self, run: pl.DataFrame, front: int, carries_on: bool) -> bool:
@@ -129,8 +163,12 @@ class _Held:
             min(self.rings, default=0),
             max(self.rings, default=0),
         )
-        if not rings & self.rings:
-            joins = last + 1 == low and not (carries_on and first <= 1)
+        if not rings & self.rings.keys():
+            joins = (
+                (last + 1 == low or len(rings) > LEAP)
+                and last < low
+                and not (carries_on and first <= 1)
+            )
             return low < first < high or first - 1 == high or joins
         if len(rings) < run.height:
             return False
@@ -145,21 +183,23 @@ class _Held:
         held = self._latest(run)
         if held.height and _repeats(run, held):
             return Fault.NONE
-        if first <= 1 < front - LEAP and _goes_on(
-            run, self._latest(pl.DataFrame({"ring": [front]}))
-        ):
+        if self.rival and 0 < first - self.rival[0] <= SLACK:
+            return self.rival[1]
+        last = self._latest(pl.DataFrame({"ring": [front]}))
+        if first <= 1 < front - LEAP and _goes_on(run, last, collides=bool(held.height)):
             return Fault.COUNTER
-        if held.height >= FEWEST_COMPARED:
-            return Fault.TUNNEL if unlike(run.join(held, on="ring")) else Fault.NONE
-        restarts = held.height and first <= 1 < front - LEAP and len(_witnesses(run)) > 1
-        return Fault.COUNTER if restarts else Fault.NONE
+        if held.height < FEWEST_COMPARED and first <= 1 < front - LEAP:
+            return Fault.COUNTER if held.height and len(_witnesses(run)) > 1 else Fault.NONE
+        return Fault.TUNNEL if unlike(run.join(held, on="ring")) else Fault.NONE
 
     def _latest(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return what is held for the rings of some rows."""
-        wanted = pl.col("ring").is_in(rows["ring"].implode())
-        found = pl.concat(
-            [rows.clear(), *(each.filter(wanted) for each in self.tables)], how="diagonal"
+        places = sorted(
+            {at for ring in rows["ring"] for at in self.rings.get(ring, ())[-VERSIONS:]}
         )
+        wanted = pl.col("ring").is_in(rows["ring"].implode())
+        tables = (self.tables[at] for at in places)
+        found = pl.concat([rows.clear(), *tables], how="diagonal").filter(wanted)
         return found.group_by("ring", maintain_order=True).agg(pl.all().drop_nulls().last())
 
 
@@ -188,7 +228,7 @@ def _repeats(rows: pl.DataFrame, held: pl.DataFrame) -> bool:
     return pairs.height >= FEWEST_COMPARED and not unlike(pairs)
 
 
-def _goes_on(rows: pl.DataFrame, last: pl.DataFrame) -> bool:
+def _goes_on(rows: pl.DataFrame, last: pl.DataFrame, *, collides: bool) -> bool:
     """Tell whether rows take up where the log's last ring left off, whatever their numbers."""
     ends = pl.concat([last, rows.head(1)], how="diagonal")
     if "time" in ends and ends["time"].count() == 2:
@@ -198,7 +238,8 @@ def _goes_on(rows: pl.DataFrame, last: pl.DataFrame) -> bool:
         for name in DEVIATIONS
         if name in ends and ends[name].count() == 2
     ]
-    return len(moves) >= 4 and max(moves) < SAME_POSITION
+    # Many rows that lie before all the others are more likely the drive's own start.
+    return (collides or rows.height <= LEAP) and len(moves) >= 4 and max(moves) < SAME_POSITION
 
 
 def unlike(pairs: pl.DataFrame) -> bool:
@@ -211,10 +252,14 @@ def unlike(pairs: pl.DataFrame) -> bool:
         if f"{name}_right" not in pairs:
             continue
         new, old = pairs.select(name, f"{name}_right").drop_nulls().to_numpy().T
-        if len(new) >= FEWEST_COMPARED and np.diff(new).std() and np.diff(old).std():
-            close = np.median(np.abs(new - old)) <= 0.3 * old.std()
-            alike.append(close or abs(np.corrcoef(np.diff(new), np.diff(old))[0, 1]) > 0.8)
-    return len(alike) >= 2 and np.mean(alike) <= 0.25
+        if len(new) >= FEWEST_LEVELS and np.diff(new).std() and np.diff(old).std():
+            noise = NOISE.get(channel(name).unit) or 0.05 * old.mean()
+            close = np.median(np.abs(new - old)) <= max(0.3 * old.std(), noise)
+            moves_with = abs(np.corrcoef(np.diff(new), np.diff(old))[0, 1]) > 0.8
+            alike.append(close or (moves_with and len(new) >= FEWEST_COMPARED))
+    # A few rows cannot show how they move, so more channels must differ than a correction touches.
+    enough = len(alike) >= (2 if pairs.height >= FEWEST_COMPARED else len(DEVIATIONS) + 1)
+    return bool(enough and np.mean(alike) <= 0.25)
 
 
 def of_another_tunnel(table: pl.DataFrame, held: pl.DataFrame) -> bool:
@@ -225,44 +270,3 @@ def of_another_tunnel(table: pl.DataFrame, held: pl.DataFrame) -> bool:
         return False
     pairs = table.join_asof(held, on="time", strategy="nearest", tolerance=wait)
     return unlike(pairs)
-
-
-def retimed(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """Give a time beside their neighbours' to rows whose date has slipped.
-
-    Also return the times that they had.
-    """
-    if "time" not in table or table["time"].count() < FEWEST_COMPARED:
-        return table, pl.Series(dtype=pl.Datetime)
-    known = table["time"].is_not_null().arg_true().to_numpy()
-    stated = table["time"].drop_nulls().to_physical().to_numpy()
-    times = _mended(stated[::-1])[::-1] if runs_backwards(table["time"]) else _mended(stated)
-    rows = known[times != stated]
-    if len(rows):
-        mended = table["time"].to_physical().clone().scatter(rows, times[times != stated])
-        return table.with_columns(mended.cast(table["time"].dtype)), table["time"].gather(rows)
-    return table, pl.Series(dtype=pl.Datetime)
-
-
-def _mended(stated: Indices) -> Indices:
-    """Slipped rows lie far from both their neighbours, which close up.
-
-    At either end there is one neighbour, and a step forward may be a long stop.
-    """
-    leap, year = (each // timedelta(microseconds=1) for each in (CLOCK_LEAP, YEAR_LEAP))
-    waits = np.diff(stated)
-    leaps = np.flatnonzero(np.abs(waits) > leap).tolist()
-    if not leaps or (usual := int(np.median(np.abs(waits)))) > leap / 10:
-        return stated
-    times = stated.copy()
-    for out, back in pairwise(leaps):
-        gap, count = stated[back + 1] - stated[out], back - out
-        if times[out] == stated[out] and 0 <= gap <= min(leap, 10 * usual * (count + 1)):
-            times[out : back + 2] = times[out] + np.linspace(0, gap, count + 2).astype(np.int64)
-    waits = np.diff(times)
-    for at in np.flatnonzero((waits < -leap) | (waits > year)).tolist():
-        if at < EDGE_ROWS:
-            times[: at + 1] += waits[at] - usual
-        elif len(waits) - at <= EDGE_ROWS:
-            times[at + 1 :] -= waits[at] - usual
-    return times

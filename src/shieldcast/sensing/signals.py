@@ -39,10 +39,14 @@ class Freezes(Stream):
     ground. So the length allowed grows with the mean length of the runs that the group has been in.
     """
 
-    def __init__(self, width: int, groups: Sequence[Group], *, sampled: bool) -> None:
+    def __init__(self, groups: Sequence[Group], *, sampled: bool) -> None:
+        self.columns = sorted({at for each in groups for at in (*each.members, *each.followers)})
+        """Those that `push` takes."""
+        width = len(self.columns)
         self.members, self.reach = np.zeros((2, width, len(groups)))
         for at, group in enumerate(groups):
-            self.members[group.members, at] = self.reach[[*group.members, *group.followers], at] = 1
+            self.members[:, at] = np.isin(self.columns, group.members)
+            self.reach[:, at] = np.isin(self.columns, [*group.members, *group.followers])
         self.least = np.array([group.least for group in groups])
         self.standing = np.array([group.standing for group in groups], dtype=bool)
         # Chosen on the first 1,000 rings of ZJ, and on simulator seeds below 10.
@@ -143,25 +147,31 @@ class Agreement(Stream):
     """Watches a residual that physics keeps steady, such as thrust less the jacks' forces.
 
     If it steps, and one channel's own step accounts for that, the channel is doubted until the
-    residual comes back, or steps back.
+    residual steps back, or is back after a gap. Where the residual is rough, the doubt also `fades`
+    as it wanders back.
     """
 
     USUAL_OF = 5
 
-    def __init__(self, least: Array) -> None:
-        self.least = least
+    def __init__(self, least: Array, *, fades: bool) -> None:
+        self.fades, self.least = fades, least
         """For each channel, the smallest step of the residual that it can be blamed for."""
         self.earlier = History(self.USUAL_OF)
         self.doubt = np.zeros(3)
         """The channel, the residual before its step, and that step. All zero if there is none."""
+        self.faded = np.zeros(len(least))
+        """The step of each channel whose doubt has faded. It may yet step back."""
 
-    def push(self, residual: Array, moves: Array) -> Mask:
-        """`moves` is (rows, channels): what each one's change adds to the residual."""
+    def push(self, residual: Array, moves: Array, vouched: Mask) -> Mask:
+        """`moves` is (rows, channels): what each one's change adds to the residual.
+
+        A doubt also ends at a row that the user has `vouched` for.
+        """
         doubted = np.zeros(moves.shape, dtype=bool)
         joined = self.earlier.push(residual)
         step = residual - joined[self.USUAL_OF - 1 : -1]
         steps = np.flatnonzero(np.abs(step) > self.least.min())
-        start = self._last_out(doubted, residual, step, 0)
+        start = self._last_out(doubted, residual, step, vouched, 0)
         for row in steps.tolist():
             blamed = int(np.argmax(np.abs(np.nan_to_num(moves[row]))))
             usual = np.nanmedian(joined[row : row + self.USUAL_OF])
@@ -169,19 +179,27 @@ class Agreement(Stream):
             alone = np.abs(moves[row]).sum() - abs(moves[row, blamed]) < 0.75 * size
             explains = abs(moves[row, blamed] - step[row]) < 0.3 * size
             if row >= start and size > self.least[blamed] and alone and explains:
+                undone, self.faded[blamed] = abs(self.faded[blamed] + step[row]) < 0.3 * size, 0
+                if undone:
+                    continue
                 self.doubt = np.array([blamed, usual, size * np.sign(step[row])])
-                start = self._last_out(doubted, residual, step, row)
+                start = self._last_out(doubted, residual, step, vouched, row)
         return doubted
 
-    def _last_out(self, doubted: Mask, residual: Array, step: Array, start: int) -> int:
+    def _last_out(
+        self, doubted: Mask, residual: Array, step: Array, vouched: Mask, start: int
+    ) -> int:
         """Mark the rows that the present doubt lasts for, and return where another may begin."""
         blamed, usual, size = self.doubt
         if not size:
             return start
-        back = (np.abs(residual[start:] - usual) < abs(size) / 2) | (step[start:] / size < -0.7)
+        near = np.abs(residual[start:] - usual) < abs(size) / 2
+        ended = (step[start:] / size < -0.7) | (near & np.isnan(step[start:])) | vouched[start:]
+        back = ended | (near & self.fades)
         end = start + (int(back.argmax()) if back.any() else len(back))
         doubted[start:end, int(blamed)] = True
-        self.doubt = self.doubt * (not back.any())
+        if back.any():
+            self.doubt, self.faded[int(blamed)] = np.zeros(3), size * (not ended[end - start])
         return end + 1
 
 

@@ -13,6 +13,7 @@ FURTHEST = 1000.0
 
 TINY = 0.35
 """A deviation in metres is smaller than this."""
+BAR_IN_PSI = 0.0689476
 LEAST_PRESSURE, CLEARLY_BAR, MOST_PRESSURE = 25.0, 40.0, 700.0
 """bar. The groups' mean is below the first in MPa, and above the second only in bar."""
 
@@ -27,10 +28,10 @@ def unwrapped(deviations: Array) -> Array:
     return meant
 
 
-def in_tenths(values: Array) -> Mask:
-    """Mark the values that a display of 0.1 mm could show."""
-    tenths: Mask = np.abs(values - np.round(values, 1)) < 1e-7
-    return tenths
+def shown_to(places: int, values: Array) -> Mask:
+    """Mark the values that a display with so many decimal places could show."""
+    shown: Mask = np.abs(values - np.round(values, places)) < 1e-7
+    return shown
 
 
 class Garbling(Stream):
@@ -76,12 +77,19 @@ class Dropouts(Stream):
 class Zeros(Stream):
     """A sensor that falls to exactly zero, from further than it moves at once, is cut off."""
 
+    CHANCE = 3
+    """So many readings of whole millimetres are now and then at zero together."""
+
     def __init__(self, width: int) -> None:
         self.before, self.lost = Previous(width), Latch(width)
 
-    def push(self, readings: Array, far: float) -> Mask:
-        zero = readings == 0
-        fell = zero & (np.abs(self.before.push(readings)) > far)
+    def push(self, readings: Array, far: Array) -> Mask:
+        """More zeros than chance gives are all lost, if one falls from anywhere but near zero."""
+        zero, before = readings == 0, np.abs(self.before.push(readings))
+        together = (zero & (before > Dropouts.NEAR_ZERO)).any(axis=1, keepdims=True) & (
+            zero.sum(axis=1, keepdims=True) > self.CHANCE
+        )
+        fell = zero & ((before > far) | (together & np.isfinite(far)))
         lost: Mask = self.lost.push(fell, np.abs(readings) > 0) & zero
         return lost
 
@@ -90,49 +98,56 @@ class Metres(Stream):
     """Finds lengths in metres where millimetres are due, in all of a kind or in one alone."""
 
     def __init__(self, width: int, patience: int, *, stated: bool) -> None:
-        self.patience = patience
-        """The advancing rows for which one channel alone may stay tiny."""
+        self.patience, self.stated = patience, stated
+        """The advancing rows for which a channel may stay tiny, and whether its unit is given."""
         self.before, self.tiny, self.metres = Previous(width), Tally(width), Latch(width)
-        self.guessing = Latch(1)
-        """Whether there is reason to doubt the unit: none is stated, or the size has changed."""
-        self.guessing.held.last[:] = not stated
+        self.seen_mm, self.in_tenths = Latch(1), Tally(width)
 
     def push(self, readings: Array, counted: Mask) -> Mask:
         size, before = np.abs(readings), self.before.push(readings)
-        tiny, ordinary = size < TINY, size >= TINY
-        fine = tiny & ~in_tenths(readings)
-        guessing = self.guessing.push(
-            np.asarray(ordinary.any(axis=1))[:, None], np.zeros(1, dtype=bool)
-        )
-        lasting = self.tiny.push(fine & counted[:, None], size >= TINY / 2) >= self.patience
+        tiny, last = size < TINY, np.abs(before)
+        tenths, plain = shown_to(1, readings), size >= TINY
+        fine = tiny & ~tenths
+        coarse = self.in_tenths.push(plain & tenths, plain & ~tenths) >= 3 * self.patience
+        in_mm = np.asarray(plain.any(axis=1))[:, None]
+        seen_mm = self.seen_mm.push(in_mm, in_mm)
+        # A shield that is on its axis reads as little, but no display shows it more finely.
+        finer = tiny & ~shown_to(2, readings) & counted[:, None]
+        lasting = self.tiny.push(finer, size >= TINY / 2) >= self.patience
         if not (fine.any() or self.metres.held.last.any()):
             return fine
-        together = (
-            (tiny.sum(axis=1) >= 2)
-            & ~ordinary.any(axis=1)
-            & (2 * fine.sum(axis=1) >= tiny.sum(axis=1))
+        count = tiny.sum(axis=1, keepdims=True)
+        all_tiny = ~in_mm & (count >= 2) & (2 * fine.sum(axis=1, keepdims=True) >= count)
+        largest, last_largest = (
+            np.fmax.reduce(each, axis=1, keepdims=True) for each in (size, last)
         )
-        last = np.abs(before)
+        from_the_start = ~seen_mm & (largest < TINY / 2) & (not self.stated)
+        together = all_tiny & ((last_largest > 10 * largest) | from_the_start)
         fell = fine & (last > 5) & (size < last / 100) & (np.abs(1000 * readings - before) < last)
+        stays = (lasting & (seen_mm | (not self.stated))) | (fine & coarse)
         rose = (size > 30 * last) & (size >= 0.1) & ~fine
-        return self.metres.push(
-            fell | (guessing & tiny & (lasting | together[:, None])), rose | (size > 2 * TINY)
-        )
+        return self.metres.push(fell | (tiny & (stays | together)), rose | (size > 2 * TINY))
 
 
 class Rescaling(Stream):
-    """Finds all the deviations changing at once by a power of ten, as to cm or tenths of a mm."""
+    """Finds some deviations all changing at once by one ratio, as to cm or tenths of a mm."""
 
     SMALL, LEAST, VAST = 3.0, 8.0, 150.0
     """mm. A deviation under the first shows no ratio, a fall counts only from above the second,
     and the third is more than a shield is often off its axis."""
 
-    def __init__(self, width: int) -> None:
+    POWERS = np.log10([10, 25.4, 100, 1000])
+    """Of the ratios of cm, inches, dm and m to mm."""
+    CLOSE = 6.0
+    """mm. One plane may be lifted onto its axis by chance, so each deviation must fit this well."""
+
+    def __init__(self, width: int, *, one_plane: bool) -> None:
+        self.one_plane = one_plane
         self.before, self.power = Previous(width), np.zeros(1)
         self.rose_from = np.zeros(1)
         """The size before the last leap up that was no change of unit. It may come back."""
 
-    def push(self, deviations: Array) -> Array:
+    def push(self, deviations: Array, after_gap: Mask) -> Array:
         """Return (rows, 1): what takes each row to the unit that the log had before."""
         powers = np.full((len(deviations), 1), self.power[0])
         deviations = np.where(np.abs(deviations) > IMPOSSIBLE, np.nan, deviations)
@@ -142,19 +157,25 @@ class Rescaling(Stream):
         size, last = (np.abs(each).max(axis=1, initial=1e-12) for each in (now, then))
         leaps = ((size > 3 * last) | (last > 3 * size)) & (both.sum(axis=1) >= 2)
         for row in np.flatnonzero(leaps):
+            if after_gap[row] and not self.power:
+                continue  # The shield may have gone anywhere.
             self._leap(now[row], then[row], size[row], last[row])
             powers[row:] = self.power
         return np.asarray(10**powers)
 
     def _leap(self, now: Array, then: Array, size: float, last: float) -> None:
-        power = np.round(np.log10(last / size))
+        ratio = np.log10(last / size)
+        power = np.sign(ratio) * self.POWERS[np.abs(self.POWERS - abs(ratio)).argmin()]
+        close = last > 2 * self.LEAST and np.abs(10**power * now - then).max() < self.CLOSE
         if self.power * (last - size) < 0:
-            self.power = np.zeros(1)
+            # A spike leaves the other deviations as they were.
+            all_moved = np.mean(np.abs(now - then) >= np.abs(then) / 2) >= 0.6
+            self.power = self.power * (not all_moved)
         elif size > last:
             # A wrong reflector throws one plane as far, so every deviation must fit.
             miss = np.abs(10**power * now - then)
             fits = miss.max() < 0.4 * last and np.mean(miss <= np.abs(now - then)) >= 0.75
-            if fits and size > self.VAST and last > TINY:
+            if fits and size > self.VAST and last > TINY and not self.one_plane:
                 self.power = self.power + power
             elif size > self.LEAST:
                 self.rose_from = np.array([last])
@@ -164,7 +185,7 @@ class Rescaling(Stream):
             # No shield returns to its axis at once, with head and tail lying as they did.
             fell = (np.abs(then) < self.SMALL) | (np.abs(now) < np.abs(then) / 2)
             alike = now @ then > 0.7 * norm(now) * norm(then)
-            self.power = self.power + power * (alike and fell.all())
+            self.power = self.power + power * (close if self.one_plane else alike and fell.all())
 
 
 class Megapascals(Stream):
@@ -175,8 +196,11 @@ class Megapascals(Stream):
         self.seen_bar.held.last[:] = stated
         self.all_groups, self.one_group = Latch(1), Latch(width)
 
-    def push(self, pressures: Array) -> Mask:
-        """`pressures` are NaN where the machine stands, since they then fall away."""
+    def push(self, pressures: Array, balanced: Mask) -> Mask:
+        """`pressures` are NaN where the machine stands, since they then fall away.
+
+        A group that falls at a row where the thrust is `balanced` has been let down to steer.
+        """
         before = self.before.push(pressures)
         mean, last = (each.mean(axis=1, keepdims=True) for each in (pressures, before))
         in_bar = mean >= CLEARLY_BAR
@@ -184,5 +208,5 @@ class Megapascals(Stream):
         low = (mean < LEAST_PRESSURE) & (mean > 0) & (fell | ~self.seen_bar.push(in_bar, in_bar))
         alone = (before > 8 * pressures) & (before < 12.5 * pressures) & (last < 1.5 * mean)
         return self.all_groups.push(low, in_bar | (mean > 4 * last)) | self.one_group.push(
-            alone, (pressures > 4 * before) | (pressures >= CLEARLY_BAR)
+            alone & ~balanced[:, None], (pressures > 4 * before) | (pressures >= CLEARLY_BAR)
         )

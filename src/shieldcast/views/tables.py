@@ -82,7 +82,7 @@ def forecast(outlook: Outlook) -> TextTable:
                     *(say.amount(edge[-1], each.unit) for edge in (each.lower, each.upper))
                 ),
                 say.chance(max(each.chance))
-                if each.chance and each.state != "unknown"
+                if each.chance and each.belief.known and not each.belief.persists
                 else say.DASH,
             )
             for each in outlook.channels

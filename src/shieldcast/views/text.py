@@ -102,7 +102,9 @@ def _(ruled: Ruled) -> Iterator[str]:
     yield f"{flag(ruled.simulated)}{done}{'' if ruled.doubt else ' already'}: {ruled.id}."
     if ruled.doubt:
         yield ruled.doubt.sentence
-    yield "To take that back, delete its [[ruling]] table in drive.toml."
+        if ruled.verdict == "accept":
+            yield f"They are read as {ruled.unit}." if ruled.unit else ruled.doubt.if_accepted
+    yield "To change that, rule on it again, or delete its [[ruling]] table in drive.toml."
 
 
 @describe.register

@@ -272,7 +272,7 @@ def _steering(rings: list[RingAdvice], walk: Walk) -> str:
         way = Phrase(
             "{way}, on the way to {height} at {ramp:g} mm a ring",
             way=way,
-            height=_height(last.target),
+            height=_height(last.target) if round(last.target) else Phrase("the design axis"),
             ramp=rule.ramp,
         )
     said = [Phrase("{statement}.", statement=way)]

@@ -7,9 +7,11 @@ const enable = (on) => buttons.forEach((button) => (button.disabled = !on));
 for (const button of buttons) {
   button.addEventListener("click", async () => {
     const row = button.closest("[data-doubt]");
-    if (!confirm(`${button.textContent}: ${row.children[1].innerText}`)) return;
+    if (!confirm(`${button.textContent}: ${row.firstElementChild.innerText}`)) return;
+    const { verdict } = button.dataset;
+    const unit = (verdict === "accept" && row.querySelector("[name=unit]")?.value.trim()) || null;
     enable(false);
-    if (await order(`/api/doubts/${button.dataset.verdict}`, { id: row.dataset.doubt })) location.reload();
+    if (await order(`/api/doubts/${verdict}`, { id: row.dataset.doubt, unit })) location.reload();
     else enable(true);
   });
 }

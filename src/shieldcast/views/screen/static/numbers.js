@@ -12,7 +12,7 @@ function sided(value, plane) {
 function lastSound({ value, seconds }, plane, shown) {
   if (shown || value == null) return word("doubted");
   const { size, side } = sided(value, plane);
-  return word("last sound", `${size} ${side}`) + (seconds == null ? "" : `, ${duration(seconds)}`);
+  return seconds == null ? word("last sound", `${size} ${side}`) : word("ago", `${size} ${side}`, duration(seconds));
 }
 
 export function showNumbers(channels, beliefs) {
