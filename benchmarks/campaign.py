@@ -153,14 +153,18 @@ class Trial:
         if not self.site.by_ring:
             moving = (log["advance_speed"] >= 1).arg_true().to_numpy()
         per_ring = round(len(moving) / len(rings))
-        ahead = (MISHAP_RINGS + RECOVERY_RINGS + 1) * per_ring
+        ahead = (MISHAP_RINGS + RECOVERY_RINGS + 1) * per_ring * (1 if self.site.by_ring else 2)
         begins = int(rng.integers(self.site.history * per_ring, len(moving) - ahead))
         first = moving[begins - self.site.history * per_ring]
         log = log.with_columns(pl.col("ring") - log["ring"][int(first)] + 1)
-        self.rows = moving[begins : begins + ahead] - moving[begins - 1] - 1
-        """The advancing rows from the moment on."""
-        self.per_ring, self.history = per_ring, log[first : moving[begins - 1] + 1]
-        self.sound = self._drifting(log.slice(moving[begins - 1] + 1, self.rows[-1] + 1))
+        self.history = log[first : moving[begins - 1] + 1]
+        sound = log[moving[begins - 1] + 1 : moving[begins + ahead - 1] + 1]
+        self.driven = np.arange(sound.height) + 1.0
+        """The rings from the moment to each row."""
+        if not self.site.by_ring:
+            metres = (sound["chainage"] - self.history["chainage"][-1]).abs().cum_max()
+            self.driven = metres.to_numpy() / self.site.machine["ring_width"]
+        self.sound = self._drifting(sound)
         other = site("TSJY" if name == "ZJ" else "ZJ" if name == "TSJY" else name, seed + 1).log
         self.other = other.slice(200).select(
             pl.col(n) if n in other else pl.lit(None, log[n].dtype).alias(n) for n in log.columns
@@ -171,26 +175,19 @@ class Trial:
     def _drifting(self, log):
         """Half the time, add a drift of 4 to 12 mm a ring, which lasts as long as a mishap."""
         rate = self.rng.uniform(4, 12) * self.rng.choice([-1, 1]) * self.rng.integers(2)
-        driven = np.searchsorted(self.rows, np.arange(log.height), side="right") / self.per_ring
         plane = pl.col(f"^(head|articulation|tail)_{self.rng.choice(['vertical', 'horizontal'])}$")
         whole = (log["head_vertical"] % 1 == 0).all()
-        drift = np.round(rate * np.minimum(driven, MISHAP_RINGS), 0 if whole else 1)
+        drift = np.round(rate * np.minimum(self.driven, MISHAP_RINGS), 0 if whole else 1)
         return log.with_columns((plane + pl.Series(drift)).round(6))
 
     def checks(self, brief):
         """Return the rows that are checked, the row after the mishap, and the row of recovery."""
-        ring = self.per_ring
-        length = 1 if brief else MISHAP_RINGS * ring
-        grace = 3 if self.site.by_ring else ring
-        marks = {
-            grace,
-            grace + ring,
-            6 * ring,
-            length,
-            *(length + ring * np.arange(1, RECOVERY_RINGS + 1)),
-        }
-        due = sorted(mark for mark in marks if grace <= mark <= length + RECOVERY_RINGS * ring)
-        return [int(self.rows[mark - 1]) for mark in due], int(self.rows[length - 1]) + 1
+        grace, first = (3, 1) if self.site.by_ring else (1, 0.01)
+        length = first if brief else MISHAP_RINGS
+        marks = {grace, grace + 1, 6, *(length + np.arange(RECOVERY_RINGS + 1))}
+        due = [mark for mark in marks if grace <= mark <= length + RECOVERY_RINGS]
+        rows = np.unique(np.searchsorted(self.driven, due))
+        return rows.tolist(), int(np.searchsorted(self.driven, length)) + 1
 
     def answers(self, log, rows):
         shutil.rmtree(folder := self.scratch / "drive", ignore_errors=True)
@@ -216,18 +213,14 @@ class Trial:
             out = [
                 name for name in self.sound.select(DEVIATIONS).columns if abs(truth[name]) > LIMIT
             ]
+            apart = self._apart(got.advised, expected.advised, truth)
             seen = {
                 "checks": True,
                 "out": out,
                 "advised": got.advised and expected.advised,
                 "false clear": any(got.states[name] == "clear" for name in out),
-                "advice off" if row < end else "advice off after": self._apart(
-                    got.advised, expected.advised, truth
-                )
-                > ROUNDING,
-                "off by rounding": 0
-                < self._apart(got.advised, expected.advised, truth)
-                <= ROUNDING,
+                "advice off" if row < end else "advice off after": apart > ROUNDING,
+                "off by rounding": 0 < apart <= ROUNDING,
             }
             if row == rows[-1]:
                 seen["states differ"] = _measured(got.states) != _measured(expected.states)

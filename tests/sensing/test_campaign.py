@@ -3,12 +3,12 @@ from campaign import FAILURES, trial
 from mishaps import MISHAPS
 
 SERVED = ("head frozen", "deviations in m", "counter reset")
-UNSAFE = {*FAILURES} - {"advice off after"}
-"""A model that has missed ten rings advises a little differently. The benchmark counts that."""
 
 
 def assert_safe(outcomes):
-    failed = {(name, kind) for name, found in outcomes.items() for kind in UNSAFE & {*found}}
+    failed = {
+        (name, kind) for name, found in outcomes.items() for kind in found if kind in FAILURES
+    }
     assert failed == set()
     assert any("out" in found for found in outcomes.values())
     assert any("advised" in found for found in outcomes.values())

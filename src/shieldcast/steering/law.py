@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shieldcast.streaming import Array
+from shieldcast.streaming import Array, Mask
 
 LAGS, NEAR_LAGS = 6, 2
 HUBER = 1.345
@@ -51,11 +51,19 @@ class Law:
                 break
         return cls(effect, doubt, _echo(memory, slow, ahead), slow, rows)
 
-    def disturbance(self, inputs: Array, outcome: Array) -> tuple[Array, Array]:
-        """Return, from each row, the slow mean (rows, 1) and what will pass (rows, steps ahead)."""
+    def disturbance(
+        self, inputs: Array, outcome: Array, measured: Mask | None = None
+    ) -> tuple[Array, Array]:
+        """Return, from each row, the slow mean (rows, 1) and what will pass (rows, steps ahead).
+
+        Rows that were not `measured` are interpolated, so only their sum over a gap says anything.
+        """
         left = outcome - inputs @ self.effect
+        gaps = np.zeros(len(left), dtype=bool) if measured is None else ~measured & ~np.isnan(left)
+        gap = np.cumsum(~gaps)[gaps]
+        left[gaps] = np.bincount(gap, left[gaps])[gap] / np.bincount(gap)[gap]
         mean = _slow_mean(left, self.slow)
-        departure = np.nan_to_num(left - np.append(np.nan, mean[:-1]))
+        departure = np.nan_to_num(left - np.append(np.nan, mean[:-1])) * ~gaps
         return mean[:, None], _latest(departure) @ self.echo.T
 
 

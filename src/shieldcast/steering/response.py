@@ -201,10 +201,17 @@ class Response:
 
     def paths(self, past: Track, origins: Indices, centre: Array, articulation: Array) -> Paths:
         """Return the paths from some stations, under (origins or plans, ahead, planes) controls."""
+        tables = self._tables(past)
+        measured = [np.isfinite(inputs.sum(axis=-1) + outcome) for inputs, outcome in tables]
+        if len(origins) == 1:  # From any earlier station, the far side of a gap is the future.
+            tables = self._tables(past.bridged())
         disturbed = [
-            [law.disturbance(inputs[:, p], outcome[:, p]) for p, law in enumerate(laws)]
-            for laws, (inputs, outcome) in zip(
-                (self.turning, self.following), self._tables(past), strict=True
+            [
+                law.disturbance(inputs[:, p], outcome[:, p], known[:, p])
+                for p, law in enumerate(laws)
+            ]
+            for laws, (inputs, outcome), known in zip(
+                (self.turning, self.following), tables, measured, strict=True
             )
         ]
         (pull, pulling), (crab, passing) = (

@@ -74,6 +74,15 @@ class Track:
     def __getitem__(self, span: slice) -> Self:
         return type(self)(*(part[span] for part in vars(self).values()))
 
+    def bridged(self) -> Self:
+        """Return the track with straight lines across the stretches in which readings were lost."""
+        table = np.column_stack(list(vars(self).values()))
+        for column in table.T:
+            known = np.flatnonzero(np.isfinite(column))
+            if 0 < len(known) < len(column):
+                column[:] = np.interp(np.arange(len(column)), known, column[known], np.nan, np.nan)
+        return self.from_table(table)
+
     @property
     def spacing(self) -> float:
         """The rings between stations that this track can support."""
