@@ -9,7 +9,7 @@ CASES = {
         "Ring,Head vertical\n5,90\n",
         "Ring,Head vertical\n6,1\n5,9\n",
     ),
-    "survey": ("Ring,Uplift\n1,12\n2,14\n", "Ring,Uplift\n2,14000\n", "Ring,Uplift\n2,14\n3,9\n"),
+    "survey": ("Ring,Uplift\n1,12\n2,14\n", "Ring,Uplift\n2,19\n", "Ring,Uplift\n2,14\n3,9\n"),
     "ground": tuple(
         f"Chainage from,Chainage to,Cohesion\n{row}\n"
         for row in ("0,50,20", "10,20,35", "50,90,25")

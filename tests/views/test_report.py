@@ -34,8 +34,8 @@ def test_the_demo_report_draws_offline_in_order_and_says_that_it_is_simulated(tm
     outlook = run.assessment.outlook
     head = traces(page, "Bullseye")["head"]
     assert (head["x"], head["y"]) == (
-        [outlook["head_horizontal"].level],
-        [outlook["head_vertical"].level],
+        [outlook["head_horizontal"].now],
+        [outlook["head_vertical"].now],
     )
 
     a4_width = round((210 - 2 * 12) / 25.4 * 96)

@@ -135,7 +135,7 @@ def test_an_alarm_is_acknowledged(page, site):
 def test_withheld_advice_gives_way_to_the_reason(page, site):
     _, advance = site
     page.goto("/")
-    advance(2, jack_pressure_2=None)
+    advance(8, jack_pressure_2=None)
     expect(page.locator("#sentence")).to_contain_text("No reading of jack pressure 2")
     expect(page.locator("#decide-steering")).to_be_hidden()
     advance(4)

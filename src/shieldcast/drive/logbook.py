@@ -282,8 +282,8 @@ class Logbook:
         return [(page.mapped.table.name, page.mapped.frame) for page in self.pages]
 
     def _live_sources(self) -> Iterator[Source]:
-        done = 0
-        for last, path in archived(self.folder) if Journal.exists(self.folder) else ():
+        done, batched = 0, self.settings.log.step_seconds and Journal.exists(self.folder)
+        for last, path in archived(self.folder) if batched else ():
             if last <= self.until:
                 key = (last, path.stat().st_size, path.stat().st_mtime_ns, self.zone)
                 read, done = partial(self._batch, path), last

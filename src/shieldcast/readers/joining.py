@@ -111,7 +111,7 @@ def join(files: Sequence[Named], cadence: Cadence | None) -> Joined:
 def _standing(rows: pl.DataFrame, by: list[str]) -> list[pl.Expr]:
     """Return each column's last value, but for a deviation that is suspect where another is not.
 
-    That is a logger's code, a lost target's zeros, or a figure in metres.
+    That is a logger's code, a lost target's zeros, or the same figure in metres.
     """
     deviations = [name for name in DEVIATIONS if name in rows]
     lost = pl.lit(len(deviations) > 1) & pl.all_horizontal(
@@ -124,8 +124,9 @@ def _standing(rows: pl.DataFrame, by: list[str]) -> list[pl.Expr]:
         if name not in deviations:
             return last
         possible = value.abs() <= IMPOSSIBLE
-        tiny = (100 * value.abs() < value.abs().filter(possible).max()) & (value != value.round(1))
-        sound = possible & ~lost & ~(tiny & (value.abs() < 0.5))
+        largest = value.filter(possible).sort_by(value.filter(possible).abs()).last()
+        in_metres = (1000 * value - largest).abs() < 0.05 * largest.abs()
+        sound = possible & ~lost & ~(in_metres & (value != value.round(1)))
         return value.filter(sound).last().fill_null(last)
 
     return [chosen(name) for name in rows.columns if name not in by]
