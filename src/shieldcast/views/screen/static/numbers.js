@@ -22,7 +22,7 @@ export function showNumbers(channels, beliefs) {
     if (!each) continue;
     const plane = each.channel.split("_")[1];
     const { state, doubted, now, corridor } = each;
-    const [axis, off] = [sided(now, plane), sided(now - corridor.target, plane)];
+    const [axis, off] = [sided(now, plane), Math.round(now - corridor.target)];
     const [, verdict, number, side, aside] = tile.children;
     const shown = now != null && !(doubted && state === "unknown");
     tile.dataset.state = state;
@@ -30,7 +30,7 @@ export function showNumbers(channels, beliefs) {
     write(verdict, state === "clear" ? "" : word(state));
     write(number, shown ? `${axis.size}` : "–");
     write(side, shown ? `${axis.arrow} ${axis.side}` : "");
-    const fromTarget = shown && corridor.target ? word("from target", `${off.size} ${off.side}`) : "";
+    const fromTarget = shown && corridor.target && off ? word(off > 0 ? "above target" : "below target", Math.abs(off)) : "";
     write(aside, doubted ? lastSound(beliefs[each.channel], plane, shown) : fromTarget);
   }
   const angles = ["roll", "pitch"].flatMap((angle) => {
