@@ -149,6 +149,31 @@ def test_a_knocked_prism_is_doubted_on_a_curve_until_it_is_put_back(samples, cha
     assert faults(log) == {}
 
 
+def test_the_axis_may_curve_during_a_gap_in_the_log(samples, changed):
+    log = changed(samples, 16, 20, pl.col("tail_vertical") + 35)
+    assert faults(log) == {"tail_vertical": "mismatch"}
+    assert faults(log.filter(~pl.col("ring").is_between(8, 15))) == {}
+
+
+def by_ring(*rows):
+    names = ["head_horizontal", "head_vertical", "tail_horizontal", "tail_vertical"]
+    return pl.DataFrame(rows, names, orient="row").with_row_index("ring", 1)
+
+
+def test_a_quick_return_to_the_axis_is_taken_for_cm_only_until_the_shield_moves():
+    rows = [(-6.2, -7.0, 15.6, -12.7), (1.3, -0.9, 2.2, -2.5), (5.2, -3.1, -3.1, -2.4)]
+    assert set(faults(by_ring(*rows[:2])).values()) == {"unit"}
+    assert faults(by_ring(*rows)) == {}
+
+
+def test_a_log_that_has_often_been_stuck_is_still_found_stuck_by_the_third_ring():
+    walk = np.random.default_rng(0).normal(0, 2, (60, 4)).cumsum(axis=0).round(1) + 20
+    rows = walk.repeat([1, 2, 3] * 20, axis=0).tolist()
+    assert faults(by_ring(*rows)) == {}
+    for more in range(1, 20):
+        assert [*faults(by_ring(*rows, *rows[-1:] * more)).values()] == ["frozen"] * 4
+
+
 def test_a_roll_that_falls_to_zero_is_lost(samples):
     roll = pl.when(pl.int_range(pl.len()) < 280).then(pl.col("front_roll") + 3.3).otherwise(0)
     assert faults(samples.head(300).with_columns(front_roll=roll)) == {"front_roll": "dropout"}

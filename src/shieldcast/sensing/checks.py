@@ -40,6 +40,8 @@ THRUST_STEP, THRUST_LEAP = 0.07, 1.5
 """Changes in the logarithm of force over thrust: that a group, and the thrust, is blamed for."""
 WHOLE_LOGGER = 8
 """So many channels do not all keep still for an hour, even at a standstill."""
+GAP_RINGS, GAP_METRES = 2, 5.0
+"""Between rows further apart than this, the shield and the axis may have gone anywhere."""
 
 
 class Checks:
@@ -52,15 +54,23 @@ class Checks:
         limits = np.reshape([FAR[family(name)] for name in names.values()], (-1, 2)).T
         is_angle = np.isin([*names.values()], [*{*ATTITUDE} - {*DEVIATIONS}])
         self.leaping = tuple(names)
+        self.places = (RING, *layout.find(["chainage"]) * (layout.cadence == "sample"))
+        self.last_place = Previous(len(self.places))
         self.spikes = Spikes(limits, is_angle, sampled=layout.cadence == "sample")
 
     def push(self, found: Verdicts) -> Movement:
         movement = self.motion.push(found.believed)
         found.doubt(Fault.FROZEN, self.speed, movement.stuck[:, None])
-        self.sizes.push(found, movement, self.thrust.balances(found, movement))
+        place = found.meant[:, self.places]
+        moved = np.abs(place - self.last_place.push(place))
+        after_gap = (moved[:, 0] > GAP_RINGS) | (moved[:, 1:] > GAP_METRES).any(axis=1)
+        self.sizes.push(found, movement, self.thrust.balances(found, movement), after_gap)
         repeats = self.freezes.push(found, movement)
         # A leap in one channel is called a spike at first, and a mismatch if it stays.
-        tilted, pushed = self.pitch.push(found, repeats), self.thrust.push(found, movement)
+        tilted, pushed = (
+            self.pitch.push(found, repeats, after_gap),
+            self.thrust.push(found, movement),
+        )
         readings = _at_work(found, self.leaping, self.pressures, movement)
         spikes = self.spikes.push(readings, movement.tick, found.meant[:, RING])
         found.doubt(Fault.SPIKE, self.leaping, spikes)
@@ -93,14 +103,13 @@ class SizeCheck:
             (kind, sizes.Rescaling(len(kind), one_plane=at > 0))
             for at, kind in enumerate((self.deviations, *planes))
         ]
-        self.last_ring = Previous(1)
         self.metres = [
             sizes.Metres(len(kind), 60 if layout.cadence == "sample" else 6, stated=stated(kind))
             for kind in (self.deviations, self.gaps)
         ]
         self.megapascals = sizes.Megapascals(len(self.pressures), stated=stated(self.pressures))
 
-    def push(self, found: Verdicts, movement: Movement, balanced: Mask) -> None:
+    def push(self, found: Verdicts, movement: Movement, balanced: Mask, after_gap: Mask) -> None:
         """`balanced` marks the rows at which the thrust bears out the jack pressures."""
         believed = found.believed
         meant = sizes.unwrapped(believed[:, self.deviations])
@@ -108,7 +117,7 @@ class SizeCheck:
         garbled = self.garbling.push(believed[:, self.floats])
         found.doubt(Fault.GARBLED, self.floats, garbled, np.nan)
         self._lost_signals(found)
-        self._lengths(found, movement)
+        self._lengths(found, movement, after_gap)
         coded = np.abs(believed[:, self.attitude]) > IMPOSSIBLE
         found.doubt(Fault.DROPOUT, self.attitude, coded, np.nan)
         if self.pressures:
@@ -128,14 +137,13 @@ class SizeCheck:
         cut_off = self.zeros.push(believed[:, self.limited], self.cut_off)
         found.doubt(Fault.DROPOUT, self.limited, cut_off, np.nan)
 
-    def _lengths(self, found: Verdicts, movement: Movement) -> None:
-        believed, deviations, ring = found.believed, self.deviations, found.meant[:, [RING]]
-        after_gap = (ring - self.last_ring.push(ring) > 2)[:, 0]
+    def _lengths(self, found: Verdicts, movement: Movement, after_gap: Mask) -> None:
+        believed, deviations = found.believed, self.deviations
         factors = [each.push(believed[:, kind], after_gap) for kind, each in self.rescalings]
         for kind, watch in zip((deviations, self.gaps), self.metres, strict=True):
             in_metres = watch.push(believed[:, kind], movement.step)
             found.doubt(Fault.UNIT, kind, in_metres, np.round(1000 * believed[:, kind], 9))
-        converted = np.zeros((len(ring), 1), dtype=bool)
+        converted = np.zeros((len(believed), 1), dtype=bool)
         for (kind, _), factor in zip(self.rescalings, factors, strict=True):
             # Metres are told from their own size, and need no other rule to say when they end.
             rescaled = (factor != 1) & (factor < 999) & ~converted
@@ -194,11 +202,12 @@ class PitchCheck:
         self.most_drift, _ = SAMPLED_DRIFTS if sampled else SPARSE_DRIFTS
         self.agreement = Agreement(np.array([LEAD_STEP, LEAD_STEP, np.inf]), fades=not sampled)
 
-    def push(self, found: Verdicts, repeats: Array) -> Mask:
+    def push(self, found: Verdicts, repeats: Array, after_gap: Mask) -> Mask:
         """Doubt an end that repeats while the pitch moves it, and return the mismatches."""
         if len(self.columns) < 3:
             return np.zeros((len(repeats), len(self.columns)), dtype=bool)
         terms = found.believed[:, self.columns] * self.terms
+        terms[after_gap] = np.nan
         residual, moves = terms.sum(axis=1), terms - self.before.previous(terms)
         drift = self.drift.push(np.tile(residual[:, None], 2), repeats[:, self.ends], LEAD_STEP)
         found.doubt(Fault.FROZEN, self.ends, drift > self.most_drift)
@@ -288,7 +297,8 @@ def _groups(layout: LogLayout) -> list[Group]:
         *layout.find(["chainage", "thrust"]),
         *layout.family("jack_stroke") * sampled,
     )
-    groups = [Group(members, least) for members in map(layout.find, kinds) if len(members) > 1]
+    most = 3 if layout.cadence == "ring" else np.inf
+    groups = [Group(each, least, most=most) for each in map(layout.find, kinds) if len(each) > 1]
     groups += [Group(deviations, quick, angles)] if deviations else []
     groups += [Group(pressures, calm)] if len(pressures) > 1 else []
     groups += [Group([at], least) for at in deviations] + [Group([at], calm) for at in controls]

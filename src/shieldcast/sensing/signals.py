@@ -11,6 +11,7 @@ from shieldcast.streaming import (
     Array,
     History,
     Indices,
+    Latch,
     Mask,
     Previous,
     Schedule,
@@ -30,6 +31,8 @@ class Group(NamedTuple):
     """Channels that are taken to be stuck with the members, if they repeat too."""
     standing: bool = False
     """Whether repeats count at a standstill too."""
+    most: float = np.inf
+    """The repeats that are never allowed, even in a log that has often been stuck."""
 
 
 class Freezes(Stream):
@@ -48,12 +51,13 @@ class Freezes(Stream):
             self.members[:, at] = np.isin(self.columns, group.members)
             self.reach[:, at] = np.isin(self.columns, [*group.members, *group.followers])
         self.least = np.array([group.least for group in groups])
+        self.most = np.array([group.most for group in groups])
         self.standing = np.array([group.standing for group in groups], dtype=bool)
         # Chosen on the first 1,000 rings of ZJ, and on simulator seeds below 10.
         self.multiple, self.power, self.memory = (30, 0.72, 2000) if sampled else (17, 1.0, 100)
         self.weight = np.full(len(groups), 10.0)
         self.usual = (20.0 if sampled else 0.3) / self.members.sum(axis=0) ** 3
-        self.pending = np.zeros((2, len(groups)))
+        self.pending, self.was_long = np.zeros((2, len(groups))), Latch(len(groups))
         self.schedule = Schedule(256 if sampled else 16)
         self.before, self.runs, self.own_runs = Previous(width), Tally(len(groups)), Tally(width)
         self.frozen = np.zeros(width, dtype=bool)
@@ -81,7 +85,8 @@ class Freezes(Stream):
     def _too_long(self, runs: Array, counted: Mask) -> Mask:
         long = np.empty(runs.shape, dtype=bool)
         for span, period in self.schedule.split(len(runs)):
-            long[span] = runs[span] >= self.least + self.multiple * self.usual**self.power
+            allowed = np.minimum(self.least + self.multiple * self.usual**self.power, self.most)
+            long[span] = self.was_long.push(runs[span] >= allowed, runs[span] == 0)
             # A freeze must not teach that freezes are normal.
             sound = counted[span] & ~long[span]
             self.pending = self.pending + np.array([runs[span] * sound, sound]).sum(axis=1)
@@ -171,7 +176,7 @@ class Agreement(Stream):
         joined = self.earlier.push(residual)
         step = residual - joined[self.USUAL_OF - 1 : -1]
         steps = np.flatnonzero(np.abs(step) > self.least.min())
-        start = self._last_out(doubted, residual, step, vouched, 0)
+        start = self._last_out(doubted, residual, moves, step, vouched, 0)
         for row in steps.tolist():
             blamed = int(np.argmax(np.abs(np.nan_to_num(moves[row]))))
             usual = np.nanmedian(joined[row : row + self.USUAL_OF])
@@ -183,18 +188,19 @@ class Agreement(Stream):
                 if undone:
                     continue
                 self.doubt = np.array([blamed, usual, size * np.sign(step[row])])
-                start = self._last_out(doubted, residual, step, vouched, row)
+                start = self._last_out(doubted, residual, moves, step, vouched, row)
         return doubted
 
     def _last_out(
-        self, doubted: Mask, residual: Array, step: Array, vouched: Mask, start: int
+        self, doubted: Mask, residual: Array, moves: Array, step: Array, vouched: Mask, start: int
     ) -> int:
         """Mark the rows that the present doubt lasts for, and return where another may begin."""
         blamed, usual, size = self.doubt
         if not size:
             return start
         near = np.abs(residual[start:] - usual) < abs(size) / 2
-        ended = (step[start:] / size < -0.7) | (near & np.isnan(step[start:])) | vouched[start:]
+        steps_back = (step[start:] / size < -0.7) & (moves[start:, int(blamed)] / size < -0.5)
+        ended = steps_back | (near & np.isnan(step[start:])) | vouched[start:]
         back = ended | (near & self.fades)
         end = start + (int(back.argmax()) if back.any() else len(back))
         doubted[start:end, int(blamed)] = True

@@ -49,7 +49,7 @@ class Garbling(Stream):
         if garbled.any() or lately.any():
             spread = garbled.sum(axis=1, keepdims=True) >= 2
             odd = (size < TINY) | (size > 500)
-            garbled |= (spread | lately) & odd & (size > 0)
+            garbled |= ((spread | lately) & odd & (size > 0)) | (spread & lately)
         return garbled
 
 
@@ -125,7 +125,8 @@ class Metres(Stream):
         together = all_tiny & ((last_largest > 10 * largest) | from_the_start)
         fell = fine & (last > 5) & (size < last / 100) & (np.abs(1000 * readings - before) < last)
         stays = (lasting & (seen_mm | (not self.stated))) | (fine & coarse)
-        rose = (size > 30 * last) & (size >= 0.1) & ~fine
+        leapt = size > 30 * last
+        rose = leapt & (((size >= 0.1) & ~fine) | ((leapt & plain).sum(axis=1, keepdims=True) >= 2))
         return self.metres.push(fell | (tiny & (stays | together)), rose | (size > 2 * TINY))
 
 
@@ -140,6 +141,8 @@ class Rescaling(Stream):
     """Of the ratios of cm, inches, dm and m to mm."""
     CLOSE = 6.0
     """mm. One plane may be lifted onto its axis by chance, so each deviation must fit this well."""
+    ROUGH = 3.0
+    """Two deviations do not move by this many cm from one row to the next, so they are in mm."""
 
     def __init__(self, width: int, *, one_plane: bool) -> None:
         self.one_plane = one_plane
@@ -156,7 +159,12 @@ class Rescaling(Stream):
         now, then = np.where(both, deviations, 0.0), np.where(both, before, 0.0)
         size, last = (np.abs(each).max(axis=1, initial=1e-12) for each in (now, then))
         leaps = ((size > 3 * last) | (last > 3 * size)) & (both.sum(axis=1) >= 2)
-        for row in np.flatnonzero(leaps):
+        rough = ((np.abs(now - then) > self.ROUGH).sum(axis=1) >= 2) & ~after_gap
+        for row in np.flatnonzero(leaps | rough):
+            if not leaps[row]:
+                if self.power > 0:
+                    self.power, powers[row:] = np.zeros(1), 0.0
+                continue
             if after_gap[row] and not self.power:
                 continue  # The shield may have gone anywhere.
             self._leap(now[row], then[row], size[row], last[row])
@@ -186,6 +194,8 @@ class Rescaling(Stream):
             fell = (np.abs(then) < self.SMALL) | (np.abs(now) < np.abs(then) / 2)
             alike = now @ then > 0.7 * norm(now) * norm(then)
             self.power = self.power + power * (close if self.one_plane else alike and fell.all())
+        elif not self.one_plane and last > self.SMALL and np.count_nonzero(then) >= 4:
+            self.power = self.power + power * (np.abs(10**power * now - then).max() < last / 4)
 
 
 class Megapascals(Stream):

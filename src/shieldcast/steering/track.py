@@ -24,6 +24,8 @@ MRAD = 1000 * np.pi / 180
 
 STEPS_TO_HALVE = 6
 """A log with this many steps to a ring is cut into half rings."""
+LONGEST_GAP = 30
+"""Rings. A longer gap in a log counts as this long, so that the rings before it still teach."""
 
 
 @dataclass(frozen=True)
@@ -110,11 +112,14 @@ def _driven(rows: Array, layout: Layout, ring_width: float | None) -> Array:
         return np.arange(len(rows), dtype=float)
     if ring_width and (at := layout.find(["chainage"])):
         advance = np.abs(np.diff(rows[:, at[0]], prepend=np.nan))
-        # Where the chainage is lacking or doubted, the steps are taken to be of the usual length.
-        unknown = np.isnan(advance)
-        advance[unknown] = 0.0 if unknown.all() else np.median(advance[~unknown])
-        # A longer leap is a station equation, a glitch, or a gap in the log.
-        metres: Array = np.nancumsum(np.where(advance < ring_width, advance, np.nan))
+        # Where the chainage is lacking or doubted, a step's length goes by its speed.
+        unknown, pace = np.isnan(advance), _pace(rows, layout)
+        if not unknown.all():
+            advance[unknown] = pace[unknown] * np.median((advance / pace)[~unknown])
+        # A longer leap is a station equation or a glitch, unless the rings show a gap in the log.
+        skipped = np.clip(np.diff(ring, prepend=np.nan), 0, LONGEST_GAP) * ring_width
+        advance = np.where(advance < ring_width, advance, np.nan)
+        metres: Array = np.nancumsum(np.where(skipped > ring_width, skipped, advance))
         return metres / ring_width
     if np.isnan(ring).all():
         raise NotEnoughDataError(
@@ -125,10 +130,16 @@ def _driven(rows: Array, layout: Layout, ring_width: float | None) -> Array:
         )
     # Each ring's advance is shared among its steps by speed, or else evenly.
     number = np.cumsum(np.nan_to_num(np.diff(ring, prepend=ring[0])) != 0)
-    pace = np.ones(len(rows))
-    if (at := layout.find(["advance_speed"])) and np.isfinite(rows[:, TIME]).any():
-        pace = np.fmax(rows[:, at[0]], 1.0)
+    pace = _pace(rows, layout)
     totals = np.bincount(number, pace)
     totals[-1] = max(totals[-1], np.median(totals))
     driven: Array = np.cumsum(pace / totals[number])
     return driven
+
+
+def _pace(rows: Array, layout: Layout) -> Array:
+    if (at := layout.find(["advance_speed"])) and np.isfinite(rows[:, TIME]).any():
+        speed = rows[:, at[0]]
+        if not (unknown := np.isnan(speed)).all():
+            return np.maximum(np.where(unknown, np.nanmedian(speed), speed), 1.0)
+    return np.ones(len(rows))
