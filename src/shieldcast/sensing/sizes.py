@@ -47,9 +47,9 @@ class Garbling(Stream):
         garbled: Mask = minute | (size > 1e10)
         lately = self.before.previous(garbled) > 0
         if garbled.any() or lately.any():
-            spread = garbled.sum(axis=1, keepdims=True) >= 2
+            count = garbled.sum(axis=1, keepdims=True)
             odd = (size < TINY) | (size > 500)
-            garbled |= ((spread | lately) & odd & (size > 0)) | (spread & lately)
+            garbled |= (((count >= 2) | lately) & odd & (size > 0)) | (lately & (count > 0))
         return garbled
 
 
@@ -174,7 +174,6 @@ class Rescaling(Stream):
     def _leap(self, now: Array, then: Array, size: float, last: float) -> None:
         ratio = np.log10(last / size)
         power = np.sign(ratio) * self.POWERS[np.abs(self.POWERS - abs(ratio)).argmin()]
-        close = last > 2 * self.LEAST and np.abs(10**power * now - then).max() < self.CLOSE
         if self.power * (last - size) < 0:
             # A spike leaves the other deviations as they were.
             all_moved = np.mean(np.abs(now - then) >= np.abs(then) / 2) >= 0.6
@@ -189,13 +188,23 @@ class Rescaling(Stream):
                 self.rose_from = np.array([last])
         elif self.rose_from / 3 < size < 3 * self.rose_from:
             self.rose_from = np.zeros(1)
-        elif last > max(self.LEAST, 5 * size) and size < self.VAST / 10:
-            # No shield returns to its axis at once, with head and tail lying as they did.
-            fell = (np.abs(then) < self.SMALL) | (np.abs(now) < np.abs(then) / 2)
-            alike = now @ then > 0.7 * norm(now) * norm(then)
-            self.power = self.power + power * (close if self.one_plane else alike and fell.all())
-        elif not self.one_plane and last > self.SMALL and np.count_nonzero(then) >= 4:
-            self.power = self.power + power * (np.abs(10**power * now - then).max() < last / 4)
+        elif size < self.VAST / 10:
+            self.power = self.power + power * self._has_shrunk(now, then, 10**power)
+
+    def _has_shrunk(self, now: Array, then: Array, factor: float) -> bool:
+        """No shield returns to its axis at once, with head and tail lying as they did."""
+        size, last, miss = (np.abs(each).max() for each in (now, then, factor * now - then))
+        if self.one_plane:
+            return bool(last > max(2 * self.LEAST, 5 * size) and miss < self.CLOSE)
+        fell = (np.abs(then) < self.SMALL) | (np.abs(now) < np.abs(then) / 2)
+        alike = now @ then > 0.7 * norm(now) * norm(then)
+        if last > max(self.LEAST, 5 * size) and alike and fell.all():
+            return True
+        # Nearer the axis it takes a close fit, or one more decimal place than before.
+        finer = shown_to(1, then).all() and shown_to(2, now).all() and shown_to(1, now).mean() < 0.5
+        return bool(
+            last > self.SMALL and np.count_nonzero(then) >= 4 and (miss < last / 4 or finer)
+        )
 
 
 class Megapascals(Stream):
