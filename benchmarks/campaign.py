@@ -264,11 +264,7 @@ def doubted_rings(name, seed):
     found = site(name, seed)
     with tempfile.TemporaryDirectory() as scratch:
         begun(folder := Path(scratch), found.log, found.machine)
-        doubted = (
-            set(shieldcast.export(folder, "set-aside")["ring"])
-            if shieldcast.doubts(folder)
-            else set()
-        )
+        doubted = set(shieldcast.export(folder, "set-aside")["ring"])
         rings = Drive.open(folder).log["ring"].unique().sort()[30:]
         lost = {ring for ring in rings if shieldcast.steer(folder, ring=ring).waiting}
     return len(rings), len(doubted & set(rings)), len((doubted | lost) & set(rings))
@@ -296,7 +292,7 @@ def tabulate(title, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=200, help="Lower ones were tuned on.")
     parser.add_argument("--imported", type=int, default=7, help="Moments of each drive.")
     parser.add_argument("--served", type=int, default=2)
     parser.add_argument("--drive", action="append", choices=SITES)

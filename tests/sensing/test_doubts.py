@@ -259,3 +259,9 @@ def test_a_file_with_the_wrong_date_follows_on_by_its_chainage(drive, samples, h
     notes = shieldcast.import_files(folder, samples.slice(cut + 60)).notes
     assert any("Check the logger's clock" in note for note in notes)
     assert_holds(folder, samples)
+
+
+def test_a_sound_drive_exports_an_empty_table_of_what_is_set_aside(drive, samples, tmp_path):
+    table = shieldcast.export(drive(samples), "set-aside", tmp_path / "aside.csv")
+    assert table["ring"].is_empty()
+    assert "fault" in (tmp_path / "aside.csv").read_text("utf-8")

@@ -103,7 +103,7 @@ def export(drive: Folder, table: str = "log", out: File | None = None) -> pl.Dat
         choices = ", ".join(TABLES)
         raise InputError(f'There is no table named "{table}". Choose from: {choices}.')
     opened = Drive.open(drive)
-    if (frame := TABLES[table](opened)).is_empty():
+    if (frame := TABLES[table](opened)).is_empty() and table != "set-aside":
         raise NotEnoughDataError(
             f"{opened.folder} has no {table} to export. Import one, or see what was left out "
             f"with `shieldcast import {opened.folder}`."
