@@ -220,6 +220,16 @@ def test_a_lost_target_withholds_advice(steered, saved):
     assert "the target is lost" in shieldcast.steer(saved(steered().with_columns(lost))).sentence
 
 
+def test_advice_outlasts_one_missing_ring_and_waits_after_two(steered, saved):
+    log = moved(steered(), horizontal=30)
+    whole, one, two = (
+        shieldcast.steer(saved(log.filter(~pl.col("ring").is_in(missing))))
+        for missing in ([], [249], [248, 249])
+    )
+    assert advised(one) == pytest.approx(advised(whole), abs=5)
+    assert (two.groups, two.waiting) == ([], True)
+
+
 def test_advice_as_of_a_ring_ignores_what_follows(steered, saved):
     log = steered()
     assert shieldcast.steer(saved(log), ring=200) == shieldcast.steer(saved(log.head(200)))
