@@ -5,6 +5,7 @@ python benchmarks/campaign.py --sound    how often a sound log is doubted
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 from collections import Counter, defaultdict
@@ -292,7 +293,7 @@ def tabulate(title, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=200, help="Lower ones were tuned on.")
+    parser.add_argument("--first-seed", type=int, default=300, help="Lower ones were tuned on.")
     parser.add_argument("--imported", type=int, default=7, help="Moments of each drive.")
     parser.add_argument("--served", type=int, default=2)
     parser.add_argument("--drive", action="append", choices=SITES)
@@ -300,6 +301,7 @@ def main():
     parser.add_argument("--sound", action="store_true")
     given = parser.parse_args()
     names = [name for name in given.drive or SITES if "simulated" in name or drives.DATA.is_dir()]
+    os.environ.update(OMP_NUM_THREADS="1", POLARS_MAX_THREADS="1")  # Each worker has one core.
     with ProcessPoolExecutor(2, mp_context=get_context("spawn")) as pool:
         if given.sound:
             for name in (*names, "simulated by ring, whole mm"):

@@ -166,6 +166,21 @@ def test_a_quick_return_to_the_axis_is_taken_for_cm_only_until_the_shield_moves(
     assert faults(by_ring(*rows)) == {}
 
 
+def test_a_lurch_may_be_undone_and_hides_no_later_change_to_cm():
+    near, lurched = (2.1, -1.4, 1.8, -1.2), (20.3, -13.2, 17.9, -12.5)
+    assert faults(by_ring(near, lurched, near)) == {}
+    rows = [near, (-3.2, 17.4, -1.5, 14.9), (9.8, 21.5, 8.1, 19.3), (20.6, 24.2, 18.7, 22.8)]
+    assert [*faults(by_ring(*rows, (2.11, 2.39, 1.95, 2.31))).values()] == ["unit"] * 4
+
+
+def test_a_prism_knocked_while_the_whole_shield_rises_is_doubted():
+    rows = [(1.0 + ring, 0.5 * ring, 3.0 - ring, 0.7 * ring) for ring in range(8)]
+    log = by_ring(*rows, (9.2, 3.5 + 17 + 45, -5.1, 4.9 + 17))
+    later = pl.concat([log, *(log.tail(1).with_columns(pl.all() + k) for k in (1, 2, 3))])
+    pitch = pl.Series("rear_pitch", np.linspace(0.4, 0.39, later.height))
+    assert faults(later.with_columns(pitch)) == {"head_vertical": "mismatch"}
+
+
 def test_a_log_that_has_often_been_stuck_is_still_found_stuck_by_the_third_ring():
     walk = np.random.default_rng(0).normal(0, 2, (60, 4)).cumsum(axis=0).round(1) + 20
     rows = walk.repeat([1, 2, 3] * 20, axis=0).tolist()

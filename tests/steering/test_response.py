@@ -5,6 +5,7 @@ from steering import real_log, recovered, responses, what_if
 
 import shieldcast
 from shieldcast.errors import NotEnoughDataError
+from shieldcast.simulator import simulate
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -41,14 +42,20 @@ def test_real_shields_turn_away_from_their_thrust_in_every_stretch(real_drives, 
 
 
 def test_a_log_by_sample_needs_only_its_ring_numbers_for_distance():
-    from shieldcast.simulator import simulate
-
     log = simulate(80, seed=5).log
     by_rings = shieldcast.steering_response(log.drop("chainage")).planes
     # The planted 4.5 and 3.0 mm/m per metre, over a 10 m shield and a 1.6 m ring.
     assert [plane.per_ring for plane in by_rings] == pytest.approx([-7.2, -4.8], rel=0.3)
     with pytest.raises(NotEnoughDataError, match="planned by distance"):
         shieldcast.steering_response(log.drop("ring", "^jack_stroke_.*$"))
+
+
+def test_a_counter_that_leaps_is_no_gap_where_the_chainage_goes_on(saved):
+    log = simulate(50, seed=5, faults=False).log
+    leapt = log.with_columns(pl.col("ring") + 100 * (pl.col("ring") > 45))
+    assert shieldcast.steering_response(saved(leapt)).planes == (
+        shieldcast.steering_response(saved(log)).planes
+    )
 
 
 def test_missing_channels_are_named(steered):

@@ -182,7 +182,7 @@ class Agreement(Stream):
             usual = np.nanmedian(joined[row : row + self.USUAL_OF])
             size = min(abs(step[row]), abs(residual[row] - usual))
             alone = np.abs(moves[row]).sum() - abs(moves[row, blamed]) < 0.75 * size
-            explains = abs(moves[row, blamed] - step[row]) < 0.3 * size
+            explains = abs(moves[row, blamed] - step[row]) < 0.5 * size
             if row >= start and size > self.least[blamed] and alone and explains:
                 undone, self.faded[blamed] = abs(self.faded[blamed] + step[row]) < 0.3 * size, 0
                 if undone:

@@ -147,8 +147,10 @@ class Rescaling(Stream):
     def __init__(self, width: int, *, one_plane: bool) -> None:
         self.one_plane = one_plane
         self.before, self.power = Previous(width), np.zeros(1)
-        self.rose_from = np.zeros(1)
-        """The size before the last leap up that was no change of unit. It may come back."""
+        self.rise = np.zeros(width)
+        """The last leap up that was taken for movement. It may be undone."""
+        self.grown = np.zeros(1, dtype=bool)
+        """Whether a ratio fitted that leap, so that the same ratio may undo it."""
 
     def push(self, deviations: Array, after_gap: Mask) -> Array:
         """Return (rows, 1): what takes each row to the unit that the log had before."""
@@ -185,11 +187,16 @@ class Rescaling(Stream):
             if fits and size > self.VAST and last > TINY and not self.one_plane:
                 self.power = self.power + power
             elif size > self.LEAST:
-                self.rose_from = np.array([last])
-        elif self.rose_from / 3 < size < 3 * self.rose_from:
-            self.rose_from = np.zeros(1)
-        elif size < self.VAST / 10:
-            self.power = self.power + power * self._has_shrunk(now, then, 10**power)
+                self.rise, self.grown = (
+                    now - then,
+                    np.array([fits or self._has_shrunk(then, now, 10**-power)]),
+                )
+        else:
+            shrunk = size < self.VAST / 10 and self._has_shrunk(now, then, 10**power)
+            if norm(now - then + self.rise) < norm(self.rise) / 2 or (shrunk and self.grown):
+                self.rise, self.grown = np.zeros_like(now), np.zeros(1, dtype=bool)
+            elif shrunk:
+                self.power = self.power + power
 
     def _has_shrunk(self, now: Array, then: Array, factor: float) -> bool:
         """No shield returns to its axis at once, with head and tail lying as they did."""

@@ -118,8 +118,9 @@ def _driven(rows: Array, layout: Layout, ring_width: float | None) -> Array:
             advance[unknown] = pace[unknown] * np.median((advance / pace)[~unknown])
         # A longer leap is a station equation or a glitch, unless the rings show a gap in the log.
         skipped = np.clip(np.diff(ring, prepend=np.nan), 0, LONGEST_GAP) * ring_width
+        gap = (skipped > ring_width) & (unknown | (advance >= ring_width))
         advance = np.where(advance < ring_width, advance, np.nan)
-        metres: Array = np.nancumsum(np.where(skipped > ring_width, skipped, advance))
+        metres: Array = np.nancumsum(np.where(gap, skipped, advance))
         return metres / ring_width
     if np.isnan(ring).all():
         raise NotEnoughDataError(
