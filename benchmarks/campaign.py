@@ -293,7 +293,7 @@ def tabulate(title, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=300, help="Lower ones were tuned on.")
+    parser.add_argument("--first-seed", type=int, default=400, help="Lower ones were tuned on.")
     parser.add_argument("--imported", type=int, default=7, help="Moments of each drive.")
     parser.add_argument("--served", type=int, default=2)
     parser.add_argument("--drive", action="append", choices=SITES)

@@ -173,6 +173,16 @@ def test_a_lurch_may_be_undone_and_hides_no_later_change_to_cm():
     assert [*faults(by_ring(*rows, (2.11, 2.39, 1.95, 2.31))).values()] == ["unit"] * 4
 
 
+def test_a_move_of_the_station_does_not_end_a_plain_change_to_cm():
+    rows = [(-12.0, -15.0, 8.0, -52.0), (-1.2, -1.3, 0.8, -4.9), (-4.4, -1.1, -2.4, -4.5)]
+    assert [*faults(by_ring(*rows)).values()] == ["unit"] * 4
+
+
+def test_swapped_words_that_look_likely_for_two_rings_are_still_doubted():
+    garbled = [(3e-31, 4e37, 2e-20, 1e27), (8e14, 14.0, 2e13, 3e-25), (1e14, 12.5, 4e-33, 6e19)]
+    assert [*faults(by_ring((9.0, 11.0, -5.0, 8.0), *garbled)).values()] == ["garbled"] * 4
+
+
 def test_a_prism_knocked_while_the_whole_shield_rises_is_doubted():
     rows = [(1.0 + ring, 0.5 * ring, 3.0 - ring, 0.7 * ring) for ring in range(8)]
     log = by_ring(*rows, (9.2, 3.5 + 17 + 45, -5.1, 4.9 + 17))

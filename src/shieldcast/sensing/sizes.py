@@ -37,15 +37,18 @@ def shown_to(places: int, values: Array) -> Mask:
 class Garbling(Stream):
     """A float with its words swapped is vast or minute, and now and then of any size at all."""
 
+    LATELY = 5
+    """Rows. A garbled channel gives a likely size about one time in four."""
+
     def __init__(self, width: int) -> None:
-        self.before = History(1, (width,), fill=0.0)
+        self.earlier = History(self.LATELY, (width,), fill=0.0)
 
     def push(self, readings: Array) -> Mask:
         size = np.abs(readings)
         # What lies between is the rounding error of a true zero.
         minute = ((size > 0) & (size < 1e-18)) | ((size > 1e-12) & (size < 1e-7))
         garbled: Mask = minute | (size > 1e10)
-        lately = self.before.previous(garbled) > 0
+        lately = self.earlier.windows(garbled).any(axis=1)
         if garbled.any() or lately.any():
             count = garbled.sum(axis=1, keepdims=True)
             odd = (size < TINY) | (size > 500)
@@ -142,7 +145,7 @@ class Rescaling(Stream):
     CLOSE = 6.0
     """mm. One plane may be lifted onto its axis by chance, so each deviation must fit this well."""
     ROUGH = 3.0
-    """Two deviations do not move by this many cm from one row to the next, so they are in mm."""
+    """Two deviations seldom move by this many cm from one row to the next, so they are in mm."""
 
     def __init__(self, width: int, *, one_plane: bool) -> None:
         self.one_plane = one_plane
@@ -151,6 +154,8 @@ class Rescaling(Stream):
         """The last leap up that was taken for movement. It may be undone."""
         self.grown = np.zeros(1, dtype=bool)
         """Whether a ratio fitted that leap, so that the same ratio may undo it."""
+        self.certain = np.zeros(1, dtype=bool)
+        """Whether the last fall fitted its ratio too well to be a quick return to the axis."""
 
     def push(self, deviations: Array, after_gap: Mask) -> Array:
         """Return (rows, 1): what takes each row to the unit that the log had before."""
@@ -164,7 +169,7 @@ class Rescaling(Stream):
         rough = ((np.abs(now - then) > self.ROUGH).sum(axis=1) >= 2) & ~after_gap
         for row in np.flatnonzero(leaps | rough):
             if not leaps[row]:
-                if self.power > 0:
+                if self.power > 0 and not self.certain:
                     self.power, powers[row:] = np.zeros(1), 0.0
                 continue
             if after_gap[row] and not self.power:
@@ -176,14 +181,15 @@ class Rescaling(Stream):
     def _leap(self, now: Array, then: Array, size: float, last: float) -> None:
         ratio = np.log10(last / size)
         power = np.sign(ratio) * self.POWERS[np.abs(self.POWERS - abs(ratio)).argmin()]
+        miss = np.abs(10**power * now - then)
+        fits = miss.max() < 0.4 * last
         if self.power * (last - size) < 0:
             # A spike leaves the other deviations as they were.
             all_moved = np.mean(np.abs(now - then) >= np.abs(then) / 2) >= 0.6
             self.power = self.power * (not all_moved)
         elif size > last:
             # A wrong reflector throws one plane as far, so every deviation must fit.
-            miss = np.abs(10**power * now - then)
-            fits = miss.max() < 0.4 * last and np.mean(miss <= np.abs(now - then)) >= 0.75
+            fits &= np.mean(miss <= np.abs(now - then)) >= 0.75
             if fits and size > self.VAST and last > TINY and not self.one_plane:
                 self.power = self.power + power
             elif size > self.LEAST:
@@ -196,7 +202,7 @@ class Rescaling(Stream):
             if norm(now - then + self.rise) < norm(self.rise) / 2 or (shrunk and self.grown):
                 self.rise, self.grown = np.zeros_like(now), np.zeros(1, dtype=bool)
             elif shrunk:
-                self.power = self.power + power
+                self.power, self.certain = self.power + power, np.array([fits or _finer(now, then)])
 
     def _has_shrunk(self, now: Array, then: Array, factor: float) -> bool:
         """No shield returns to its axis at once, with head and tail lying as they did."""
@@ -207,11 +213,16 @@ class Rescaling(Stream):
         alike = now @ then > 0.7 * norm(now) * norm(then)
         if last > max(self.LEAST, 5 * size) and alike and fell.all():
             return True
-        # Nearer the axis it takes a close fit, or one more decimal place than before.
-        finer = shown_to(1, then).all() and shown_to(2, now).all() and shown_to(1, now).mean() < 0.5
-        return bool(
-            last > self.SMALL and np.count_nonzero(then) >= 4 and (miss < last / 4 or finer)
-        )
+        # Nearer the axis it takes more.
+        telling = miss < last / 4 or _finer(now, then)
+        return bool(last > self.SMALL and np.count_nonzero(then) >= 4 and telling)
+
+
+def _finer(now: Array, then: Array) -> bool:
+    """Tell whether readings in tenths have gained one more decimal place."""
+    return bool(
+        shown_to(1, then).all() and shown_to(2, now).all() and shown_to(1, now).mean() < 0.5
+    )
 
 
 class Megapascals(Stream):
