@@ -97,7 +97,7 @@ class Situation:
         if np.isnan(last.head[-1] + last.tail[-1]).any() or not self._latest(self.jacks).sum() > 0:
             named = (sentence for _, sentence in present.faults([*NEEDED, *self.jacks]))
             return next(named, Phrase("The last advance had no sound deviations or pressures."))
-        lost = np.isnan(last.head + last.tail + last.centre).any(axis=1)
+        lost = np.isnan((last.head + last.tail + last.centre).sum(axis=1))
         if lost[-needed:].any() and lost.sum() > 1:  # One station alone is bridged well enough.
             return Phrase(
                 "The readings have only just come back. Advice follows within three rings."
