@@ -178,6 +178,12 @@ def test_a_move_of_the_station_does_not_end_a_plain_change_to_cm():
     assert [*faults(by_ring(*rows)).values()] == ["unit"] * 4
 
 
+def test_a_return_from_cm_frees_a_plane_in_which_one_end_has_reached_the_axis():
+    rows = [(12.0, 4.0, -18.0, -33.0), (1.1, 0.3, -1.9, -3.4), (1.5, 2.1, -0.9, -2.9)]
+    assert len(faults(by_ring(*rows))) == 4
+    assert faults(by_ring(*rows, (22.2, 20.6, -0.8, -27.6))) == {}
+
+
 def test_swapped_words_that_look_likely_for_two_rings_are_still_doubted():
     garbled = [(3e-31, 4e37, 2e-20, 1e27), (8e14, 14.0, 2e13, 3e-25), (1e14, 12.5, 4e-33, 6e19)]
     assert [*faults(by_ring((9.0, 11.0, -5.0, 8.0), *garbled)).values()] == ["garbled"] * 4

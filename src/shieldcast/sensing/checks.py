@@ -99,10 +99,8 @@ class SizeCheck:
             sizes.Zeros(len(self.pressures)),
         )
         planes = [layout.find(name for name in DEVIATIONS if plane in name) for plane in PLANES]
-        self.rescalings = [
-            (kind, sizes.Rescaling(len(kind), one_plane=at > 0))
-            for at, kind in enumerate((self.deviations, *planes))
-        ]
+        self.rescaling = sizes.Rescaling(len(self.deviations), one_plane=False)
+        self.planes = [(kind, sizes.Rescaling(len(kind), one_plane=True)) for kind in planes]
         self.metres = [
             sizes.Metres(len(kind), 60 if layout.cadence == "sample" else 6, stated=stated(kind))
             for kind in (self.deviations, self.gaps)
@@ -139,16 +137,19 @@ class SizeCheck:
 
     def _lengths(self, found: Verdicts, movement: Movement, after_gap: Mask) -> None:
         believed, deviations = found.believed, self.deviations
-        factors = [each.push(believed[:, kind], after_gap) for kind, each in self.rescalings]
+        overall = self.rescaling.push(believed[:, deviations], after_gap)
+        explained = after_gap | (overall[:, 0] != 1)
+        factors = [(deviations, overall)] + [
+            (kind, np.where(overall == 1, watch.push(believed[:, kind], explained), 1.0))
+            for kind, watch in self.planes
+        ]
         for kind, watch in zip((deviations, self.gaps), self.metres, strict=True):
             in_metres = watch.push(believed[:, kind], movement.step)
             found.doubt(Fault.UNIT, kind, in_metres, np.round(1000 * believed[:, kind], 9))
-        converted = np.zeros((len(believed), 1), dtype=bool)
-        for (kind, _), factor in zip(self.rescalings, factors, strict=True):
+        for kind, factor in factors:
             # Metres are told from their own size, and need no other rule to say when they end.
-            rescaled = (factor != 1) & (factor < 999) & ~converted
+            rescaled = (factor != 1) & (factor < 999)
             found.doubt(Fault.UNIT, kind, rescaled, np.round(factor * believed[:, kind], 9))
-            converted |= (factor != 1) & (kind is deviations)
 
     def _pressures(self, found: Verdicts, movement: Movement, balanced: Mask) -> None:
         believed, pressures = found.believed, self.pressures

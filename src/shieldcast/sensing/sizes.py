@@ -157,8 +157,11 @@ class Rescaling(Stream):
         self.certain = np.zeros(1, dtype=bool)
         """Whether the last fall fitted its ratio too well to be a quick return to the axis."""
 
-    def push(self, deviations: Array, after_gap: Mask) -> Array:
-        """Return (rows, 1): what takes each row to the unit that the log had before."""
+    def push(self, deviations: Array, explained: Mask) -> Array:
+        """Return (rows, 1): what takes each row to the unit that the log had before.
+
+        No change begins at a row whose leap is `explained`, as by a gap in the log.
+        """
         powers = np.full((len(deviations), 1), self.power[0])
         deviations = np.where(np.abs(deviations) > IMPOSSIBLE, np.nan, deviations)
         before = self.before.push(deviations)
@@ -166,14 +169,14 @@ class Rescaling(Stream):
         now, then = np.where(both, deviations, 0.0), np.where(both, before, 0.0)
         size, last = (np.abs(each).max(axis=1, initial=1e-12) for each in (now, then))
         leaps = ((size > 3 * last) | (last > 3 * size)) & (both.sum(axis=1) >= 2)
-        rough = ((np.abs(now - then) > self.ROUGH).sum(axis=1) >= 2) & ~after_gap
+        rough = ((np.abs(now - then) > self.ROUGH).sum(axis=1) >= 2) & ~explained
         for row in np.flatnonzero(leaps | rough):
             if not leaps[row]:
                 if self.power > 0 and not self.certain:
                     self.power, powers[row:] = np.zeros(1), 0.0
                 continue
-            if after_gap[row] and not self.power:
-                continue  # The shield may have gone anywhere.
+            if explained[row] and not self.power:
+                continue
             self._leap(now[row], then[row], size[row], last[row])
             powers[row:] = self.power
         return np.asarray(10**powers)
