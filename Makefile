@@ -7,12 +7,13 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 demo: .venv/product
 	$(BIN)/shieldcast demo demo-drive
 
+# Each test worker has one core, so more threads would only wait for one another.
 test: .venv/dev browser broker
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --cov --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --cov --numprocesses 2 --dist loadfile
 	$(BIN)/python .ci/installed.py
 
 benchmark: .venv/peers

@@ -13,6 +13,7 @@ import polars as pl
 from closed_loop import HANDOVER, Advised, Pid, Trial, drive_of
 
 import shieldcast
+from shieldcast.drive.aims import Aim
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
@@ -77,11 +78,11 @@ def targets(made):
     drive = drive_of(made)
     walk = Walk(drive, drive.settings)
     walk.run()
-    line, rule = offset.target_line(walk), walk.rule
+    line, aim = offset.target_line(walk), Aim.of(drive.settings)
 
     def at(ring):
-        wanted = offset.wanted(walk.record.forecast[ring - 2, 1:], rule)
-        return offset.ramped(line[ring - 2], wanted, rule.ramp)
+        wanted = offset.wanted(walk.record.forecast[ring - 2, 1:], drive.settings, aim)
+        return offset.ramped(line[ring - 2], wanted, walk.rule.ramp)
 
     return at
 
