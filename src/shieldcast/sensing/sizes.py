@@ -196,13 +196,12 @@ class Rescaling(Stream):
             if fits and size > self.VAST and last > TINY and not self.one_plane:
                 self.power = self.power + power
             elif size > self.LEAST:
-                self.rise, self.grown = (
-                    now - then,
-                    np.array([fits or self._has_shrunk(then, now, 10**-power)]),
-                )
+                grown = fits or self._has_shrunk(then, now, 10**-power)
+                self.rise, self.grown = now - then, np.array([grown])
         else:
             shrunk = size < self.VAST / 10 and self._has_shrunk(now, then, 10**power)
-            if norm(now - then + self.rise) < norm(self.rise) / 2 or (shrunk and self.grown):
+            undone = norm(now - then + self.rise) < norm(self.rise) / 2
+            if undone or (shrunk and self.grown):
                 self.rise, self.grown = np.zeros_like(now), np.zeros(1, dtype=bool)
             elif shrunk:
                 self.power, self.certain = self.power + power, np.array([fits or _finer(now, then)])
@@ -216,7 +215,7 @@ class Rescaling(Stream):
         alike = now @ then > 0.7 * norm(now) * norm(then)
         if last > max(self.LEAST, 5 * size) and alike and fell.all():
             return True
-        # Nearer the axis it takes more.
+        # Nearer the axis it takes a close fit, or one more decimal place than before.
         telling = miss < last / 4 or _finer(now, then)
         return bool(last > self.SMALL and np.count_nonzero(then) >= 4 and telling)
 
