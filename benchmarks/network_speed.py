@@ -13,12 +13,12 @@ import torch
 from plain import PlainCnnPatchTST, PlainLoop
 
 import shieldcast
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.explain import gradients
 from shieldcast.attitude.networks import export, fitting, model_file
 from shieldcast.attitude.networks.recipes import PUBLISHED, RECIPES
 from shieldcast.attitude.networks.training import Trainer
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.drive.store import Drive
 from shieldcast.simulator import simulate
 
@@ -34,7 +34,7 @@ def race(own, rival, rounds):
 
 
 def training(course):
-    trainer = Trainer(RECIPES[PUBLISHED], course, Network())
+    trainer = Trainer(RECIPES[PUBLISHED], course, NetworkSettings())
     loop = PlainLoop(course.training.windows(), course.training.targets)
     own, rival = race(lambda: trainer.run_epoch(0), loop.run_epoch, rounds=7)
     print(f"An epoch of {len(course.training):,} windows on {trainer.device}:", end=" ")
@@ -95,8 +95,8 @@ def main():
         with Path(folder, "drive.toml").open("a", encoding="utf-8") as toml:
             toml.write(f"\n[networks.{PUBLISHED}]\nepochs = 10\n")
         file = shieldcast.fit_attitude(folder, model=PUBLISHED).file
-        drive, served = Drive.open(folder), model_file.Served.load(file)
-        brief = Brief(drive, drive.settings)
+        drive, served = Drive.open(folder), model_file.OnnxModel.load(file)
+        brief = ForecastProblem(drive, drive.settings)
         module = export.from_weights(
             model_file.weights_path(file.parent, PUBLISHED), served.card, brief.layout
         )

@@ -18,7 +18,7 @@ from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
 from shieldcast.uplift.strategy import offset
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 PID = (0.045, 0.0015, 0.48, 1.0)
 """By Nelder-Mead on ten seeds below 20: the least RMS deviation within the crews' movement."""
@@ -76,7 +76,7 @@ def what_if(seed):
 def targets(made):
     """Return each ring's target line, from uplift forecast walking forward along a drive."""
     drive = drive_of(made)
-    walk = Walk(drive, drive.settings)
+    walk = WalkForward(drive, drive.settings)
     walk.run()
     line, aim = offset.target_line(walk), Aim.of(drive.settings)
 

@@ -20,16 +20,16 @@ from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.catalogue import MODELS
 from shieldcast.uplift.outlook import TREND_READINGS, turning
 from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.strategy.grouting import Grouting
+from shieldcast.uplift.strategy.grouting import GroutPlan
 from shieldcast.uplift.strategy.search import Search
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 CASE, ADVISED_AT, JUDGED = (260, 350), 295, slice(300, 340)
 
 
 def walked(made, to_ring=None):
     drive, _ = staged(Drive(Path("simulated"), settings_file.template()), made)
-    walk = Walk(drive, drive.settings, to_ring)
+    walk = WalkForward(drive, drive.settings, to_ring)
     walk.run()
     return walk
 
@@ -150,7 +150,7 @@ def speed(options):
         )
 
     walk = walked(simulate(CASE[1], options.seeds[0], cases=[HighRatio(*CASE)]), ADVISED_AT)
-    search = Search(walk.now, Grouting(walk.fused, walk.last, walk.settings.grout))
+    search = Search(walk.now, GroutPlan(walk.fused, walk.last, walk.settings.grout))
     for levers in (list(search.now), list(search.now)[:2]):
         plans = search.tried(grid := search.grid(levers)).plans
         points = [

@@ -13,9 +13,9 @@ from typing import Self
 import polars as pl
 
 from shieldcast.attitude import findings, fitted
-from shieldcast.attitude.ahead import Pressures, Told
+from shieldcast.attitude.ahead import KnownPressures, Pressures
 from shieldcast.attitude.backtest import Backtest
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.findings import Action
 from shieldcast.attitude.outlook import Outlook
 from shieldcast.attitude.quality import Quality
@@ -24,7 +24,7 @@ from shieldcast.attitude.split import Rings
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.review import review
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
@@ -40,7 +40,7 @@ from shieldcast.uplift.strategy import offset
 from shieldcast.uplift.strategy.advice import UpliftAdvice
 from shieldcast.uplift.strategy.what_if import WhatIf
 from shieldcast.uplift.summary import UpliftSummary
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Analysis:
         return self.drive.judged.until(self.rings[1]).present
 
     @cached_property
-    def walk(self) -> Walk:
-        walk = Walk(self.drive, self.drive.settings, self.rings[1])
+    def walk(self) -> WalkForward:
+        walk = WalkForward(self.drive, self.drive.settings, self.rings[1])
         return fitted_uplift.follow(walk, self.progress)
 
     @cached_property
@@ -87,13 +87,15 @@ class Analysis:
     def grouting(self, settings: Mapping[str, float]) -> WhatIf:
         return WhatIf.of(self.walk, settings)
 
-    def tracker(self, settings: Settings, plan: Sequence[Pressures] = ()) -> Tracker:
+    def tracker(self, settings: DriveSettings, plan: Sequence[Pressures] = ()) -> Tracker:
         """Return a tracker that has seen the log, and knows the target line."""
         if plan:
-            return self.replay(settings, Told(plan)).tracker
-        return self._aimed(fitted.follow(Brief(self.drive, settings, progress=self.progress)))
+            return self.replay(settings, KnownPressures(plan)).tracker
+        return self._aimed(
+            fitted.follow(ForecastProblem(self.drive, settings, progress=self.progress))
+        )
 
-    def replay(self, settings: Settings, plan: Told | None = None) -> Replay:
+    def replay(self, settings: DriveSettings, plan: KnownPressures | None = None) -> Replay:
         replayed = replay(self.drive, settings, self.rings, self.progress, plan)
         self._aimed(replayed.tracker)
         return replayed

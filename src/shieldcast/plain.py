@@ -10,7 +10,7 @@ from typing import Any, get_args
 from shieldcast.phrases import Language, Phrase, translated
 
 
-def plain(value: object, *, bilingual: bool = False) -> Any:
+def to_json(value: object, *, bilingual: bool = False) -> Any:
     """NaN is null, and a field with no `repr` is left out.
 
     With `bilingual`, a sentence is an object with one entry for each language.
@@ -21,9 +21,9 @@ def plain(value: object, *, bilingual: bool = False) -> Any:
         case Phrase() if bilingual:
             return {language: str(translated(value, language)) for language in get_args(Language)}
         case list() | tuple():
-            return [plain(item, bilingual=bilingual) for item in value]
+            return [to_json(item, bilingual=bilingual) for item in value]
         case Mapping():
-            return {key: plain(item, bilingual=bilingual) for key, item in value.items()}
+            return {key: to_json(item, bilingual=bilingual) for key, item in value.items()}
         case datetime():
             return value.isoformat()
         case Path():
@@ -32,5 +32,5 @@ def plain(value: object, *, bilingual: bool = False) -> Any:
         return value.model_dump()
     if dataclasses.is_dataclass(value):
         shown = (field.name for field in dataclasses.fields(value) if field.repr)
-        return {name: plain(getattr(value, name), bilingual=bilingual) for name in shown}
+        return {name: to_json(getattr(value, name), bilingual=bilingual) for name in shown}
     return value

@@ -4,7 +4,7 @@ import pytest
 
 import shieldcast
 from shieldcast.api.arguments import open_drive
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def by_sample():
 def brief_of():
     def brief(log):
         drive = open_drive(log)
-        return Brief(drive, drive.settings)
+        return ForecastProblem(drive, drive.settings)
 
     return brief
 

@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose, assert_array_equal
 
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.steps import Preparation
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.sensing.faults import Fault
 from shieldcast.sensing.judge import Judge
 from shieldcast.sensing.layout import Installation, LogLayout
@@ -14,7 +14,7 @@ from shieldcast.simulator import simulate
 def prepared(log, **log_settings):
     shape = LogLayout.of_log(log, **log_settings)
     judged = Judge(shape, Installation()).push(shape.matrix(log))
-    return Preparation(Layout.of(shape, Settings())).push(judged)
+    return Preparation(StepLayout.of(shape, DriveSettings())).push(judged)
 
 
 def flagged(steps, fault):

@@ -3,14 +3,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from shieldcast.drive.placing import ring_chainage
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 
 NAN = np.nan
 RINGS = np.array([10.0, 11, 12, 14, 15])
 
 
 def placed(faces, **machine):
-    return ring_chainage(Settings(machine=machine), RINGS, np.array(faces, dtype=float))
+    return ring_chainage(DriveSettings(machine=machine), RINGS, np.array(faces, dtype=float))
 
 
 @pytest.mark.parametrize("way", [1, -1])

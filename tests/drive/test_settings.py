@@ -4,7 +4,7 @@ import pytest
 
 from shieldcast import export, import_files
 from shieldcast.drive import settings_file
-from shieldcast.drive.settings import Machine, Settings
+from shieldcast.drive.settings import DriveSettings, MachineSettings
 from shieldcast.errors import DriveError, InputError
 
 LINE = '{channel = "head_vertical"}'
@@ -74,17 +74,19 @@ def test_every_setting_shown_in_the_template_can_be_switched_on(tmp_path):
 
 def test_jack_groups_are_evenly_spaced_unless_placed():
     names = ["jack_pressure_2", "jack_pressure_4"]
-    assert Machine().jacks(names) == ((90, 270), (1, 1))
-    assert Machine(jack_clock=(1, 2, 3, 6), jack_area=(1, 2, 3, 4)).jacks(names) == (
+    assert MachineSettings().jacks(names) == ((90, 270), (1, 1))
+    assert MachineSettings(jack_clock=(1, 2, 3, 6), jack_area=(1, 2, 3, 4)).jacks(names) == (
         (60, 180),
         (2, 4),
     )
     with pytest.raises(DriveError, match=r"machine\.jack_area: it lists 2"):
-        Machine(jack_area=(1, 1)).jacks(names)
+        MachineSettings(jack_area=(1, 1)).jacks(names)
 
 
 def test_limits_and_overrides():
-    settings = Settings(tolerance={"vertical": 30}).overridden("forecast", horizon=8, model=None)
+    settings = DriveSettings(tolerance={"vertical": 30}).overridden(
+        "forecast", horizon=8, model=None
+    )
     names = ("head_horizontal", "tail_vertical", "rear_roll", "front_pitch")
     corridors = map(settings.tolerance.corridor, names)
     assert [each and each.high for each in corridors] == [50, 30, 3, None]

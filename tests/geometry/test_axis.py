@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 
 from shieldcast.geometry.plan import Element
-from shieldcast.geometry.profile import Profile, Vertex
+from shieldcast.geometry.profile import Vertex, VerticalAlignment
 from shieldcast.geometry.stationing import Equation, Stationing
 
 curvatures = st.floats(-1 / 50, 1 / 50)
@@ -32,14 +32,16 @@ def test_a_clothoid_between_nearly_equal_radii_is_nearly_an_arc(apart):
 )
 def test_a_vertical_curve_joins_its_grades_with_no_step_or_corner(vertex):
     station = np.linspace(0, 200, 20_001)
-    elevation, gradient = Profile([Vertex(0, 0), vertex, Vertex(200, 2)]).at(station)
+    elevation, gradient = VerticalAlignment([Vertex(0, 0), vertex, Vertex(200, 2)]).at(station)
     assert np.gradient(elevation, station) == pytest.approx(gradient, abs=1e-5)
     assert np.abs(np.diff(gradient)).max() < 1e-4
     assert gradient[[0, -1]] == pytest.approx([0.04, -0.02])
 
 
 def test_a_circular_vertical_curve_keeps_its_radius_on_steep_grades():
-    profile = Profile([Vertex(0, 20), Vertex.circular(100, 0, 200, -0.2, 0.2), Vertex(200, 20)])
+    profile = VerticalAlignment(
+        [Vertex(0, 20), Vertex.circular(100, 0, 200, -0.2, 0.2), Vertex(200, 20)]
+    )
     along = np.linspace(-35, 35, 15)
     centre = 200 / np.cos(np.arctan(0.2))
     assert np.hypot(along, profile.at(100 + along)[0] - centre) == pytest.approx(200)

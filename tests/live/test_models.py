@@ -6,7 +6,7 @@ import pytest
 
 import shieldcast
 from shieldcast.drive.journal import Journal
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.live import models
 from shieldcast.live.models import Models
@@ -22,7 +22,7 @@ class Bench:
 
     def __init__(self, folder, *line):
         journal = SimpleNamespace(mark=lambda name, _: versions(*line)[name])
-        self.models, self.jobs = Models(folder, journal, Settings()), []
+        self.models, self.jobs = Models(folder, journal, DriveSettings()), []
         self.models.worker = self
         self.settle()
 
@@ -71,7 +71,7 @@ def bench(tmp_path, monkeypatch):
 STEPS = {
     "turn": Bench.turn,
     "finish": Bench.finish,
-    "import": lambda bench: bench.models.adopt(Settings()),
+    "import": lambda bench: bench.models.adopt(DriveSettings()),
     "roll back": lambda bench: bench.press("roll_back"),
     "refit": lambda bench: bench.press("refit"),
 }
@@ -104,7 +104,7 @@ def test_a_change_of_model_during_a_roll_back_prevails(bench):
     site = bench(1, 2)
     site.press("roll_back")
     site.turn()
-    site.models.adopt(Settings().overridden("forecast", model="persistence"))
+    site.models.adopt(DriveSettings().overridden("forecast", model="persistence"))
     site.settle()
     assert site.models.record().in_use == "persistence v1"
     assert site.models.marks()["versions"]["line"] == [{"number": 1, "model": "persistence"}]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from mishaps import DEVIATIONS, MISHAPS, PRESSURES, VERTICAL, Scene
 from numpy.testing import assert_array_equal, assert_equal
 
-from shieldcast.plain import plain
+from shieldcast.plain import to_json
 from shieldcast.sensing.faults import Fault
 from shieldcast.sensing.judge import Judge
 from shieldcast.sensing.layout import Installation, LogLayout
@@ -264,7 +264,7 @@ def test_verdicts_do_not_depend_on_how_rows_are_batched(
             np.concatenate([getattr(each, name) for each in parts]), getattr(expected, name)
         )
     for name, belief in judge.present.channels.items():
-        assert plain(belief) == pytest.approx(plain(whole.present[name]))
+        assert to_json(belief) == pytest.approx(to_json(whole.present[name]))
 
 
 def test_a_condensed_log_is_judged_as_the_whole_is(samples):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import shieldcast
-from shieldcast.drive.steering_settings import Steering
+from shieldcast.drive.steering_settings import SteeringSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.steering import planner
@@ -60,7 +60,7 @@ def test_advice_keeps_its_limits(situation, off, areas, step, change, room):
     past = replace(past, head=past.head + off[:2] + np.array(off[2:]) / 4, tail=past.tail + off[:2])
     now = controls.pressures
     controls = replace(controls, areas=np.array(areas), span=(now.min() - room, now.max() + room))
-    rule = Steering(step=step, change=change)
+    rule = SteeringSettings(step=step, change=change)
     steer = planner.plan(situation.response, past, controls, rule, np.zeros(1))
     assert (steer.pressures % step == 0).all()
     assert np.abs(steer.pressures - now).max() <= change + 1e-9
@@ -187,7 +187,7 @@ def test_pressures_above_the_range_come_down_as_fast_as_they_may(steered, saved,
 def test_the_other_groups_make_up_the_thrust_that_one_must_shed(situation):
     now = np.array([150.0, 150, 150, 180, 150, 150])
     controls = replace(situation.controls(), pressures=now, span=(0, 165))
-    pressures = controls.rounded(np.zeros(2), Steering())
+    pressures = controls.rounded(np.zeros(2), SteeringSettings())
     assert pressures.max() == 165
     assert pressures.sum() == pytest.approx(now.sum(), abs=5)
     assert controls.centre_of(pressures) == pytest.approx(controls.centre_of(now), abs=0.006)

@@ -8,7 +8,7 @@ import pytest
 from shieldcast.api.arguments import stage_import
 from shieldcast.drive import settings_file
 from shieldcast.drive.store import Drive
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 START = datetime(2024, 5, 1, 7, 10)
 CYCLE = timedelta(hours=3)
@@ -67,7 +67,7 @@ def drive_from():
 def walked(drive_from):
     def make(*frames, to_ring=None, **sections):
         drive = drive_from(*frames, **sections)
-        walk = Walk(drive, drive.settings, to_ring)
+        walk = WalkForward(drive, drive.settings, to_ring)
         walk.run()
         return walk
 

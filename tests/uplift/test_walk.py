@@ -10,7 +10,7 @@ from shieldcast.errors import DriveError, InputError, NotEnoughDataError
 from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.catalogue import MODELS
 from shieldcast.uplift.outlook import UpliftOutlook
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 
 def same_up_to(ring, one, other):
@@ -136,4 +136,4 @@ def test_what_is_lacking_is_named(site, walked, drive_from):
         UpliftBacktest.of(walked(*site(30)), 29)
     drive = drive_from(log, uplift={"model": "magic"})
     with pytest.raises(InputError, match="local, xgboost-published"):
-        Walk(drive, drive.settings)
+        WalkForward(drive, drive.settings)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from shieldcast.drive import importing, settings_file
 from shieldcast.drive.importing import ImportSummary
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Language
@@ -54,13 +54,13 @@ def require_attitude(drive: Drive) -> None:
         )
 
 
-def settings_with(drive: Drive, **forecast: object) -> Settings:
+def settings_with(drive: Drive, **forecast: object) -> DriveSettings:
     """Return the settings for an attitude forecast, if the drive allows one."""
     require_attitude(drive)
     return overridden(drive, "forecast", **forecast)
 
 
-def overridden(drive: Drive, section: str, **changes: object) -> Settings:
+def overridden(drive: Drive, section: str, **changes: object) -> DriveSettings:
     try:
         return drive.settings.overridden(section, **changes)
     except ValidationError as error:

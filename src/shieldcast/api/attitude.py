@@ -15,9 +15,9 @@ from shieldcast.api.arguments import (
 )
 from shieldcast.api.fleet import Priors, informed
 from shieldcast.attitude import fitted
-from shieldcast.attitude.ahead import Pressures, Told
+from shieldcast.attitude.ahead import KnownPressures, Pressures
 from shieldcast.attitude.backtest import Backtest
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.explain.explanation import Explanation, explain
 from shieldcast.attitude.fitted import Fitted
 from shieldcast.attitude.networks import tuning
@@ -25,11 +25,11 @@ from shieldcast.attitude.networks.recipes import PUBLISHED
 from shieldcast.attitude.networks.tuning import Tuning
 from shieldcast.attitude.outlook import Outlook
 from shieldcast.attitude.replay import replay
-from shieldcast.attitude.study.plan import QUICK, SEEDS, Cost, Plan, Study
+from shieldcast.attitude.study.plan import QUICK, SEEDS, Cost, Study, StudyDesign
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive import exporting, settings_file
 from shieldcast.drive.files import write_text
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.progress import Progress, silent
 from shieldcast.readers.sources import Source
@@ -47,7 +47,9 @@ def fit_attitude(
     """Learn from the whole log afresh, and keep the result in the drive."""
     opened = informed(Drive.open(drive), prior, progress)
     return fitted.fit(
-        Brief(opened, settings_with(opened, model=model, horizon=horizon), progress=progress)
+        ForecastProblem(
+            opened, settings_with(opened, model=model, horizon=horizon), progress=progress
+        )
     )
 
 
@@ -109,7 +111,7 @@ def backtest_attitude(
         exporting.check_name(Path(predictions))
     opened = informed(open_drive(drive), prior, progress)
     settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
-    told = Told(reactions=not as_proposed) if plan or as_proposed else None
+    told = KnownPressures(reactions=not as_proposed) if plan or as_proposed else None
     backtest = Backtest.of(replay(opened, settings, (from_ring, to_ring), progress, told))
     if predictions is not None:
         exporting.write_table(backtest.predictions, Path(predictions))
@@ -132,7 +134,7 @@ def explain_attitude(
     """
     opened = informed(open_drive(drive), prior, progress)
     chosen = checked_language(language) or opened.settings.language
-    brief = Brief(
+    brief = ForecastProblem(
         opened, settings_with(opened, model=model, horizon=horizon), (None, ring), progress=progress
     )
     explanation = explain(brief)
@@ -159,12 +161,14 @@ def tune_attitude(
     """Search a network's settings on the validation part. `apply` puts the best in drive.toml."""
     check_positive(trials=trials, epochs=epochs, windows=windows)
     opened = Drive.open(drive)
-    brief = Brief(opened, settings_with(opened, model=model), (None, None), progress=progress)
+    brief = ForecastProblem(
+        opened, settings_with(opened, model=model), (None, None), progress=progress
+    )
     with executor(cluster, workers) as runner:
         found = tuning.tune(brief, runner, trials, epochs, windows)
     if apply and found.best:
         now = Drive.open(drive)  # A search takes long enough for the drive to have changed.
-        given = now.settings.networks.get(model, Network()).model_dump(exclude_unset=True)
+        given = now.settings.networks.get(model, NetworkSettings()).model_dump(exclude_unset=True)
         replace(
             now, toml=settings_file.with_values(now.toml, "networks", {model: given | found.best})
         ).save(now)
@@ -193,9 +197,11 @@ def study_attitude(
     from shieldcast.attitude.study.running import Experiments
     from shieldcast.views.study import render
 
-    limits = Plan() if full else QUICK
-    plan = Plan((*SEEDS, *range(seeds))[:seeds], epochs or limits.epochs, windows or limits.windows)
-    brief = Brief(opened, settings_with(opened), (None, None), progress=progress)
+    limits = StudyDesign() if full else QUICK
+    plan = StudyDesign(
+        (*SEEDS, *range(seeds))[:seeds], epochs or limits.epochs, windows or limits.windows
+    )
+    brief = ForecastProblem(opened, settings_with(opened), (None, None), progress=progress)
     with executor(cluster, workers) as runner:
         experiments = Experiments(brief, plan, runner)
         cost = experiments.cost()

@@ -21,7 +21,7 @@ from shieldcast.uplift.outlook import UpliftOutlook
 from shieldcast.uplift.strategy.advice import UpliftAdvice
 from shieldcast.uplift.strategy.what_if import WhatIf
 from shieldcast.uplift.study import UpliftStudy
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 
 def fit_uplift(
@@ -141,7 +141,7 @@ def study_uplift(
 
 def _walk_to(
     drive: Folder, prior: Priors, progress: Progress, ring: int | None, **uplift: object
-) -> Walk:
+) -> WalkForward:
     walk = _walk(drive, prior, progress, ring, **uplift)
     if ring not in (None, last := walk.fused.first_ring + walk.last):
         raise InputError(f"Ring {ring} is not in the log. The last before it is ring {last}.")
@@ -150,6 +150,6 @@ def _walk_to(
 
 def _walk(
     drive: Folder, prior: Priors, progress: Progress, to_ring: int | None = None, **uplift: object
-) -> Walk:
+) -> WalkForward:
     opened = informed(Drive.open(drive), prior, progress)
-    return Walk(opened, overridden(opened, "uplift", **uplift), to_ring)
+    return WalkForward(opened, overridden(opened, "uplift", **uplift), to_ring)

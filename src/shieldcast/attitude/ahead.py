@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shieldcast.attitude.features import ThrustCentre
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.channels import numbered
-from shieldcast.drive.route import Route
-from shieldcast.drive.settings import Machine
+from shieldcast.drive.route import DesignAxis
+from shieldcast.drive.settings import MachineSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.sensing.layout import RING, USUAL_LENGTH, USUAL_RING
@@ -21,7 +21,7 @@ Pressures = Sequence[float]
 """One for each jack group, in bar."""
 
 
-class Told(NamedTuple):
+class KnownPressures(NamedTuple):
     """That a model is told the recorded jack pressures ahead, and how it may use them."""
 
     then: Sequence[Pressures] = ()
@@ -35,12 +35,12 @@ class Told(NamedTuple):
 class Axis:
     """The design axis, and where a log's rows lie on it."""
 
-    route: Route
-    machine: Machine
-    layout: Layout
+    route: DesignAxis
+    machine: MachineSettings
+    layout: StepLayout
 
     @classmethod
-    def of(cls, drive: Drive, layout: Layout) -> Self | None:
+    def of(cls, drive: Drive, layout: StepLayout) -> Self | None:
         machine = drive.settings.machine
         counted = machine.first_ring_chainage is not None and machine.ring_width
         placed = "chainage" in layout.columns or counted
@@ -70,10 +70,10 @@ class Axis:
         return bends
 
 
-class Plan(Stream):
+class ThrustPlan(Stream):
     """Where the thrust will act at the steps after each of a log's steps."""
 
-    def __init__(self, layout: Layout, rows: Array, told: Told) -> None:
+    def __init__(self, layout: StepLayout, rows: Array, told: KnownPressures) -> None:
         """`rows` are all the steps, whose pressures are taken as planned."""
         then, self.reactions = told
         centre = ThrustCentre(layout)

@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 from shieldcast.attitude import split
-from shieldcast.attitude.ahead import Axis, Told
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.ahead import Axis, KnownPressures
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.split import Rings
 from shieldcast.attitude.steps import Preparation, Steps
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
@@ -19,21 +19,21 @@ FEWEST_STEPS = 30
 
 
 @dataclass(frozen=True)
-class Brief:
+class ForecastProblem:
     drive: Drive
-    settings: Settings
+    settings: DriveSettings
     rings: Rings | None = None
     """Those that a backtest will score, which a model must not have learned. None for live use."""
     afresh: bool = False
     """Whether to pass over anything saved."""
     progress: Progress = silent
-    plan: Told | None = None
+    plan: KnownPressures | None = None
     kept_in: Path | None = None
     """Another folder than the drive's `models`."""
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout.of(self.drive.judged.layout, self.settings)
+    def layout(self) -> StepLayout:
+        return StepLayout.of(self.drive.judged.layout, self.settings)
 
     @cached_property
     def axis(self) -> Axis | None:

@@ -3,48 +3,52 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from shieldcast.attitude.ahead import Plan
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.ahead import ThrustPlan
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.models.chronos import Chronos
 from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.models.naive import Drift, Persistence
+from shieldcast.attitude.models.naive import LinearTrend, Persistence
 from shieldcast.attitude.models.online import Online
-from shieldcast.attitude.models.prior import Informed
+from shieldcast.attitude.models.prior import OnlineWithPrior
 from shieldcast.attitude.networks import fitting
 from shieldcast.attitude.networks.recipes import RECIPES
 from shieldcast.errors import InputError
 
 
-class Model(NamedTuple):
+class ModelEntry(NamedTuple):
     about: str
-    build: Callable[[Brief], Forecaster]
+    build: Callable[[ForecastProblem], Forecaster]
 
 
-def _default(brief: Brief) -> Online:
-    def plan() -> Plan | None:
+def _default(brief: ForecastProblem) -> Online:
+    def plan() -> ThrustPlan | None:
         """A plan counts the steps that it has given, so each set of learners needs its own."""
-        return None if brief.plan is None else Plan(brief.layout, brief.steps.rows, brief.plan)
+        return (
+            None if brief.plan is None else ThrustPlan(brief.layout, brief.steps.rows, brief.plan)
+        )
 
     prior = brief.drive.prior
-    informed = Informed(brief.layout, brief.axis, prior, plan()) if prior["attitude"] else None
+    informed = (
+        OnlineWithPrior(brief.layout, brief.axis, prior, plan()) if prior["attitude"] else None
+    )
     useful = informed if informed and informed.knows_any else None
     ally = fitting.ally(brief) if brief.plan is None else None  # A network cannot follow a plan.
     return Online(brief.layout, ally, brief.axis, plan(), useful)
 
 
 MODELS = {
-    "online": Model(
+    "online": ModelEntry(
         "The default: robust linear models that keep learning.",
         _default,
     ),
-    "persistence": Model("The last sound reading.", lambda brief: Persistence(brief.layout)),
-    "drift": Model("It, plus the recent rate.", lambda brief: Drift(brief.layout)),
-    **{name: Model(recipe.about, fitting.forecaster) for name, recipe in RECIPES.items()},
-    "chronos-2": Model("A pretrained general forecaster, used as it comes.", Chronos),
+    "persistence": ModelEntry("The last sound reading.", lambda brief: Persistence(brief.layout)),
+    "drift": ModelEntry("It, plus the recent rate.", lambda brief: LinearTrend(brief.layout)),
+    **{name: ModelEntry(recipe.about, fitting.forecaster) for name, recipe in RECIPES.items()},
+    "chronos-2": ModelEntry("A pretrained general forecaster, used as it comes.", Chronos),
 }
 
 
-def build(brief: Brief) -> Forecaster:
+def build(brief: ForecastProblem) -> Forecaster:
     name = brief.settings.forecast.model
     if name not in MODELS:
         raise InputError(

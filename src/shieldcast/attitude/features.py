@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.channels import PLANES, numbered
 from shieldcast.geometry.jacks import jack_levers, thrust_centre
 from shieldcast.streaming import Array, Hold, Stream
@@ -56,7 +56,7 @@ def eased(departure: Array, size: Array) -> Array:
 class ThrustCentre(Stream):
     """Where the thrust last acted, right and up. It takes three jack groups to tell."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: StepLayout) -> None:
         jacks = layout.find(numbered("jack_pressure", layout.columns))
         self.jacks = jacks if len(jacks) > 2 else ()
         self.areas, self.levers = np.array(layout.jack_areas), jack_levers(layout.jack_bearings)

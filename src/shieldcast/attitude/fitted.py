@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.networks import model_file
 from shieldcast.attitude.networks.forecaster import SavedNetwork
 from shieldcast.attitude.networks.model_file import Training
@@ -20,7 +20,7 @@ from shieldcast.attitude.predictor import Predictions
 from shieldcast.attitude.steps import Steps
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.files import write_all
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
 from shieldcast.sensing.judge import Judgement
@@ -42,7 +42,7 @@ class Fitted:
     """For a network."""
 
 
-def follow(brief: Brief) -> Tracker:
+def follow(brief: ForecastProblem) -> Tracker:
     """Return a tracker that has seen the whole log, starting from a saved one if that holds."""
     tracker = Tracker.of(brief)
     judged = brief.drive.judged.steps
@@ -57,7 +57,7 @@ def follow(brief: Brief) -> Tracker:
     return tracker
 
 
-def fit(brief: Brief) -> Fitted:
+def fit(brief: ForecastProblem) -> Fitted:
     tracker = follow(replace(brief, afresh=True))
     _file(brief.models or Path(), brief.settings, SCORED).unlink(missing_ok=True)
     model, file = tracker.predictor.model, _file(brief.models or Path(), brief.settings)
@@ -80,7 +80,7 @@ def keep(drive: Drive, tracker: Tracker, steps: Steps, made: Predictions) -> Non
     _save(_file(folder, tracker.settings, SCORED), tracker, steps, made=np.array(made))
 
 
-def recalled(brief: Brief, tracker: Tracker) -> tuple[int, list[Array]]:
+def recalled(brief: ForecastProblem, tracker: Tracker) -> tuple[int, list[Array]]:
     """Restore a tracker as `keep` left it, if its forecasts reach back to the first origin.
 
     Return the steps that it has seen, and those forecasts.
@@ -102,7 +102,7 @@ def _save(path: Path, tracker: Tracker, rows: Learned, **more: Array) -> None:
     write_all({path: content})
 
 
-def _file(folder: Path, settings: Settings, part: str = "") -> Path:
+def _file(folder: Path, settings: DriveSettings, part: str = "") -> Path:
     return folder / f"attitude-{settings.forecast.model}{part}.safetensors"
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from shieldcast.channels import AZIMUTHS, DEVIATIONS, channel, numbered
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import SIMULATED
 from shieldcast.errors import InputError
 from shieldcast.geometry.angles import shortest_turn
@@ -17,7 +17,7 @@ from shieldcast.streaming import Array
 
 
 @dataclass(frozen=True)
-class Layout(LogLayout):
+class StepLayout(LogLayout):
     """A log's layout, with its jacks and how far ahead to look."""
 
     horizon: int
@@ -25,7 +25,7 @@ class Layout(LogLayout):
     jack_areas: tuple[float, ...]
 
     @classmethod
-    def of(cls, log: LogLayout, settings: Settings) -> Self:
+    def of(cls, log: LogLayout, settings: DriveSettings) -> Self:
         shape = log.columns, log.channels, log.cadence, log.step_seconds, log.time_zone
         jacks = settings.machine.jacks(numbered("jack_pressure", log.columns))
         return cls(*shape, settings.forecast.horizon, *jacks)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.steps import Steps
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.scoring.conformal import ERROR_GROWTH, AdaptiveIntervals
 from shieldcast.streaming import Array, Due, RunningMean, Stream
 
@@ -22,7 +22,7 @@ class Predictions(NamedTuple):
 
 
 class Predictor(Stream):
-    def __init__(self, layout: Layout, settings: Settings, model: Forecaster) -> None:
+    def __init__(self, layout: StepLayout, settings: DriveSettings, model: Forecaster) -> None:
         self.layout = layout
         shape = (len(layout.channels), layout.horizon)
         window, refresh_every = (4000, 256) if layout.cadence == "sample" else (400, 4)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.steps import Steps
 from shieldcast.channels import ATTITUDE, DEVIATIONS, label, numbered
 from shieldcast.phrases import Phrase, listed
@@ -32,7 +32,7 @@ class Quality:
     """What this log does not allow."""
 
     @classmethod
-    def of(cls, steps: Steps, layout: Layout, log: pl.DataFrame) -> Self:
+    def of(cls, steps: Steps, layout: StepLayout, log: pl.DataFrame) -> Self:
         rings = set(log["ring"].drop_nulls().unique()) if "ring" in log.columns else set()
         faults = steps.fault[steps.logged]
         waits = np.diff(steps.rows[steps.logged, TIME])
@@ -52,7 +52,7 @@ class Quality:
         )
 
 
-def _limits(steps: Steps, layout: Layout) -> Iterator[str]:
+def _limits(steps: Steps, layout: StepLayout) -> Iterator[str]:
     no_time, no_ring = (np.isnan(steps.rows[:, column]).all() for column in (TIME, RING))
     absent = [name for name in ATTITUDE if name not in layout.channels]
     if not set(layout.channels) & set(DEVIATIONS):

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from shieldcast.attitude import fitted
-from shieldcast.attitude.ahead import Axis, Told
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.ahead import Axis, KnownPressures
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.predictor import Predictions
 from shieldcast.attitude.split import Rings
 from shieldcast.attitude.steps import Steps
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.exporting import labelled
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive
 from shieldcast.progress import Progress, silent
 from shieldcast.sensing.layout import RING, TIME
@@ -85,12 +85,12 @@ class Replay:
 
 def replay(
     drive: Drive,
-    settings: Settings,
+    settings: DriveSettings,
     rings: Rings,
     progress: Progress = silent,
-    plan: Told | None = None,
+    plan: KnownPressures | None = None,
 ) -> Replay:
-    brief = Brief(drive, settings, rings, progress=progress, plan=plan)
+    brief = ForecastProblem(drive, settings, rings, progress=progress, plan=plan)
     tracker = Tracker.of(brief)
     steps, origins = brief.steps, brief.origins
     resumable = rings[1] is None and plan is None

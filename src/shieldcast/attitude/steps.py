@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.channels import DEVIATIONS
 from shieldcast.geometry.angles import shortest_turn
 from shieldcast.sensing.faults import AS_MEASURED, Fault
@@ -74,7 +74,7 @@ class Steps:
 class Preparation(Stream):
     """Turns judged rows into steps. Backtests and live forecasts share it."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: StepLayout) -> None:
         width = len(layout.channels)
         self.attitude = layout.find(layout.channels)
         self.controls = tuple(sorted(set(range(RING + 1, len(layout.columns))) - {*self.attitude}))

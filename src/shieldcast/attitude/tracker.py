@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from shieldcast.attitude import catalogue
-from shieldcast.attitude.brief import Brief
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.brief import ForecastProblem
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.outlook import ChannelOutlook, Outlook
 from shieldcast.attitude.predictor import Predictions, Predictor
 from shieldcast.attitude.steps import Preparation, Steps
 from shieldcast.channels import GLOSSARY
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import InputError
 from shieldcast.progress import Progress, silent
 from shieldcast.scoring.metrics import skill
@@ -31,8 +31,8 @@ BATCH_STEPS = 1024
 class Tracker(Stream):
     def __init__(
         self,
-        layout: Layout,
-        settings: Settings,
+        layout: StepLayout,
+        settings: DriveSettings,
         model: Forecaster,
         judge: Judge,
         *,
@@ -49,7 +49,7 @@ class Tracker(Stream):
         self.last_predictions = np.full((3, len(layout.channels), layout.horizon), np.nan)
 
     @classmethod
-    def of(cls, brief: Brief) -> Self:
+    def of(cls, brief: ForecastProblem) -> Self:
         """Return a tracker for a drive. Its judge has seen the log, and its model none of it."""
         drive, model = brief.drive, catalogue.build(brief)
         judge = copy.deepcopy(drive.judged.judge)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from shieldcast.plain import plain
+from shieldcast.plain import to_json
 from shieldcast.progress import Progress
 
 QUIET_SECONDS = 5.0
@@ -14,7 +14,7 @@ QUIET_SECONDS = 5.0
 
 def show(result: object, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(plain(result), indent=2))
+        print(json.dumps(to_json(result), indent=2))
     elif isinstance(result, Mapping):
         width = max(map(len, result))
         print("\n".join(f"{key:{width}}  {value}".rstrip() for key, value in result.items()))

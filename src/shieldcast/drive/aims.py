@@ -10,7 +10,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import DriveError
 
 FILE = Path("history", "target-line.json")
@@ -29,7 +29,7 @@ class Aim(BaseModel):
     deadband: float
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
+    def of(cls, settings: DriveSettings) -> Self:
         rule = settings.uplift
         return cls(
             height=settings.steering.target,
@@ -45,7 +45,7 @@ Aims = list[tuple[int | None, Aim]]
 _AIMS = TypeAdapter(Aims)
 
 
-def history(folder: Path, settings: Settings, ring: int | None) -> Aims:
+def history(folder: Path, settings: DriveSettings, ring: int | None) -> Aims:
     """Return the aims up to a ring. If the settings differ from the last, they change there."""
     aims = [each for each in _read(folder) if each[0] is None or ring is None or each[0] <= ring]
     now = Aim.of(settings)
@@ -55,7 +55,7 @@ def history(folder: Path, settings: Settings, ring: int | None) -> Aims:
 
 
 def record(
-    folder: Path, settings: Settings, last_ring: Callable[[], int | None]
+    folder: Path, settings: DriveSettings, last_ring: Callable[[], int | None]
 ) -> dict[Path, bytes]:
     """Return the file that writes down the present aim, by its place in the drive, if it is new."""
     aims = _read(folder)

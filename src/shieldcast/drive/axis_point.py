@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from shieldcast import wording as say
-from shieldcast.drive.route import Route
+from shieldcast.drive.route import DesignAxis
 from shieldcast.errors import InputError
 
 
@@ -32,7 +32,7 @@ class AxisPoint:
     simulated: bool
 
     @classmethod
-    def of(cls, route: Route, chainage: float, simulated: bool) -> Self:
+    def of(cls, route: DesignAxis, chainage: float, simulated: bool) -> Self:
         station, sign = _station(route, chainage), route.direction
         pose = route.alignment.shape.at(np.array([station]))
         place = complex(pose.place[0])
@@ -54,7 +54,7 @@ class AxisPoint:
         )
 
 
-def _station(route: Route, chainage: float) -> float:
+def _station(route: DesignAxis, chainage: float) -> float:
     stationing = route.alignment.stationing
     stations, spans = stationing.stations_of(chainage), stationing.spans
     if len(stations) == 1:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from shieldcast.drive.citing import cite
-from shieldcast.drive.route import Route
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.route import DesignAxis
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.survey import clock_of, surveyed_rows
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.geometry.ring_fit import NoCircleError, fit_ring
@@ -40,7 +40,7 @@ class RingSurveys:
     notes: list[str]
 
 
-def read_rings(tables: Sequence[Mapped], log: pl.DataFrame, settings: Settings) -> RingSurveys:
+def read_rings(tables: Sequence[Mapped], log: pl.DataFrame, settings: DriveSettings) -> RingSurveys:
     parts = [
         surveyed_rows(each, order, settings.survey.ring_offset)
         for order, each in enumerate(tables)
@@ -136,7 +136,7 @@ def locate(centres: pl.DataFrame, alignment: Alignment) -> tuple[Array, Array]:
     return alignment.locate(places(centres))
 
 
-def against_axis(centres: pl.DataFrame, route: Route | None) -> pl.DataFrame:
+def against_axis(centres: pl.DataFrame, route: DesignAxis | None) -> pl.DataFrame:
     """Add each centre's chainage and its deviations in mm, looking in the direction of drive."""
     chainage = right = up = np.full(centres.height, np.nan)
     if route:

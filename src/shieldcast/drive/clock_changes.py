@@ -16,7 +16,7 @@ from shieldcast.drive.outline import span_of
 from shieldcast.errors import InputError
 from shieldcast.readers.kinds import OUTCOMES
 from shieldcast.readers.log import Mapped, in_channels
-from shieldcast.readers.repeated_hour import HOUR, File, Span, in_second_pass, written_twice
+from shieldcast.readers.repeated_hour import HOUR, Span, TimedFile, in_second_pass, written_twice
 from shieldcast.readers.times import CHANGE_HOURS, CHANGE_MONTHS, clock_goes_back
 
 AROUND = 3 * HOUR
@@ -190,13 +190,13 @@ def _files(pages: dict[int, Page], span: Span) -> list[pl.DataFrame]:
     return files
 
 
-def _file(rows: pl.DataFrame, logs: dict[int, Page]) -> File:
+def _file(rows: pl.DataFrame, logs: dict[int, Page]) -> TimedFile:
     at, place = rows.select(PAGE, PLACE).row(0)
     table = logs[at].mapped.table
     stem = re.sub(r"\.\w+$", "", table.name)
     name = [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", stem)]
     stacked = _is_stack(table.row_numbers) or table.name.endswith(", overlaps")
-    return File(
+    return TimedFile(
         rows["time"].to_numpy(),
         rows.drop("time", PAGE, PLACE, ROW),
         ranks=([] if stacked else name, (at, place)),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.geometry.stationing import SLACK
 from shieldcast.readers.axis_points import read_axis
@@ -13,7 +13,7 @@ from shieldcast.readers.landxml import is_landxml, read_design
 from shieldcast.readers.log import Mapped
 
 
-def read_alignment(tables: Sequence[Mapped], settings: Settings) -> Alignment | None:
+def read_alignment(tables: Sequence[Mapped], settings: DriveSettings) -> Alignment | None:
     """Return the last alignment among these tables."""
     last = next((each for each in reversed(tables) if each.kind == "alignment"), None)
     if last and is_landxml(last.table):

@@ -9,7 +9,7 @@ import polars as pl
 from shieldcast.channels import GROUND, in_order
 from shieldcast.drive.boreholes import Borehole, Level, between
 from shieldcast.drive.profiles import Points, Stretches
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.streaming import Array
 
@@ -22,7 +22,7 @@ class Ground:
     """Each borehole's `chainage` and `ground_level`, by its `key`."""
     layers: pl.DataFrame
     """Each layer, with the properties that its stratum and samples give it."""
-    settings: Settings
+    settings: DriveSettings
     notes: list[str]
     """On the rows that were left out."""
     alignment: Alignment | None = None

@@ -8,7 +8,7 @@ from shieldcast.channels import GROUND, LEVELS, NAMES, SITE, SOIL
 from shieldcast.drive.citing import cite, with_places
 from shieldcast.drive.ground import Ground
 from shieldcast.drive.profiles import Points, Stretches
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import InputError
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.readers.headers import fold, split_unit
@@ -48,7 +48,7 @@ ROLE = (
 
 
 def read_ground(
-    tables: Sequence[Mapped], settings: Settings, alignment: Alignment | None
+    tables: Sequence[Mapped], settings: DriveSettings, alignment: Alignment | None
 ) -> Ground | None:
     parts = [_rows(each, order) for order, each in enumerate(tables) if each.kind == "ground"]
     if not parts:

@@ -6,7 +6,7 @@ from shieldcast.drive.section import Section
 from shieldcast.sensing.faults import ChannelName
 
 
-class Live(Section):
+class LiveSettings(Section):
     stale_seconds: PositiveFloat | None = None
     """Without it, five times the usual wait for a sample, and at least 10 s."""
     hard_limit: PositiveFloat = 100.0

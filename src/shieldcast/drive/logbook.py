@@ -15,8 +15,8 @@ from shieldcast.drive.cache import Cache
 from shieldcast.drive.condensing import STANDS_FOR, condensed
 from shieldcast.drive.journal import Journal, as_log
 from shieldcast.drive.outline import Outline, span_of
-from shieldcast.drive.settings import Settings
-from shieldcast.drive.stretches import FEWEST_ROWS, Source, condensed_log, joined_between
+from shieldcast.drive.settings import DriveSettings
+from shieldcast.drive.stretches import FEWEST_ROWS, LogSource, condensed_log, joined_between
 from shieldcast.readers.cadence import OPENING_ROWS, cadence_of
 from shieldcast.readers.joining import KEYS, Joined, Named, check_clocks, join
 from shieldcast.readers.kinds import OUTCOMES
@@ -84,7 +84,7 @@ class Page:
 @dataclass(frozen=True)
 class Logbook:
     pages: Sequence[Page]
-    settings: Settings
+    settings: DriveSettings
     cache: Cache
     folder: Path
     until: int
@@ -179,7 +179,7 @@ class Logbook:
             return journal.samples(after, self.until)
 
     @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[LogSource]:
         """In the order in which they overrule one another."""
         own = (source for at, source in self._imported.items() if at not in self._foreign)
         return [*own, *self._live]
@@ -228,7 +228,7 @@ class Logbook:
                 held.append(source)
         return foreign
 
-    def _differs(self, source: Source, held: Source) -> bool:
+    def _differs(self, source: LogSource, held: LogSource) -> bool:
         def compared() -> tuple[pl.DataFrame, datetime | None]:
             rows = source.read()
             foreign = sifting.of_another_tunnel(rows, held.read())
@@ -245,7 +245,7 @@ class Logbook:
         return any(each.verdict == "accept" and each.reaches(place) for each in rulings)
 
     @cached_property
-    def _imported(self) -> dict[int, Source]:
+    def _imported(self) -> dict[int, LogSource]:
         sources = {}
         for at, page in enumerate(self.pages):
             if (outline := page.outline(self.cache)).span:
@@ -253,7 +253,7 @@ class Logbook:
                 span = (shift.of(first), shift.of(last)) if shift else outline.span
                 key = (page.key, shift) if shift else page.key
                 name, rows = page.mapped.table.name, partial(self._rows, at)
-                sources[at] = Source(name, key, outline.rows, span, rows)
+                sources[at] = LogSource(name, key, outline.rows, span, rows)
         return sources
 
     @cached_property
@@ -270,7 +270,7 @@ class Logbook:
         return self.shifts[at].applied(rows) if at in self.shifts else rows
 
     @cached_property
-    def _live(self) -> list[Source]:
+    def _live(self) -> list[LogSource]:
         return list(self._live_sources())
 
     @cached_property
@@ -281,7 +281,7 @@ class Logbook:
     def _excerpts(self) -> list[tuple[str, pl.DataFrame]]:
         return [(page.mapped.table.name, page.mapped.frame) for page in self.pages]
 
-    def _live_sources(self) -> Iterator[Source]:
+    def _live_sources(self) -> Iterator[LogSource]:
         done, batched = 0, self.settings.log.step_seconds and Journal.exists(self.folder)
         for last, path in archived(self.folder) if batched else ():
             if last <= self.until:
@@ -289,11 +289,11 @@ class Logbook:
                 read, done = partial(self._batch, path), last
                 _, outline = self.cache.get(key, Outline, partial(self._batch_outline, path))
                 if outline.span:
-                    yield Source(LIVE, key, outline.rows, outline.span, read)
+                    yield LogSource(LIVE, key, outline.rows, outline.span, read)
         if (samples := self.samples(done) if done else self._samples) is not None:
             fresh = self._as_log(samples)
             if span := span_of(fresh):
-                yield Source(LIVE, None, fresh.height, span, fresh.clone)
+                yield LogSource(LIVE, None, fresh.height, span, fresh.clone)
 
     def _batch(self, path: Path) -> pl.DataFrame:
         return self._as_log(read_batch(path))

@@ -15,7 +15,7 @@ from pydantic import (
 Size = Annotated[int, Field(ge=1, le=2048)]
 
 
-class Network(BaseModel):
+class NetworkSettings(BaseModel):
     """The defaults are the CNN-PatchTST paper's, from its Table 1."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

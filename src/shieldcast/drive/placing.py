@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.streaming import Array
 
 MOVED = 0.5
 """A face this many metres from where it began shows which way the drive runs."""
 
 
-def ring_chainage(settings: Settings, ring: Array, face_chainage: Array) -> Array:
+def ring_chainage(settings: DriveSettings, ring: Array, face_chainage: Array) -> Array:
     """Return the chainage of each ring's middle, in m, or NaN where nothing tells.
 
     `face_chainage` is the face's when each ring was finished. A ring with NaN there is carried on

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from shieldcast.drive.settings import Surveying
+from shieldcast.drive.settings import SurveySettings
 from shieldcast.drive.slips import TINY
 
 SAME = ("ring", "clock", "moment", "survey")
@@ -29,7 +29,7 @@ Measure = Callable[[pl.DataFrame], pl.DataFrame]
 
 
 def suspect(
-    rows: pl.DataFrame, measure: Measure, settings: Surveying
+    rows: pl.DataFrame, measure: Measure, settings: SurveySettings
 ) -> Iterator[tuple[pl.Series, str]]:
     """Yield the `id` of each set of rows to leave out, with the cause.
 
@@ -90,7 +90,7 @@ def _mirrored() -> pl.Expr:
 
 
 def _judged(
-    known: pl.DataFrame, changes: pl.DataFrame, measure: Measure, settings: Surveying
+    known: pl.DataFrame, changes: pl.DataFrame, measure: Measure, settings: SurveySettings
 ) -> Iterator[tuple[pl.Series, str]]:
     """Judge the drastic `changes` of the last of the files `known`, by the readings they cost."""
     without = known.join(changes, on="id", how="anti")

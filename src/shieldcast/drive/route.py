@@ -17,7 +17,7 @@ MOVED = 0.25
 """Stations whose later half lies this many metres from the earlier show the direction of drive."""
 
 
-class Route:
+class DesignAxis:
     def __init__(self, alignment: Alignment, direction: int) -> None:
         """`direction` is 1 for a drive that runs the way the alignment does, and else -1."""
         self.alignment, self.direction = alignment, direction

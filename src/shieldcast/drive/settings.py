@@ -7,19 +7,19 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from shieldcast.channels import DEVIATIONS, ROLLS, number
-from shieldcast.drive.live_settings import Live
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.live_settings import LiveSettings
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.drive.section import Clock, Coverage, Section, Share
 from shieldcast.drive.source_settings import SourceSection
-from shieldcast.drive.steering_settings import Steering
-from shieldcast.drive.uplift_settings import Grout, Uplift
+from shieldcast.drive.steering_settings import SteeringSettings
+from shieldcast.drive.uplift_settings import GroutSettings, UpliftSettings
 from shieldcast.errors import DriveError
 from shieldcast.geometry.jacks import clock_bearing, even_bearings
 from shieldcast.phrases import Language
 from shieldcast.readers.cadence import Cadence
 from shieldcast.readers.columns import Column
 from shieldcast.readers.headers import fold
-from shieldcast.sensing.faults import Ruling
+from shieldcast.sensing.faults import ReadingRuling
 from shieldcast.sensing.limits import Corridor
 
 LONGEST_HORIZON = 30
@@ -51,7 +51,7 @@ def _about_the_axis(limit: float | tuple[float, float]) -> float | tuple[float, 
 Limit = Annotated[float | tuple[float, float], AfterValidator(_about_the_axis)]
 
 
-class Machine(Section):
+class MachineSettings(Section):
     diameter: PositiveFloat | None = None
     ring_width: PositiveFloat | None = None
     face_to_tail: PositiveFloat | None = None
@@ -86,13 +86,13 @@ class Machine(Section):
         return tuple(bearings[n - 1] for n in groups), tuple(areas[n - 1] for n in groups)
 
 
-class Log(Section):
+class LogSettings(Section):
     time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
     rows: Cadence | None = None
     step_seconds: PositiveFloat | None = None
 
 
-class Surveying(Section):
+class SurveySettings(Section):
     ring_offset: int = Field(default=0, ge=-1_000_000, le=1_000_000)
     """What is added to the surveyor's ring numbers to give the logger's."""
     partial_rings: NonNegativeInt = 3
@@ -103,20 +103,20 @@ class Surveying(Section):
     """The names of files that are right, although they look like another tunnel's or a slip."""
 
 
-class Site(Section):
+class GroundSettings(Section):
     axis_depth: PositiveFloat | None = None
     axis_elevation: float | None = None
     reach: NonNegativeFloat = 0.0
 
 
-class Design(Section):
+class AlignmentSettings(Section):
     """Which to use, where a LandXML file holds several."""
 
     name: str | None = None
     profile: str | None = None
 
 
-class Forecasting(Section):
+class ForecastSettings(Section):
     model: str = "online"
     horizon: int = Field(default=5, ge=1, le=LONGEST_HORIZON)
     interval: Coverage = 0.9
@@ -144,25 +144,25 @@ class Tolerance(Section):
         return Corridor(low, high, self.caution, target if plane == "vertical" else 0.0)
 
 
-class Settings(Section):
+class DriveSettings(Section):
     name: str | None = None
     language: Language = "en"
     prior: str | None = None
     """A file made by `fleet fit`, from the drive's folder."""
-    machine: Machine = Machine()
-    log: Log = Log()
-    survey: Surveying = Surveying()
-    ground: Site = Site()
-    alignment: Design = Design()
-    forecast: Forecasting = Forecasting()
+    machine: MachineSettings = MachineSettings()
+    log: LogSettings = LogSettings()
+    survey: SurveySettings = SurveySettings()
+    ground: GroundSettings = GroundSettings()
+    alignment: AlignmentSettings = AlignmentSettings()
+    forecast: ForecastSettings = ForecastSettings()
     tolerance: Tolerance = Tolerance()
-    uplift: Uplift = Uplift()
-    grout: Grout = Grout()
-    steering: Steering = Steering()
-    live: Live = Live()
+    uplift: UpliftSettings = UpliftSettings()
+    grout: GroutSettings = GroutSettings()
+    steering: SteeringSettings = SteeringSettings()
+    live: LiveSettings = LiveSettings()
     source: SourceSection = None
-    ruling: tuple[Ruling, ...] = ()
-    networks: dict[str, Network] = Field(default_factory=dict)
+    ruling: tuple[ReadingRuling, ...] = ()
+    networks: dict[str, NetworkSettings] = Field(default_factory=dict)
     """By model. Only the keys that are given replace that model's own."""
     columns: Annotated[dict[str, Column], AfterValidator(_one_line_each)] = Field(
         default_factory=dict

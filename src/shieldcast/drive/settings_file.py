@@ -10,7 +10,7 @@ import tomlkit
 from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import DriveError
 from shieldcast.readers.columns import Column
 from shieldcast.readers.headers import fold
@@ -31,12 +31,12 @@ def read(path: Path) -> str:
         ) from None
 
 
-def parse(text: str, path: Path, *, with_columns: bool = True) -> Settings:
+def parse(text: str, path: Path, *, with_columns: bool = True) -> DriveSettings:
     try:
         content = tomlkit.parse(text).unwrap()
         if not with_columns and isinstance(content.get("columns"), dict):
             del content["columns"]
-        return Settings.model_validate(content)
+        return DriveSettings.model_validate(content)
     except TOMLKitError as error:
         raise DriveError(
             f"{path}: {error}. Correct that line; text and headers need quotes."

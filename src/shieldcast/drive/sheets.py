@@ -51,7 +51,7 @@ def today() -> date:
 
 
 @dataclass(frozen=True)
-class Arrival:
+class SheetArrival:
     """How things stood when a table was imported. NaN is what no log showed."""
 
     day: date
@@ -75,12 +75,12 @@ def end_of(log: pl.DataFrame) -> tuple[int | None, int | None]:
 
 def arrivals(
     entries: Sequence[Entry], tables: Sequence[Mapped], log: pl.DataFrame, *, live: bool
-) -> list[Arrival]:
+) -> list[SheetArrival]:
     """Return one for each table. The logs of its own import count as held already.
 
     Where an entry does not record how far the `live` samples had come, all of them count.
     """
-    held, by_batch = Arrival(today()), {}
+    held, by_batch = SheetArrival(today()), {}
     for entry, table in sorted(zip(entries, tables, strict=True), key=lambda pair: pair[0].batch):
         by_batch[entry.batch] = held = (
             held.after(end_of(table.frame)) if entry.kind == "log" else held
@@ -99,10 +99,12 @@ def arrivals(
     ]
 
 
-def set_aside(rows: pl.DataFrame, arrived: Sequence[Arrival]) -> Iterator[tuple[pl.Series, str]]:
+def set_aside(
+    rows: pl.DataFrame, arrived: Sequence[SheetArrival]
+) -> Iterator[tuple[pl.Series, str]]:
     """Yield the `id` of each set of rows that is in doubt, with the cause.
 
-    Each sheet is held against its `Arrival`, and against the sound rows of the sheets before it.
+    Each sheet is held against its `SheetArrival`, and against the sound rows of the sheets before it.
     """
     rows = rows.sort("order", "ring", maintain_order=True)
     figures = rows.select(

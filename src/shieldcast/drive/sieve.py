@@ -11,7 +11,7 @@ import polars as pl
 from shieldcast.drive import revisions, sheets, slips
 from shieldcast.drive.citing import cite
 from shieldcast.drive.revisions import SAME
-from shieldcast.drive.settings import Surveying
+from shieldcast.drive.settings import SurveySettings
 
 Outcome = Literal["used", "waiting", "doubted", "left out"]
 
@@ -45,7 +45,7 @@ def cited(findings: pl.DataFrame) -> list[str]:
 class Sieve:
     """The rows that are still readings, and the findings on the rest."""
 
-    def __init__(self, rows: pl.DataFrame, settings: Surveying) -> None:
+    def __init__(self, rows: pl.DataFrame, settings: SurveySettings) -> None:
         """A row that gives only an as-built elevation has no `figure`."""
         self.settings = settings
         self.offered = self.rows = self._kept = rows.with_columns(
@@ -57,7 +57,7 @@ class Sieve:
         self._found: list[pl.DataFrame] = []
         self.note(pl.lit(False), "")
 
-    def run(self, arrived: Sequence[sheets.Arrival], log: pl.DataFrame) -> None:
+    def run(self, arrived: Sequence[sheets.SheetArrival], log: pl.DataFrame) -> None:
         self.keep_readings()
         self.set_aside(sheets.set_aside(self.rows, arrived))
         self.check_against(log)

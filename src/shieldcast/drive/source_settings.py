@@ -106,7 +106,7 @@ class Login(Section):
         return self
 
 
-class OpcUa(Login):
+class OpcUaSettings(Login):
     kind: Literal["opcua"] = "opcua"
     url: Url
     period: Seconds = 1.0
@@ -130,7 +130,7 @@ class OpcUa(Login):
         return self
 
 
-class Mqtt(Login):
+class MqttSettings(Login):
     kind: Literal["mqtt"] = "mqtt"
     host: Host
     port: Port | None = None
@@ -173,7 +173,7 @@ class Register(Column):
 Registers = dict[Address, Annotated[Register, AfterValidator(_measured)]]
 
 
-class Modbus(Section):
+class ModbusSettings(Section):
     kind: Literal["modbus"] = "modbus"
     host: Host
     port: Port = 502
@@ -201,7 +201,7 @@ class Modbus(Section):
         return self
 
 
-class Files(Section):
+class FileSettings(Section):
     kind: Literal["files"] = "files"
     path: Path
     pattern: Annotated[str, _matching(r"[^/\\]+", 'give names alone, as in "*.csv".')] = "*.csv"
@@ -210,7 +210,7 @@ class Files(Section):
     """Whether the first start reads the rows that are already there."""
 
 
-class Replay(Section):
+class ReplaySettings(Section):
     kind: Literal["replay"] = "replay"
     drive: Path
     speed: NonNegativeFloat = 1.0
@@ -221,7 +221,7 @@ class Replay(Section):
     from_ring: int | None = None
 
 
-AnySource = OpcUa | Mqtt | Modbus | Files | Replay
+AnySource = OpcUaSettings | MqttSettings | ModbusSettings | FileSettings | ReplaySettings
 KINDS = {section.model_fields["kind"].default: section for section in get_args(AnySource)}
 
 

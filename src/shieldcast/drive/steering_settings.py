@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from shieldcast.drive.section import Section, Span
 
 
-class Steering(Section):
+class SteeringSettings(Section):
     pressure: Span | None = None
     """bar. Without it, from zero to the highest that the drive has lately used."""
     step: PositiveFloat = 5.0

@@ -31,8 +31,8 @@ from shieldcast.drive.logbook import Logbook, Page
 from shieldcast.drive.manifest import Entry
 from shieldcast.drive.outline import Outline, span_of
 from shieldcast.drive.prior import Prior
-from shieldcast.drive.route import Route, direction_of
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.route import DesignAxis, direction_of
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.sheets import arrivals
 from shieldcast.drive.survey import Survey, read_survey
 from shieldcast.errors import DriveError, InputError, ShieldcastError
@@ -86,7 +86,7 @@ class Drive:
         return cls(path, toml, entries, cache=Cache(path / "cache"))
 
     @cached_property
-    def settings(self) -> Settings:
+    def settings(self) -> DriveSettings:
         return settings_file.parse(self.toml, self.folder / "drive.toml")
 
     @cached_property
@@ -286,11 +286,11 @@ class Drive:
         )
 
     @cached_property
-    def route(self) -> Route | None:
+    def route(self) -> DesignAxis | None:
         """The design axis, looking in the direction of drive."""
         if not self.alignment:
             return None
-        return Route(self.alignment, self.direction or self.alignment.stationing.sign)
+        return DesignAxis(self.alignment, self.direction or self.alignment.stationing.sign)
 
     @cached_property
     def ring_surveys(self) -> RingSurveys:

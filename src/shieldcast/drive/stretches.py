@@ -21,7 +21,7 @@ FEWEST_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Source:
+class LogSource:
     """Some of the log's rows: a table, or a batch of live samples."""
 
     name: str
@@ -42,13 +42,13 @@ class Source:
         return self.read().filter(time.is_between(start, end, closed="left"))
 
 
-def joined_between(sources: Sequence[Source], start: float, end: float) -> Joined:
+def joined_between(sources: Sequence[LogSource], start: float, end: float) -> Joined:
     within = (each for each in sources if each.reaches(start, end))
     named = [(each.name, each.between(start, end)) for each in within]
     return join([(name, rows) for name, rows in named if rows["time"].count()], "sample")
 
 
-def condensed_log(sources: Sequence[Source], step_seconds: float, cache: Cache) -> Joined:
+def condensed_log(sources: Sequence[LogSource], step_seconds: float, cache: Cache) -> Joined:
     starts = list(_starts(sources))
 
     def made(start: float, end: float) -> tuple[pl.DataFrame, Account]:
@@ -69,7 +69,7 @@ def condensed_log(sources: Sequence[Source], step_seconds: float, cache: Cache) 
     return Joined(pl.concat(logs, how="diagonal", rechunk=True), account)
 
 
-def _starts(sources: Sequence[Source]) -> Iterator[int]:
+def _starts(sources: Sequence[LogSource]) -> Iterator[int]:
     rows, start = FEWEST_ROWS, None
     for source in sorted(sources, key=lambda each: each.span):
         if max(rows, source.rows) >= FEWEST_ROWS and source.span[0] != start:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from shieldcast.drive.citing import with_places
-from shieldcast.drive.settings import Settings, Surveying
-from shieldcast.drive.sheets import Arrival
+from shieldcast.drive.settings import DriveSettings, SurveySettings
+from shieldcast.drive.sheets import SheetArrival
 from shieldcast.drive.sieve import Sieve, cited
 from shieldcast.errors import InputError
 from shieldcast.readers.log import Mapped
@@ -24,7 +24,7 @@ ring, time, shield_ring = map(pl.col, ("ring", "time", "shield_ring"))
 
 
 @dataclass(frozen=True)
-class Tally:
+class SurveyTally:
     """What became of some files' readings."""
 
     rows: pl.DataFrame
@@ -43,12 +43,12 @@ class Survey:
     notes: list[str]
     sieve: Sieve = field(repr=False)
 
-    def tally(self, orders: Sequence[int]) -> Tally:
+    def tally(self, orders: Sequence[int]) -> SurveyTally:
         """Account for the tables at these places in the manifest."""
         own = pl.col("order").is_in(orders)
         rows, findings = self.sieve.offered.filter(own), self.sieve.findings.filter(own)
         outcomes = findings["outcome"].to_list()
-        return Tally(
+        return SurveyTally(
             rows,
             used=self.sieve.in_use(rows).height,
             waiting=outcomes.count("waiting"),
@@ -57,17 +57,17 @@ class Survey:
         )
 
 
-def is_accepted(name: str, settings: Surveying) -> bool:
+def is_accepted(name: str, settings: SurveySettings) -> bool:
     """Tell whether the user vouches for a table, by its own name or that of its file or folder."""
     return any(re.search(rf"(^|/){re.escape(each)}($|/|, )", name) for each in settings.accepted)
 
 
 def read_survey(
     tables: Sequence[Mapped],
-    arrived: Sequence[Arrival],
+    arrived: Sequence[SheetArrival],
     centres: pl.DataFrame,
     log: pl.DataFrame,
-    settings: Settings,
+    settings: DriveSettings,
 ) -> Survey:
     """Return the readings of surveys, of logs with an uplift column, and of rings' `centres`."""
     parts = [

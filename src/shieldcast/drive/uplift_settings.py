@@ -5,7 +5,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from shieldcast.drive.section import Coverage, Section, Span
 
 
-class Uplift(Section):
+class UpliftSettings(Section):
     model: str = "local"
     horizon: int = Field(default=10, ge=1, le=50)
     interval: Coverage = 0.9
@@ -18,7 +18,7 @@ class Uplift(Section):
     confirmed: bool = False
 
 
-class Grout(Section):
+class GroutSettings(Section):
     """The site's limits. Advice also stays within what the drive has seen."""
 
     least_crown_volume: NonNegativeFloat | None = None

@@ -11,7 +11,7 @@ from shieldcast.drive import importing
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.sheets import AHEAD_RINGS, POSITION, STRAY_RINGS, today
 from shieldcast.drive.store import Drive
-from shieldcast.drive.survey import Tally, is_accepted
+from shieldcast.drive.survey import SurveyTally, is_accepted
 from shieldcast.errors import DriveError, InputError
 from shieldcast.readers.table import Table
 
@@ -86,7 +86,7 @@ def _of_another_kind(before: Drive, after: Drive) -> dict[str, str]:
     return found
 
 
-def _of_rings(drive: Drive, orders: Sequence[int]) -> Tally:
+def _of_rings(drive: Drive, orders: Sequence[int]) -> SurveyTally:
     """Count each survey of a ring as one reading, which is used if it gives a centre."""
     surveys, own = drive.ring_surveys, pl.col("order").is_in(orders)
     rows = surveys.points.filter(own).unique("survey", keep="last")
@@ -94,11 +94,13 @@ def _of_rings(drive: Drive, orders: Sequence[int]) -> Tally:
     notes = [note for note in surveys.notes if note.startswith(names)]
     future = rows.filter(pl.col("time").dt.date() > today()).height
     if future and not is_accepted(names[0], drive.settings.survey):
-        return Tally(rows, 0, 0, future, ["It has dates after today's. Correct them.", *notes])
-    return Tally(rows, surveys.centres.filter(own).height, 0, 0, notes)
+        return SurveyTally(
+            rows, 0, 0, future, ["It has dates after today's. Correct them.", *notes]
+        )
+    return SurveyTally(rows, surveys.centres.filter(own).height, 0, 0, notes)
 
 
-def _refuse_the_unusable(name: str, tally: Tally, drive: Drive) -> None:
+def _refuse_the_unusable(name: str, tally: SurveyTally, drive: Drive) -> None:
     """The sender can mend a file at once, so this is stricter than an import."""
     rows, causes = tally.rows, " ".join(tally.notes[:MOST_CAUSES])
     if tally.doubted > tally.used or not tally.used + tally.waiting:

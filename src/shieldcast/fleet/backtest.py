@@ -21,7 +21,7 @@ from shieldcast.sensing.layout import RING
 from shieldcast.steering.situation import Situation
 from shieldcast.streaming import Array
 from shieldcast.tasks import Runner, Task
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 ERRORS = ("naive", "alone", "informed")
 SCHEMA = {"subject": pl.String, "driven": pl.Int64, **dict.fromkeys(ERRORS, pl.Float64)}
@@ -201,7 +201,7 @@ def _attitude(both: tuple[Drive, Drive], first: int, last: int) -> Array:
 
 def _uplift(both: tuple[Drive, Drive], first: int, last: int) -> Array:
     alone, informed = (
-        Walk(each, each.settings.overridden("uplift", model="local"), last) for each in both
+        WalkForward(each, each.settings.overridden("uplift", model="local"), last) for each in both
     )
     alone.run()
     informed.run()

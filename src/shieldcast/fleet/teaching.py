@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.models import prior as attitude
 from shieldcast.attitude.steps import Preparation
 from shieldcast.drive import prior as priors
@@ -95,7 +95,7 @@ def _with(drive: Drive, so_far: Part) -> tuple[Drive, Part]:
 def _train(drive: Drive, so_far: Part) -> bytes:
     from shieldcast.attitude.networks.prior import taught
 
-    part = taught(Brief(drive, drive.settings), so_far) if drive.has_attitude else so_far
+    part = taught(ForecastProblem(drive, drive.settings), so_far) if drive.has_attitude else so_far
     return Prior({"network": part}).as_bytes()
 
 
@@ -110,7 +110,7 @@ def _teach(drive: Drive) -> bytes:
 def _attitude(drive: Drive) -> Part:
     if not drive.has_attitude:
         return {}
-    brief = Brief(drive, drive.settings)
+    brief = ForecastProblem(drive, drive.settings)
     part = attitude.taught(brief.steps, brief.layout, brief.axis)
     if brief.layout.cadence != "sample" or "ring" not in drive.log:
         return part

@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from shieldcast.geometry.plan import Places, Plan
-from shieldcast.geometry.profile import Profile
+from shieldcast.geometry.plan import HorizontalAlignment, Places
+from shieldcast.geometry.profile import VerticalAlignment
 from shieldcast.geometry.stationing import Stationing
 from shieldcast.streaming import Array
 
@@ -40,8 +40,8 @@ class Shape(Protocol):
 class Designed:
     """The shape that a designer's elements give."""
 
-    plan: Plan
-    profile: Profile | None
+    plan: HorizontalAlignment
+    profile: VerticalAlignment | None
 
     def at(self, station: Array) -> Pose:
         if not self.profile:

@@ -53,7 +53,7 @@ class Element:
 
 
 @dataclass(frozen=True)
-class Plan:
+class HorizontalAlignment:
     start: float
     """The station of the first element's start."""
     elements: Sequence[Element]

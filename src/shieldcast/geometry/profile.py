@@ -47,7 +47,7 @@ class Vertex:
 
 
 @dataclass(frozen=True)
-class Profile:
+class VerticalAlignment:
     vertices: Sequence[Vertex]
     """At least two, in order. The first and last have no curve."""
 

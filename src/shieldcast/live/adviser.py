@@ -4,7 +4,7 @@ import math
 from concurrent.futures import Future
 from pathlib import Path
 
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.live import jobs
 from shieldcast.live.jobs import Review
 from shieldcast.live.worker import Worker
@@ -44,7 +44,9 @@ class Adviser:
         """Withhold the advice until it has been worked out again from what is now known."""
         self.doubts, self.due = self.doubts + 1, True
 
-    def consider(self, sample: int, present: Present, settings: Settings, *, blind: bool) -> None:
+    def consider(
+        self, sample: int, present: Present, settings: DriveSettings, *, blind: bool
+    ) -> None:
         """Ask for a review if the shield has moved on, or its jacks have."""
         if self.job:
             return
@@ -69,7 +71,7 @@ class Adviser:
         self.target = self.review.target
         return self.review
 
-    def lapsed(self, present: Present, settings: Settings) -> str | None:
+    def lapsed(self, present: Present, settings: DriveSettings) -> str | None:
         """Say so if the advice that is held must no longer be followed."""
         if not ((then := self.given) and self.offers_steering):
             return None
@@ -86,13 +88,13 @@ class Adviser:
     def offers_steering(self) -> bool:
         return bool(self.review and self.review.steering and self.review.steering.groups)
 
-    def _holds_since(self, then: Present, now: Present, settings: Settings) -> float:
+    def _holds_since(self, then: Present, now: Present, settings: DriveSettings) -> float:
         hold, width = settings.steering.hold, settings.machine.ring_width or math.nan
         rings = abs((now.ring or 0) - (then.ring or 0))
         by_distance = abs(now.driven - then.driven) / (hold * width)
         return max(float(rings), 0.0 if math.isnan(by_distance) else by_distance)
 
-    def _is_overtaken(self, asked: Present, present: Present, settings: Settings) -> bool:
+    def _is_overtaken(self, asked: Present, present: Present, settings: DriveSettings) -> bool:
         if present.ticks == asked.ticks and present.time == asked.time:
             return False
         waited = present.advancing and present.ticks - asked.ticks >= LOOK_AGAIN
@@ -113,7 +115,7 @@ class Adviser:
             or bool(self.lapsed(present, settings))
         )
 
-    def _asks_too_much(self, present: Present, settings: Settings) -> bool:
+    def _asks_too_much(self, present: Present, settings: DriveSettings) -> bool:
         most = settings.steering.change + settings.steering.step / 2
         return any(abs(advised - now) > most for _, advised, now in self._pressures(present))
 

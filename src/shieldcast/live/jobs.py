@@ -8,7 +8,7 @@ import numpy as np
 
 from shieldcast.analysis import Analysis
 from shieldcast.attitude import fitted
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.steps import Preparation, Steps
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.channels import family
@@ -27,7 +27,7 @@ WATCHED = ("advance_speed", "thrust", "torque", "face_pressure", "jack_pressure_
 
 
 @dataclass(frozen=True)
-class Version:
+class ModelVersion:
     """One fitting of an attitude model. The first is the drive's own, in `models`."""
 
     number: int
@@ -42,7 +42,7 @@ class Version:
 
 @dataclass(frozen=True)
 class Loaded:
-    version: Version
+    version: ModelVersion
     until: int
     tracker: Tracker
     recent: Steps | None
@@ -65,7 +65,7 @@ class Review:
     surveyed: bool = field(repr=False)
 
 
-def load(folder: Path, version: Version, until: int, afresh: bool = False) -> Loaded:
+def load(folder: Path, version: ModelVersion, until: int, afresh: bool = False) -> Loaded:
     """Return a tracker that has seen the log up to a sample."""
     drive = replace(Drive.open(folder), until=until)
     if not drive.has_attitude:
@@ -74,7 +74,7 @@ def load(folder: Path, version: Version, until: int, afresh: bool = False) -> Lo
         slowed.save(drive)
         drive = slowed
     settings = drive.settings.overridden("forecast", model=version.model)
-    brief = Brief(drive, settings, afresh=afresh, kept_in=version.folder(folder))
+    brief = ForecastProblem(drive, settings, afresh=afresh, kept_in=version.folder(folder))
     tracker, layout = fitted.follow(brief), brief.layout
     steps = drive.judged.steps
     recent = Preparation(layout).push(steps[-RECENT_STEPS:])
@@ -107,7 +107,7 @@ def review(folder: Path, number: int, until: int) -> Review:
     return Review(number, until, uplift, steering, remarks, target, surveyed)
 
 
-def keep_house(folder: Path, version: Version | None, until: int) -> None:
+def keep_house(folder: Path, version: ModelVersion | None, until: int) -> None:
     """Save the tracker, so that restarting stays quick."""
     if version:
         load(folder, version, until)

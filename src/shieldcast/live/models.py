@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from shieldcast.drive.journal import Event, Journal
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.live import jobs
 from shieldcast.live.follower import Follower
-from shieldcast.live.jobs import Loaded, Version
+from shieldcast.live.jobs import Loaded, ModelVersion
 from shieldcast.live.worker import Worker
-from shieldcast.plain import plain
+from shieldcast.plain import to_json
 
 TRIAL_STEPS = {"ring": 30, "reading": 30, "sample": 600}
 WORTHWHILE = 0.02
@@ -41,30 +41,30 @@ class ModelRecord:
 class Models:
     """A refitted model runs beside the old on samples that neither has seen, and must beat it."""
 
-    def __init__(self, folder: Path, journal: Journal, settings: Settings) -> None:
+    def __init__(self, folder: Path, journal: Journal, settings: DriveSettings) -> None:
         self.folder, self.journal, self.worker = folder, journal, Worker()
         self.active: Follower | None = None
         self.trial: Follower | None = None
         self.waiting: str | None = None
         """Why no model could be loaded."""
-        self.job: tuple[Purpose, Version, Future[Loaded]] | None = None
-        self.wanted: tuple[Purpose, Version] | None = None
-        self.returning: Version | None = None
+        self.job: tuple[Purpose, ModelVersion, Future[Loaded]] | None = None
+        self.wanted: tuple[Purpose, ModelVersion] | None = None
+        self.returning: ModelVersion | None = None
         """The version that a roll-back is loading."""
         self.events: list[Event] = []
         kept = journal.mark("versions", {"set": None, "line": [], "made": 1})
-        self.line = [Version(**each) for each in kept["line"]]
+        self.line = [ModelVersion(**each) for each in kept["line"]]
         """The versions in use since the last roll-back, the present one last."""
         self.configured, self.made, self.tried = kept["set"], kept["made"], 0
         self.next_try = 0.0
         self.adopt(settings)
 
-    def adopt(self, settings: Settings) -> None:
+    def adopt(self, settings: DriveSettings) -> None:
         """Load the present model again, since the drive has changed under it."""
         self.settings = settings
         if settings.forecast.model != self.configured or not self.line:
             self.configured, self.returning = settings.forecast.model, None
-            self.line = [Version(1, self.configured)]
+            self.line = [ModelVersion(1, self.configured)]
         self._resume()
 
     def refit(self) -> None:
@@ -73,7 +73,10 @@ class Models:
         if not self.active:
             raise InputError("No model is in use yet. Refit once there is a forecast.")
         self.made += 1
-        self.wanted = "refit", Version(self.made, self.settings.live.challenger or self.configured)
+        self.wanted = (
+            "refit",
+            ModelVersion(self.made, self.settings.live.challenger or self.configured),
+        )
 
     def roll_back(self) -> None:
         """Undo the last promotion. However often this is asked, it goes back once."""
@@ -129,7 +132,9 @@ class Models:
             self._delete(self.trial.version)
         self.wanted, self.trial = ("resume", self.returning or self.line[-1]), None
 
-    def _collect(self, purpose: Purpose, version: Version, job: Future[Loaded], cursor: int) -> int:
+    def _collect(
+        self, purpose: Purpose, version: ModelVersion, job: Future[Loaded], cursor: int
+    ) -> int:
         if purpose == "refit" and self.wanted:  # Its rival is about to be replaced.
             self._delete(version)
             return cursor
@@ -172,8 +177,8 @@ class Models:
         else:
             self._delete(new.version)
 
-    def _delete(self, refitted: Version) -> None:
+    def _delete(self, refitted: ModelVersion) -> None:
         shutil.rmtree(refitted.folder(self.folder), ignore_errors=True)
 
     def _note(self, outcome: str, **facts: object) -> None:
-        self.events.append(Event("model", plain({"outcome": outcome} | facts, bilingual=True)))
+        self.events.append(Event("model", to_json({"outcome": outcome} | facts, bilingual=True)))

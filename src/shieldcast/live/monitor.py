@@ -26,12 +26,12 @@ from shieldcast.live.alarms import Alarms
 from shieldcast.live.health import Concern
 from shieldcast.live.intake import Delivery, Intake
 from shieldcast.live.models import BATCH, Models
-from shieldcast.live.scribe import Scribe
+from shieldcast.live.scribe import JournalWriter
 from shieldcast.live.sentry import Sentry
 from shieldcast.live.state import Position, Recent, State
 from shieldcast.live.watches import Watcher
 from shieldcast.phrases import Phrase
-from shieldcast.plain import plain
+from shieldcast.plain import to_json
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.limits import State as Verdict
 from shieldcast.steering.situation import unseen
@@ -63,7 +63,7 @@ class Monitor:
         self.alarms = Alarms(journal.mark("alarms", {}))
         self.listeners: list[Callable[[State], None]] = []
         self.cursor = self.housekept = journal.mark("cursor", 0)
-        self.scribe = Scribe(journal)
+        self.scribe = JournalWriter(journal)
         self.faults: dict[str, str] = {}
         """Of the drive's files, and of this program."""
         self.published = time.monotonic()
@@ -112,7 +112,7 @@ class Monitor:
                 self._publish(self._check())
             if review:
                 shown = vars(review) | {"withheld": self.state.withheld}
-                self._note("advice", plain(shown, bilingual=True))
+                self._note("advice", to_json(shown, bilingual=True))
             self._plan_work(newest)
             self._write()
 
@@ -124,7 +124,7 @@ class Monitor:
                 return
             alarm = self.alarms.acknowledge(key)
             self._note(
-                "alarm", plain({"change": "acknowledged", "by": by} | vars(alarm), bilingual=True)
+                "alarm", to_json({"change": "acknowledged", "by": by} | vars(alarm), bilingual=True)
             )
             self._settle()
 
@@ -138,7 +138,7 @@ class Monitor:
         with self.lock:
             if ruled.doubt:
                 body = {"change": ruled.verdict, "finding": ruled.doubt.sentence, "by": by}
-                self._note("data", plain(body, bilingual=True))
+                self._note("data", to_json(body, bilingual=True))
         self.woken.set()
 
     def refit(self) -> None:
@@ -210,7 +210,9 @@ class Monitor:
             self.blind = blind
         self.unheard = []  # Those of a turn that fails are heard again.
         if any(each.retimed for each in deliveries):
-            self._note("data", plain({"change": "retimed", "finding": WRONG_DATE}, bilingual=True))
+            self._note(
+                "data", to_json({"change": "retimed", "finding": WRONG_DATE}, bilingual=True)
+            )
         if sentry.revised:
             sentry.revised = False
             self.adviser.doubt()
@@ -250,7 +252,7 @@ class Monitor:
         every = chain(watches, watcher.measured(), watcher.forecast(outlook, alarms.is_red))
         settling = SETTLING_TICKS[self.sentry.judge.layout.cadence]
         for change, alarm in alarms.check(every, present.ticks, settling):
-            self._note("alarm", plain({"change": change} | vars(alarm), bilingual=True))
+            self._note("alarm", to_json({"change": change} | vars(alarm), bilingual=True))
 
     def _plan_work(self, newest: int) -> None:
         active, state = self.models.active, self.state

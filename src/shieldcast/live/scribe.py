@@ -8,7 +8,7 @@ from shieldcast.errors import DriveError
 MOST_UNWRITTEN = 10_000
 
 
-class Scribe:
+class JournalWriter:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.forecasts: list[Forecast] = []

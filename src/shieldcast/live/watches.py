@@ -9,7 +9,7 @@ from typing import NamedTuple
 from shieldcast import wording as say
 from shieldcast.attitude.outlook import Outlook
 from shieldcast.channels import DEVIATIONS, GLOSSARY, PLANES, ROLLS, label, numbered
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.phrases import Phrase, sentences
 from shieldcast.sensing.faults import described
 from shieldcast.sensing.limits import Corridor
@@ -69,7 +69,7 @@ class Watcher:
     """All that the watches on one moment are made from."""
 
     present: Present
-    settings: Settings
+    settings: DriveSettings
     target: float
     fresh: bool
     advised: bool

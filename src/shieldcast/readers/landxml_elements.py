@@ -13,8 +13,8 @@ from typing import Self
 from xml.etree import ElementTree
 
 from shieldcast.errors import InputError
-from shieldcast.geometry.plan import Element, Plan
-from shieldcast.geometry.profile import Profile, Vertex
+from shieldcast.geometry.plan import Element, HorizontalAlignment
+from shieldcast.geometry.profile import Vertex, VerticalAlignment
 from shieldcast.geometry.stationing import SLACK
 
 CLOSURE = 0.01
@@ -95,7 +95,7 @@ class Node:
         return self.hand / radius if (radius := abs(self.length(key))) else 0.0
 
 
-def read_plan(alignment: Node, notes: list[str]) -> Plan:
+def read_plan(alignment: Node, notes: list[str]) -> HorizontalAlignment:
     elements: list[Element] = []
     for node in alignment.elements("CoordGeom/*"):
         if node.xml.tag not in SHAPES:
@@ -119,7 +119,7 @@ def read_plan(alignment: Node, notes: list[str]) -> Plan:
         elements.append(element)
     if not elements:
         raise alignment.broken("it has no <Line>, <Curve> or <Spiral> in a <CoordGeom>")
-    plan = Plan(alignment.given("staStart") or 0.0, elements)
+    plan = HorizontalAlignment(alignment.given("staStart") or 0.0, elements)
     stated, length = alignment.given("length"), plan.stations[-1] - plan.start
     if stated and abs(stated - length) > CLOSURE * len(elements):
         notes.append(
@@ -174,7 +174,7 @@ SHAPES: dict[str, Callable[[Node, complex, complex], Element]] = {
 }
 
 
-def read_profile(profile: Node) -> Profile:
+def read_profile(profile: Node) -> VerticalAlignment:
     nodes = list(profile.elements("*"))
     for node in nodes:
         if node.xml.tag not in ("PVI", "ParaCurve", "UnsymParaCurve", "CircCurve"):
@@ -197,7 +197,7 @@ def read_profile(profile: Node) -> Profile:
         overlap = last.station + last.after - (vertex.station - vertex.before)
         if overlap > 10 * CLOSURE:
             raise node.broken(f"it overlaps the element before it by {overlap:.3f} m")
-    return Profile(vertices)
+    return VerticalAlignment(vertices)
 
 
 def _vertex(node: Node, station: float, level: float, entry: float, exit: float) -> Vertex:

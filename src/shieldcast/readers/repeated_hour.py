@@ -40,7 +40,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class File:
+class TimedFile:
     """One file's rows around the hour, in its own order."""
 
     times: NDArray[np.int64]
@@ -53,7 +53,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Run:
+class ClockRun:
     """Rows of one file that lie in one pass, or before or after the hour, in order of time."""
 
     file: int
@@ -66,7 +66,7 @@ class Run:
     """Whether it comes after the change, if its own file shows that."""
 
 
-def in_second_pass(files: Sequence[File], span: Span) -> list[dict[int, bool]]:
+def in_second_pass(files: Sequence[TimedFile], span: Span) -> list[dict[int, bool]]:
     """Return, for each file, whether each of its rows within the span came after the change."""
     night = _Night(files, span)
     found: list[dict[int, bool]] = [{} for _ in files]
@@ -76,7 +76,7 @@ def in_second_pass(files: Sequence[File], span: Span) -> list[dict[int, bool]]:
     return found
 
 
-def written_twice(files: Sequence[File], span: Span) -> tuple[int, int] | None:
+def written_twice(files: Sequence[TimedFile], span: Span) -> tuple[int, int] | None:
     """Return two files that meet only in this span and disagree there, as after a change."""
     night = _Night(files, span)
     outside = [
@@ -101,7 +101,7 @@ def written_twice(files: Sequence[File], span: Span) -> tuple[int, int] | None:
 
 
 class _Night:
-    def __init__(self, files: Sequence[File], span: Span) -> None:
+    def __init__(self, files: Sequence[TimedFile], span: Span) -> None:
         self.files, self.span = files, span
         self.names = list(dict.fromkeys(name for file in files for name in file.channels.columns))
         steps = np.concatenate([np.abs(np.diff(file.times)) for file in files])
@@ -116,7 +116,7 @@ class _Night:
         self.move = _mean(np.abs(np.vstack([values[:0], *moves])))
         self.spread = _mean(np.abs(values - _mean(values)))
 
-    def _split(self, at: int) -> Iterator[Run]:
+    def _split(self, at: int) -> Iterator[ClockRun]:
         file, (start, end) = self.files[at], self.span
         rows, steps = np.arange(len(file.times)), np.diff(file.times)
         lone_step_back = len(steps) == 1 and -steps[0] > max(end - start - self.step, HOUR / 2)
@@ -143,9 +143,9 @@ class _Night:
             parts.append((inside, True, bool(len(after)) if one_sided else None))
         for part, within, second in parts:
             if len(part := part[np.argsort(file.times[part], kind="stable")]):
-                yield Run(at, part, file.times[part], values[part], within, second)
+                yield ClockRun(at, part, file.times[part], values[part], within, second)
 
-    def likeness(self, one: Run, other: Run) -> float:
+    def likeness(self, one: ClockRun, other: ClockRun) -> float:
         """Return up to 1 for copies of the same rows, -1 for other rows at their times, else 0."""
         first, last = max(one.times[0], other.times[0]), min(one.times[-1], other.times[-1])
         if first > last:
@@ -165,7 +165,7 @@ class _Night:
             return min(telling.any(axis=1).sum() / SURE_ROWS, 1.0)
         return -1.0 if (known & ~same).any() else 0.0
 
-    def _moved(self, run: Run) -> NDArray[np.bool_]:
+    def _moved(self, run: ClockRun) -> NDArray[np.bool_]:
         moved = np.diff(run.values, axis=0) != 0
         return np.vstack((moved.any(axis=0) if len(moved) else self.spread > 0, moved))
 

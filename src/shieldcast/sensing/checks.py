@@ -17,7 +17,7 @@ from shieldcast.sensing import sizes
 from shieldcast.sensing.faults import Fault
 from shieldcast.sensing.layout import RING, USUAL_LENGTH, Installation, LogLayout
 from shieldcast.sensing.motion import Motion, Movement
-from shieldcast.sensing.signals import Agreement, Drift, Freezes, Group, Spikes
+from shieldcast.sensing.signals import Agreement, ChannelGroup, Drift, Freezes, Spikes
 from shieldcast.sensing.verdicts import Columns, Verdicts
 from shieldcast.streaming import Array, History, Mask, Previous
 
@@ -282,7 +282,7 @@ def _at_work(found: Verdicts, columns: Columns, pressures: Columns, movement: Mo
     return readings
 
 
-def _groups(layout: LogLayout) -> list[Group]:
+def _groups(layout: LogLayout) -> list[ChannelGroup]:
     """Return the sets of channels that may freeze together, and each channel alone."""
     sampled = layout.cadence == "sample"
     quick, least, calm, slow = (2, 10, 30, 600) if sampled else (1.5, 1.5, 1.5, 20)
@@ -299,11 +299,15 @@ def _groups(layout: LogLayout) -> list[Group]:
         *layout.family("jack_stroke") * sampled,
     )
     most = 3 if layout.cadence == "ring" else np.inf
-    groups = [Group(each, least, most=most) for each in map(layout.find, kinds) if len(each) > 1]
-    groups += [Group(deviations, quick, angles)] if deviations else []
-    groups += [Group(pressures, calm)] if len(pressures) > 1 else []
-    groups += [Group([at], least) for at in deviations] + [Group([at], calm) for at in controls]
-    groups += [Group([at], slow) for at in (*angles, *layout.family("tail_gap"))]
+    groups = [
+        ChannelGroup(each, least, most=most) for each in map(layout.find, kinds) if len(each) > 1
+    ]
+    groups += [ChannelGroup(deviations, quick, angles)] if deviations else []
+    groups += [ChannelGroup(pressures, calm)] if len(pressures) > 1 else []
+    groups += [ChannelGroup([at], least) for at in deviations] + [
+        ChannelGroup([at], calm) for at in controls
+    ]
+    groups += [ChannelGroup([at], slow) for at in (*angles, *layout.family("tail_gap"))]
     if sampled and len(every := (*deviations, *controls, *angles)) >= WHOLE_LOGGER:
-        groups.append(Group(every, 60, standing=True))
+        groups.append(ChannelGroup(every, 60, standing=True))
     return groups

@@ -98,7 +98,7 @@ def _known(name: str) -> str:
 ChannelName = Annotated[str, AfterValidator(_known)]
 
 
-class Ruling(BaseModel):
+class ReadingRuling(BaseModel):
     """A user's word on doubted readings: one `[[ruling]]` table of drive.toml."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shieldcast.channels import DEVIATIONS, IMPOSSIBLE
 from shieldcast.sensing.checks import Checks
 from shieldcast.sensing.counter import Counted, RingCounter
-from shieldcast.sensing.faults import Fault, Ruling
+from shieldcast.sensing.faults import Fault, ReadingRuling
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.motion import Odometer
 from shieldcast.sensing.present import Memory, Present
@@ -50,7 +50,7 @@ class Judge:
     """Verdicts on readings rest on earlier rows alone, and not on how the rows were batched."""
 
     def __init__(
-        self, layout: LogLayout, site: Installation, rulings: Sequence[Ruling] = ()
+        self, layout: LogLayout, site: Installation, rulings: Sequence[ReadingRuling] = ()
     ) -> None:
         self.layout, self.rulings = layout, rulings
         self.by_ring, self.deviations = layout.cadence == "ring", layout.find(DEVIATIONS)

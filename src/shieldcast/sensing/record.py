@@ -12,7 +12,7 @@ import polars as pl
 from shieldcast import wording as say
 from shieldcast.channels import channel, label, numbered
 from shieldcast.phrases import Phrase, sentences
-from shieldcast.sensing.faults import LASTING, Fault, FaultName, Ruling, described
+from shieldcast.sensing.faults import LASTING, Fault, FaultName, ReadingRuling, described
 from shieldcast.sensing.judge import Judge, Judgement
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.present import Present
@@ -44,9 +44,11 @@ class Doubt:
     depth: int | None = field(repr=False)
     """For rows that share one place, how many have been set aside there."""
 
-    def ruled(self, verdict: Literal["accept", "withdraw"], unit: str | None = None) -> Ruling:
+    def ruled(
+        self, verdict: Literal["accept", "withdraw"], unit: str | None = None
+    ) -> ReadingRuling:
         lasts = verdict == "accept" and self.ongoing and self.fault in LASTING
-        return Ruling(
+        return ReadingRuling(
             verdict=verdict,
             fault=self.fault,
             channels=tuple(self.channels),
@@ -87,7 +89,7 @@ class JudgedLog:
         recorded: pl.DataFrame,
         layout: LogLayout,
         site: Installation,
-        rulings: Sequence[Ruling],
+        rulings: Sequence[ReadingRuling],
     ) -> Self:
         judge = Judge(layout, site, rulings)
         marks = recorded[STRAY].fill_null(0).to_numpy() if STRAY in recorded else None

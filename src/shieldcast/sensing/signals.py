@@ -21,7 +21,7 @@ from shieldcast.streaming import (
 )
 
 
-class Group(NamedTuple):
+class ChannelGroup(NamedTuple):
     """Channels that can stick together, as when they come from one instrument."""
 
     members: Sequence[int]
@@ -42,7 +42,7 @@ class Freezes(Stream):
     ground. So the length allowed grows with the mean length of the runs that the group has been in.
     """
 
-    def __init__(self, groups: Sequence[Group], *, sampled: bool) -> None:
+    def __init__(self, groups: Sequence[ChannelGroup], *, sampled: bool) -> None:
         self.columns = sorted({at for each in groups for at in (*each.members, *each.followers)})
         """Those that `push` takes."""
         width = len(self.columns)

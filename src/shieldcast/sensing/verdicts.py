@@ -5,7 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
-from shieldcast.sensing.faults import Fault, Ruling
+from shieldcast.sensing.faults import Fault, ReadingRuling
 from shieldcast.sensing.layout import LogLayout
 from shieldcast.streaming import Array, Mask
 
@@ -16,7 +16,7 @@ class Verdicts:
     """Some rows, with what the checks have so far made of each reading."""
 
     def __init__(
-        self, rows: Array, place: Array, layout: LogLayout, rulings: Sequence[Ruling]
+        self, rows: Array, place: Array, layout: LogLayout, rulings: Sequence[ReadingRuling]
     ) -> None:
         self.place, self.layout, self.rulings = place, layout, rulings
         self.believed = rows.copy()
@@ -66,7 +66,7 @@ class Verdicts:
         return ends
 
 
-def covers(ruling: Ruling, place: Array, layout: LogLayout) -> Mask:
+def covers(ruling: ReadingRuling, place: Array, layout: LogLayout) -> Mask:
     """Mark the places that lie within a ruling's span."""
     first, last = (
         layout.seconds(end) if isinstance(end, datetime) else end

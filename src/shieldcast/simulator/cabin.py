@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldcast.simulator.motion import Motion
+from shieldcast.simulator.motion import Trajectory
 from shieldcast.simulator.series import Floats, Indices
 from shieldcast.simulator.tail import Tail
 
@@ -14,7 +14,7 @@ from shieldcast.simulator.tail import Tail
 class Instruments:
     """What a `Display` works its readings out from. It is no part of the operator's view."""
 
-    motion: Motion
+    motion: Trajectory
     tail: Tail
     mean_pressure: Floats
     """By step: the thrust over the area of all pistons, bar."""

@@ -17,7 +17,7 @@ from shieldcast.simulator.guidance import guidance_channels, true_attitude
 from shieldcast.simulator.hydraulics import draw_hydraulics, hydraulic_channels
 from shieldcast.simulator.lining import Lining, build_lining
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.motion import Motion
+from shieldcast.simulator.motion import Trajectory
 from shieldcast.simulator.operator import HumanOperator, Operator
 from shieldcast.simulator.route import SECTIONS, Route
 from shieldcast.simulator.series import Indices
@@ -132,7 +132,7 @@ def simulate(
     shaking = draw_shaking(timeline, ground, rng["shaking"])
     hydraulics = draw_hydraulics(machine, timeline, ground, rng["hydraulics"])
 
-    motion = Motion.on_axis(machine, route, timeline)
+    motion = Trajectory.on_axis(machine, route, timeline)
     tail = Tail(motion, timeline, hydraulics.misfit)
     instruments = Instruments(motion, tail, hydraulics.mean_pressure[timeline.advancing])
     crews = HumanOperator(machine, rng["operator"])

@@ -69,7 +69,7 @@ STRATA = (
 
 
 @dataclass(frozen=True)
-class Ground:
+class TrueGround:
     """The ground at a series of chainages. The first four fields are those of `Stratum`."""
 
     chainage: Floats
@@ -86,16 +86,16 @@ class Ground:
     stratum: Floats
     """Position among the strata. It is a whole number at the points where the ground is drawn."""
 
-    def at(self, chainage: Floats) -> "Ground":
+    def at(self, chainage: Floats) -> "TrueGround":
         """Return the same ground, interpolated at other chainages."""
-        return Ground(
+        return TrueGround(
             **{name: np.interp(chainage, self.chainage, v) for name, v in vars(self).items()}
         )
 
 
 def draw_ground(
     length: float, strata: Sequence[Stratum], size: float, rng: np.random.Generator
-) -> Ground:
+) -> TrueGround:
     """Draw `length` metres of ground: zones of `strata`, each of which varies within itself.
 
     The thrust is that needed by a shield of this `Machine.size`.
@@ -114,7 +114,7 @@ def draw_ground(
         return lagged(wander(rng, len(chainage), metres / _SPACING), 0.2 * metres / _SPACING)
 
     hardness = varying(12.0)
-    return Ground(
+    return TrueGround(
         chainage=chainage,
         speed=zoned("speed") * np.exp(-0.10 * hardness),
         thrust=size * zoned("thrust") * np.exp(0.06 * hardness),

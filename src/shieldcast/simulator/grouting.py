@@ -53,7 +53,7 @@ class GroutOrder:
 
 
 @dataclass(frozen=True)
-class Grouting:
+class GroutRecord:
     """What is pumped while each ring is excavated."""
 
     volumes: Floats
@@ -72,7 +72,7 @@ def draw_grouting(
     cases: Sequence[Case],
     orders: Sequence[GroutOrder],
     rng: np.random.Generator,
-) -> Grouting:
+) -> GroutRecord:
     """Share each ring's `demand` (m³) among the ports, except where an order says otherwise.
 
     The same numbers are drawn whatever the cases and orders.
@@ -101,7 +101,7 @@ def draw_grouting(
         since = slice(order.from_ring - 1, None)
         volumes[since] = np.array(order.volumes) * errors[since]
         density[since] = usual_density[since] if order.density is None else order.density
-    return Grouting(
+    return GroutRecord(
         volumes=volumes,
         flow=volumes / (demand[:, None] * _shares(np.array([_USUAL_RATIO]))),
         density=density * rng.lognormal(0.0, _DENSITY_ERROR, rings),

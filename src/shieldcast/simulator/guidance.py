@@ -6,7 +6,7 @@ Noise levels are calibrated to the persistence errors reported for the Fangbai d
 import numpy as np
 
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.motion import Motion
+from shieldcast.simulator.motion import Trajectory
 from shieldcast.simulator.route import Route
 from shieldcast.simulator.series import Channels, Floats, fading_sum, read, wander
 from shieldcast.simulator.shaking import Shaking
@@ -29,7 +29,9 @@ _DRIFT_MEMORY = 1.6  # steps
 _ERROR_MEMORY = 12.0  # steps
 
 
-def true_attitude(route: Route, timeline: Timeline, motion: Motion, shaking: Shaking) -> Channels:
+def true_attitude(
+    route: Route, timeline: Timeline, motion: Trajectory, shaking: Shaking
+) -> Channels:
     """Return the six deviations (mm) and the six angles (degrees), by row."""
     channels, steps = {}, np.arange(len(timeline.advance))
     for point, deviation in zip(POINTS, (motion.head, motion.joint, motion.tail), strict=True):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldcast.simulator.ground import Ground
+from shieldcast.simulator.ground import TrueGround
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.motion import Motion
+from shieldcast.simulator.motion import Trajectory
 from shieldcast.simulator.series import (
     Channels,
     Floats,
@@ -57,7 +57,7 @@ class Hydraulics:
 
 
 def draw_hydraulics(
-    machine: Machine, timeline: Timeline, ground: Ground, rng: np.random.Generator
+    machine: Machine, timeline: Timeline, ground: TrueGround, rng: np.random.Generator
 ) -> Hydraulics:
     """Draw the load and the chance errors. `ground` is given at the timeline's steps."""
     speed = timeline.advance * 1000 * 60 / SAMPLE_SECONDS
@@ -76,7 +76,11 @@ def draw_hydraulics(
 
 
 def hydraulic_channels(
-    timeline: Timeline, hydraulics: Hydraulics, motion: Motion, tail: Tail, rng: np.random.Generator
+    timeline: Timeline,
+    hydraulics: Hydraulics,
+    motion: Trajectory,
+    tail: Tail,
+    rng: np.random.Generator,
 ) -> Channels:
     """Return speed (mm/min), thrust (kN), strokes (mm) and pressures (bar), by row."""
     machine = motion.machine
@@ -102,7 +106,7 @@ def _placing(machine: Machine, timeline: Timeline, group: int) -> Floats:
 
 
 def _jack_pressures(
-    machine: Machine, timeline: Timeline, hydraulics: Hydraulics, motion: Motion
+    machine: Machine, timeline: Timeline, hydraulics: Hydraulics, motion: Trajectory
 ) -> Channels:
     channels = {}
     for group, area in enumerate(machine.area_shares):
@@ -134,7 +138,7 @@ def _jack_strokes(
 
 
 def _articulation(
-    machine: Machine, timeline: Timeline, motion: Motion, load: Floats, rng: np.random.Generator
+    machine: Machine, timeline: Timeline, motion: Trajectory, load: Floats, rng: np.random.Generator
 ) -> Channels:
     """Return the cylinders' strokes, longer on the outside of a bend, and their pressures."""
     angle = motion.articulation(timeline.step)

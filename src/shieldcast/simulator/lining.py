@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldcast.simulator.ground import Ground
+from shieldcast.simulator.ground import TrueGround
 from shieldcast.simulator.grouting import MIDDLE, UPPER, USUAL_DENSITY
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.motion import Motion
+from shieldcast.simulator.motion import Trajectory
 from shieldcast.simulator.series import Channels, Floats, Vectors, directions
 from shieldcast.simulator.soil import soil_at
 from shieldcast.simulator.support import Support
@@ -50,8 +50,8 @@ class Lining:
 def build_lining(
     machine: Machine,
     timeline: Timeline,
-    ground: Ground,
-    motion: Motion,
+    ground: TrueGround,
+    motion: Trajectory,
     support: Support,
     soil: Channels,
     rng: np.random.Generator,

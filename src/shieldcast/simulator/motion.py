@@ -11,7 +11,7 @@ from shieldcast.simulator.timeline import Timeline
 
 
 @dataclass(frozen=True)
-class Motion:
+class Trajectory:
     """The true state of the shield at the end of each step, filled in as it is driven."""
 
     machine: Machine
@@ -31,7 +31,7 @@ class Motion:
     """(steps, groups): each group's force during the step, over the mean of all groups."""
 
     @classmethod
-    def on_axis(cls, machine: Machine, route: Route, timeline: Timeline) -> "Motion":
+    def on_axis(cls, machine: Machine, route: Route, timeline: Timeline) -> "Trajectory":
         """Return the record of a shield that keeps to the design axis under an even thrust."""
         chainage, advance = timeline.chainage, timeline.advance
         front, rear = machine.face_to_articulation, machine.articulation_to_tail

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldcast.simulator.ground import Ground
+from shieldcast.simulator.ground import TrueGround
 from shieldcast.simulator.series import Floats, Vectors, fading_sum, lagged, vectors, wander
 from shieldcast.simulator.timeline import Timeline
 
@@ -49,7 +49,7 @@ class Shaking:
     """Degrees clockwise."""
 
 
-def draw_shaking(timeline: Timeline, ground: Ground, rng: np.random.Generator) -> Shaking:
+def draw_shaking(timeline: Timeline, ground: TrueGround, rng: np.random.Generator) -> Shaking:
     """Draw the unsteered motion. `ground` is given at the timeline's steps."""
     steps = len(timeline.advance)
     spells = 0.90 * wander(rng, steps, 20.0) + 0.35 * wander(rng, steps, 500.0)
@@ -74,7 +74,7 @@ def draw_shaking(timeline: Timeline, ground: Ground, rng: np.random.Generator) -
     return Shaking(unrest, shift, tilt, flex, roll, lagged(roll, 0.7) + play)
 
 
-def _roll(timeline: Timeline, ground: Ground, rng: np.random.Generator) -> Floats:
+def _roll(timeline: Timeline, ground: TrueGround, rng: np.random.Generator) -> Floats:
     """Return the roll that the cutting torque builds up, turned back between rings."""
     torque = ground.roughness * np.exp(0.6 * wander(rng, len(timeline.advance), 150.0))
     twist = _ROLL_RATE * torque * timeline.advance

@@ -16,7 +16,7 @@ from collections import deque
 import numpy as np
 
 from shieldcast.simulator.cabin import Display, Instruments
-from shieldcast.simulator.ground import Ground
+from shieldcast.simulator.ground import TrueGround
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.operator import HumanOperator, Operator, Settings
 from shieldcast.simulator.series import Floats, directions
@@ -29,7 +29,7 @@ _ARTICULATION_TRAVEL = 0.3  # m of advance over which the joint moves 63% of the
 def move_shield(
     instruments: Instruments,
     timeline: Timeline,
-    ground: Ground,
+    ground: TrueGround,
     shaking: Shaking,
     crews: HumanOperator,
     operator: Operator | None,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shieldcast.simulator.cases import Case, WetGround
-from shieldcast.simulator.ground import Ground, Soil, Stratum
+from shieldcast.simulator.ground import Soil, Stratum, TrueGround
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.series import Channels, Floats, lagged, wander
 
@@ -39,7 +39,7 @@ _COVER_WEIGHT = 19.0  # kN/m³, typical of the soils above a tunnel
 
 def draw_soil(
     machine: Machine,
-    ground: Ground,
+    ground: TrueGround,
     strata: Sequence[Stratum],
     cases: Sequence[Case],
     rng: np.random.Generator,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shieldcast.simulator.cases import Case
-from shieldcast.simulator.ground import Ground
-from shieldcast.simulator.grouting import MIDDLE, UPPER, Grouting, GroutOrder, draw_grouting
+from shieldcast.simulator.ground import TrueGround
+from shieldcast.simulator.grouting import MIDDLE, UPPER, GroutOrder, GroutRecord, draw_grouting
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.series import Channels, Floats, lagged, read, wander
 from shieldcast.simulator.timeline import Timeline
@@ -31,7 +31,7 @@ class Support:
     """By row: face and grout pressures (bar), and the ring's grout so far (m³)."""
     ports: Channels
     """By row: the ring's grout so far at each port (m³), and its density (t/m³)."""
-    grouting: Grouting
+    grouting: GroutRecord
     crown_pressure: Floats
     """By ring: pumping pressure at the upper ports less that at the middle ones, bar."""
 
@@ -39,7 +39,7 @@ class Support:
 def draw_support(
     machine: Machine,
     timeline: Timeline,
-    ground: Ground,
+    ground: TrueGround,
     cases: Sequence[Case],
     orders: Sequence[GroutOrder],
     rng: np.random.Generator,

@@ -31,7 +31,7 @@ class Surveying:
 
 
 @dataclass(frozen=True)
-class Readings:
+class SurveyRounds:
     """The readings taken by the end of the log, in order of time and then of ring."""
 
     ring: Indices
@@ -45,7 +45,7 @@ class Readings:
 
 def take_readings(
     timeline: Timeline, lining: Lining, surveying: Surveying, rng: np.random.Generator
-) -> Readings:
+) -> SurveyRounds:
     """Read each ring in every round from when it is clear of the tail until it is stable.
 
     A sparser `surveying` gives a subset of the same readings.
@@ -65,4 +65,6 @@ def take_readings(
     kept = ((index + 1) % surveying.every == 0) & (surveying.early | (visit == last[index]))
     seconds = rounds[visit[kept]]
     row = np.searchsorted(timeline.seconds, seconds, side="right") - 1
-    return Readings(index[kept] + 1, seconds, timeline.ring[row], np.round(uplift[kept], 1) + 0.0)
+    return SurveyRounds(
+        index[kept] + 1, seconds, timeline.ring[row], np.round(uplift[kept], 1) + 0.0
+    )

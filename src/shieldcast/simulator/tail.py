@@ -7,7 +7,7 @@ give or take its taper. So both measures start afresh with every ring.
 import numpy as np
 
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.motion import Motion
+from shieldcast.simulator.motion import Trajectory
 from shieldcast.simulator.series import Channels, Floats, Indices, Vectors, directions, read
 from shieldcast.simulator.timeline import Timeline
 
@@ -26,7 +26,7 @@ class Tail:
     drive starts from) and the metres `driven` since it was built.
     """
 
-    def __init__(self, motion: Motion, timeline: Timeline, misfit: Vectors) -> None:
+    def __init__(self, motion: Trajectory, timeline: Timeline, misfit: Vectors) -> None:
         self._motion = motion
         self._misfit = misfit
         self._built_at = np.append(0, timeline.last_steps)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldcast.simulator.ground import Ground
+from shieldcast.simulator.ground import TrueGround
 from shieldcast.simulator.series import Flags, Floats, Indices, wander
 
 SAMPLE_SECONDS = 48
@@ -72,7 +72,7 @@ class Timeline:
 
 
 def draw_timeline(
-    rings: int, ring_width: float, ground: Ground, rng: np.random.Generator
+    rings: int, ring_width: float, ground: TrueGround, rng: np.random.Generator
 ) -> Timeline:
     """Draw the advance and the stoppages of `rings` rings, each `ring_width` metres wide."""
     counts = _steps_per_ring(rings, ring_width, ground, rng)
@@ -112,7 +112,7 @@ def draw_timeline(
 
 
 def _steps_per_ring(
-    rings: int, ring_width: float, ground: Ground, rng: np.random.Generator
+    rings: int, ring_width: float, ground: TrueGround, rng: np.random.Generator
 ) -> Indices:
     """Share the drive's advancing time among its rings, the harder ground taking the more."""
     middles = (np.arange(rings) + 0.5) * ring_width

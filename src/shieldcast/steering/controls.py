@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shieldcast.drive.steering_settings import Steering
+from shieldcast.drive.steering_settings import SteeringSettings
 from shieldcast.streaming import Array
 
 MOST_ROUNDED_TOGETHER = 10
@@ -75,7 +75,7 @@ class Controls:
             fitted[free] += np.linalg.lstsq(acts[:, free], acts @ (wanted - fitted))[0]
         return fitted
 
-    def rounded(self, shift: Array, rule: Steering) -> Array:
+    def rounded(self, shift: Array, rule: SteeringSettings) -> Array:
         """Return the pressures on the control's steps that come nearest a shift of the centre.
 
         Rounding each alone would lose a small shift, and change the thrust. So every way of

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldcast.drive.steering_settings import Steering
+from shieldcast.drive.steering_settings import SteeringSettings
 from shieldcast.steering.controls import Controls, Gauges
 from shieldcast.steering.response import Paths, Response
 from shieldcast.steering.track import Track
@@ -27,7 +27,7 @@ def limits(
     response: Response,
     past: Track,
     controls: Controls,
-    rule: Steering,
+    rule: SteeringSettings,
     paths: Paths,
     pressures: Array,
 ) -> Iterator[Limit]:

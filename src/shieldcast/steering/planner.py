@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldcast.drive.steering_settings import Steering
+from shieldcast.drive.steering_settings import SteeringSettings
 from shieldcast.steering.controls import Controls
 from shieldcast.steering.limits import Limit, limits
 from shieldcast.steering.response import Paths, Response
@@ -55,12 +55,12 @@ class Steer:
     """Those that are kept, and hold the plan back."""
 
 
-def hold_stations(response: Response, rule: Steering) -> int:
+def hold_stations(response: Response, rule: SteeringSettings) -> int:
     return int(np.ceil(rule.hold / response.spacing - 1e-9))
 
 
 def follow(
-    response: Response, past: Track, controls: Controls, rule: Steering, pressures: Array
+    response: Response, past: Track, controls: Controls, rule: SteeringSettings, pressures: Array
 ) -> Steer:
     """Return what would come of (holds, groups) pressures, the last of which stay."""
     hold = np.minimum(
@@ -86,7 +86,7 @@ def follow(
 
 
 def plan(
-    response: Response, past: Track, controls: Controls, rule: Steering, target: Array
+    response: Response, past: Track, controls: Controls, rule: SteeringSettings, target: Array
 ) -> Steer:
     """`target` is the target line's height for the ring being built, and for each one after."""
     ahead, now = response.ahead, np.array([len(past) - 1])
@@ -138,7 +138,7 @@ def plan(
 
 
 def articulation(
-    response: Response, past: Track, controls: Controls, rule: Steering
+    response: Response, past: Track, controls: Controls, rule: SteeringSettings
 ) -> tuple[Array, float]:
     """Return the joint's angles that follow the axis, and the degrees that its limit cuts off."""
     if not (response.articulated and rule.articulation):
@@ -152,7 +152,7 @@ def articulation(
 
 
 def _return_curve(
-    response: Response, past: Track, rule: Steering, target: Array
+    response: Response, past: Track, rule: SteeringSettings, target: Array
 ) -> tuple[Array, Array]:
     """Return where the head and the tail should be at each station.
 

@@ -18,8 +18,8 @@ import numpy as np
 
 from shieldcast.channels import PLANES
 from shieldcast.drive.prior import Part
-from shieldcast.drive.route import Route
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.route import DesignAxis
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.sensing.layout import USUAL_LENGTH, USUAL_RING
 from shieldcast.steering import prior
 from shieldcast.steering.law import Law
@@ -74,7 +74,7 @@ class Response:
     length: float
     sized: bool
     """Whether those two are the machine's own."""
-    route: Route | None
+    route: DesignAxis | None
     articulated: bool
     turning: tuple[Law, ...] = ()
     following: tuple[Law, ...] = ()
@@ -82,7 +82,9 @@ class Response:
     """Whether it starts from other drives."""
 
     @classmethod
-    def learn(cls, track: Track, settings: Settings, route: Route | None, lessons: Part) -> Self:
+    def learn(
+        cls, track: Track, settings: DriveSettings, route: DesignAxis | None, lessons: Part
+    ) -> Self:
         machine, spacing = settings.machine, track.spacing
         stations = track.stations(spacing, round(LEARNED_RINGS / spacing))
         route = route if np.isfinite(stations.face[-1]) else None

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from shieldcast.attitude.ahead import Axis
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.split import Rings
 from shieldcast.attitude.steps import Preparation, Steps
 from shieldcast.channels import label, number, numbered
-from shieldcast.drive.settings import Machine, Settings
+from shieldcast.drive.settings import DriveSettings, MachineSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, NotEnoughDataError
 from shieldcast.geometry.jacks import clock_bearing, even_bearings, jack_levers
@@ -42,8 +42,8 @@ OVERLAP_RINGS = 1.5
 @dataclass(frozen=True)
 class Situation:
     steps: Steps
-    layout: Layout
-    settings: Settings
+    layout: StepLayout
+    settings: DriveSettings
     track: Track
     response: Response
     present: Present
@@ -63,7 +63,7 @@ class Situation:
         judged = drive.judged.until(_last_ring(drive, rings))
         strays = set(numbered("jack_pressure", judged.layout.columns)) - set(jacks)
         columns = tuple(name for name in judged.layout.columns if name not in strays)
-        layout = Layout.of(replace(judged.layout, columns=columns), drive.settings)
+        layout = StepLayout.of(replace(judged.layout, columns=columns), drive.settings)
         rows, kept = _learned_from(judged, rings[0]), judged.layout.find(columns)
         if strays:
             rows = replace(rows, rows=rows.rows[:, kept], fault=rows.fault[:, kept])
@@ -129,7 +129,7 @@ class Situation:
             articulation=np.nan_to_num(self.track.articulation[-1]),
         )
 
-    def _gaps(self, machine: Machine) -> Gauges | None:
+    def _gaps(self, machine: MachineSettings) -> Gauges | None:
         names = numbered("tail_gap", self.layout.columns)
         count = max(map(number, names), default=0)
         clock = machine.tail_gap_clock

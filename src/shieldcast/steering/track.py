@@ -7,10 +7,10 @@ import numpy as np
 
 from shieldcast.attitude.ahead import Axis
 from shieldcast.attitude.features import ThrustCentre
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.steps import Steps
 from shieldcast.channels import AZIMUTHS, PITCHES, PLANES
-from shieldcast.drive.settings import Machine
+from shieldcast.drive.settings import MachineSettings
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.geometry.angles import shortest_turn
 from shieldcast.geometry.jacks import thrust_centre
@@ -45,7 +45,9 @@ class Track:
     """Its distance along the route, m."""
 
     @classmethod
-    def of(cls, steps: Steps, layout: Layout, machine: Machine, axis: Axis | None) -> Self:
+    def of(
+        cls, steps: Steps, layout: StepLayout, machine: MachineSettings, axis: Axis | None
+    ) -> Self:
         believed = dict(zip(layout.channels, steps.believed.T, strict=True))
         unknown = np.full(len(steps), np.nan)
         bends = [
@@ -105,7 +107,7 @@ class Track:
         return self.from_table(means)
 
 
-def _driven(rows: Array, layout: Layout, ring_width: float | None) -> Array:
+def _driven(rows: Array, layout: StepLayout, ring_width: float | None) -> Array:
     """Return the rings driven at each step. It never falls."""
     ring = rows[:, RING]
     if layout.cadence == "ring":
@@ -138,7 +140,7 @@ def _driven(rows: Array, layout: Layout, ring_width: float | None) -> Array:
     return driven
 
 
-def _pace(rows: Array, layout: Layout) -> Array:
+def _pace(rows: Array, layout: StepLayout) -> Array:
     if (at := layout.find(["advance_speed"])) and np.isfinite(rows[:, TIME]).any():
         speed = rows[:, at[0]]
         if not (unknown := np.isnan(speed)).all():

@@ -12,7 +12,7 @@ from shieldcast.scoring.metrics import Score, score
 from shieldcast.scoring.significance import Significance, block_bootstrap
 from shieldcast.streaming import Indices
 from shieldcast.uplift.models.local import AVERAGES
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 WARM_UP = 0.25
 """Unless rings are chosen, this share of the readings goes by before scoring starts."""
@@ -35,7 +35,7 @@ class UpliftBacktest:
     """`ring, forecast, lower, upper, actual, naive`."""
 
     @classmethod
-    def of(cls, walk: Walk, from_ring: int | None = None) -> Self:
+    def of(cls, walk: WalkForward, from_ring: int | None = None) -> Self:
         record, first = walk.record, walk.fused.first_ring
         rows = np.flatnonzero(np.isfinite(record.forecast[:, 0]))
         read = rows[np.isfinite(walk.actual[rows])]
@@ -77,7 +77,7 @@ class UpliftBacktest:
         )
 
 
-def _score(walk: Walk, read: Indices, step: int) -> Score:
+def _score(walk: WalkForward, read: Indices, step: int) -> Score:
     record, read = walk.record, read[read >= step]
     parts = (
         walk.actual[read],

@@ -1,8 +1,8 @@
 """The uplift models, by name."""
 
 from shieldcast.errors import InputError
-from shieldcast.uplift.models.local import Local
-from shieldcast.uplift.models.model import Model
+from shieldcast.uplift.models.local import LocalLevel
+from shieldcast.uplift.models.model import UpliftModel
 from shieldcast.uplift.models.published import (
     BackPropagation,
     Boosted,
@@ -10,8 +10,8 @@ from shieldcast.uplift.models.published import (
     MovingAverage,
 )
 
-MODELS: dict[str, type[Model]] = {
-    "local": Local,
+MODELS: dict[str, type[UpliftModel]] = {
+    "local": LocalLevel,
     "xgboost-published": Boosted,
     "bp": BackPropagation,
     "grnn": GeneralRegression,
@@ -19,7 +19,7 @@ MODELS: dict[str, type[Model]] = {
 }
 
 
-def named(name: str) -> type[Model]:
+def named(name: str) -> type[UpliftModel]:
     if name not in MODELS:
         raise InputError(
             f'There is no uplift model named "{name}". Set --model, or uplift.model in '

@@ -11,7 +11,7 @@ from shieldcast.phrases import Phrase, sentences
 from shieldcast.readers.mapping import option
 from shieldcast.streaming import Array
 from shieldcast.uplift.readings import Known
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 OVERDUE_RINGS = 20
 """A survey is old once its latest reading lies this many rings beyond `uplift.stable_rings`."""
@@ -33,14 +33,14 @@ BASELINE, RECENT, SEARCHED = 40, 30, 100
 
 
 @dataclass(frozen=True)
-class Doubts:
+class SurveyDoubts:
     """Each is the cause and its remedy in sentences, or None where there is no such doubt."""
 
     sign: str | None
     age: str | None
 
     @classmethod
-    def of(cls, walk: Walk) -> Self:
+    def of(cls, walk: WalkForward) -> Self:
         known, age = walk.now.known, None
         back = known.origin - int(known.row[-1])
         if back > walk.rule.stable_rings + OVERDUE_RINGS:

@@ -13,7 +13,7 @@ from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, listed
 from shieldcast.uplift.features import CONTROLLED, FEATURES, RECENT, Cause
 from shieldcast.uplift.models.published import NAIVE_READINGS
-from shieldcast.uplift.walk import Standpoint, Walk
+from shieldcast.uplift.walk import Origin, WalkForward
 
 USUAL_SPAN = 50
 NOTABLE = 1.0
@@ -21,7 +21,7 @@ NOTABLE = 1.0
 
 
 @dataclass(frozen=True)
-class Part:
+class Contribution:
     feature: str
     cause: Cause
     controlled: bool
@@ -37,10 +37,10 @@ class RingCauses:
     base: float
     forecast: float
     """The base plus every part's `shap`."""
-    parts: list[Part]
+    parts: list[Contribution]
 
     @classmethod
-    def each(cls, here: Standpoint, count: int) -> Iterator[Self]:
+    def each(cls, here: Origin, count: int) -> Iterator[Self]:
         """Explain the first `count` rings that are forecast from a standpoint."""
         model, known, rows = here.model, here.known, here.rows
         features = known.features(rows, model.felt)
@@ -93,7 +93,7 @@ class UpliftExplanation:
     simulated: bool
     rings: tuple[int, int]
     sentence: str
-    ranking: list[Part]
+    ranking: list[Contribution]
     """Over the span, with each feature's mean value."""
     by_cause: dict[Cause, float]
     controlled: float
@@ -104,7 +104,9 @@ class UpliftExplanation:
     report: Path | None = None
 
     @classmethod
-    def of(cls, walk: Walk, span: tuple[int | None, int | None], ring: int | None = None) -> Self:
+    def of(
+        cls, walk: WalkForward, span: tuple[int | None, int | None], ring: int | None = None
+    ) -> Self:
         """Explain each ring as it was forecast when built, and rings ahead as they are now."""
         offset, latest = walk.fused.first_ring, walk.fused.first_ring + walk.last
         last = span[1] if span[1] is not None else latest if ring is None else ring
@@ -154,6 +156,6 @@ class UpliftExplanation:
         )
 
 
-def _part(feature: str, value: float, shap: float) -> Part:
+def _part(feature: str, value: float, shap: float) -> Contribution:
     cause = FEATURES[feature].cause
-    return Part(feature, cause, cause in CONTROLLED, float(value), float(shap))
+    return Contribution(feature, cause, cause in CONTROLLED, float(value), float(shap))

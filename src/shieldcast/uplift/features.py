@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shieldcast.channels import GLOSSARY, GROUND
-from shieldcast.drive.settings import Machine
+from shieldcast.drive.settings import MachineSettings
 from shieldcast.streaming import Array
 from shieldcast.uplift.ports import GROUPS, Ports
 
@@ -26,24 +26,24 @@ AGES = {"hours_since_grouting": "h", "rings_advanced": "rings"}
 RECENT = "recent_readings"
 
 
-class Feature(NamedTuple):
+class UpliftFeature(NamedTuple):
     unit: str
     cause: Cause
 
 
-FEATURES: dict[str, Feature] = {
-    **{f"{group}_grout_volume": Feature("m³", "grouting") for group in GROUPS},
-    "grout_volume": Feature("m³", "grouting"),
-    "upper_middle_ratio": Feature("", "grouting"),
-    "lower_share": Feature("", "grouting"),
-    "grout_pressure_difference": Feature("bar", "grouting"),
-    "grout_density": Feature("t/m³", "grouting"),
-    "net_buoyancy": Feature("kN/m", "grouting"),
-    **{name: Feature(GLOSSARY[name].unit, "driving") for name in FACE},
-    **{name: Feature(unit, "driving") for name, unit in (STEERING | RISING).items()},
-    **{name: Feature(GLOSSARY[name].unit, "ground") for name in GROUND},
-    **{name: Feature(unit, "survey") for name, unit in AGES.items()},
-    RECENT: Feature("mm", "survey"),
+FEATURES: dict[str, UpliftFeature] = {
+    **{f"{group}_grout_volume": UpliftFeature("m³", "grouting") for group in GROUPS},
+    "grout_volume": UpliftFeature("m³", "grouting"),
+    "upper_middle_ratio": UpliftFeature("", "grouting"),
+    "lower_share": UpliftFeature("", "grouting"),
+    "grout_pressure_difference": UpliftFeature("bar", "grouting"),
+    "grout_density": UpliftFeature("t/m³", "grouting"),
+    "net_buoyancy": UpliftFeature("kN/m", "grouting"),
+    **{name: UpliftFeature(GLOSSARY[name].unit, "driving") for name in FACE},
+    **{name: UpliftFeature(unit, "driving") for name, unit in (STEERING | RISING).items()},
+    **{name: UpliftFeature(GLOSSARY[name].unit, "ground") for name in GROUND},
+    **{name: UpliftFeature(unit, "survey") for name, unit in AGES.items()},
+    RECENT: UpliftFeature("mm", "survey"),
 }
 
 CANDIDATES = (
@@ -69,7 +69,7 @@ THICKNESS = 0.045
 """Of a lining over its diameter, where drive.toml does not say. Most lie from 4 to 5.5%."""
 
 
-def grout_features(settings: Columns, ports: Ports, machine: Machine) -> dict[str, Array]:
+def grout_features(settings: Columns, ports: Ports, machine: MachineSettings) -> dict[str, Array]:
     """Return the features that follow from grout channels. Those that cannot are left out."""
     found = {name: settings[name] for name in ("grout_volume", "grout_density") if name in settings}
     volume, pressure = {}, {}

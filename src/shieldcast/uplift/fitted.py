@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save
 from shieldcast.drive.files import write_all
 from shieldcast.errors import DriveError
 from shieldcast.progress import Progress, silent
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class UpliftFit:
     file: Path
 
 
-def fit(walk: Walk, progress: Progress = silent) -> UpliftFit:
+def fit(walk: WalkForward, progress: Progress = silent) -> UpliftFit:
     walk.run(progress)
     keep(walk)
     now = walk.now
@@ -39,7 +39,7 @@ def fit(walk: Walk, progress: Progress = silent) -> UpliftFit:
     )
 
 
-def follow(walk: Walk, progress: Progress = silent) -> Walk:
+def follow(walk: WalkForward, progress: Progress = silent) -> WalkForward:
     """Finish a walk, from the first ring at which a kept one no longer holds."""
     if _file(walk).exists():
         _restore(walk)
@@ -47,15 +47,15 @@ def follow(walk: Walk, progress: Progress = silent) -> Walk:
     return walk
 
 
-def keep(walk: Walk) -> None:
+def keep(walk: WalkForward) -> None:
     write_all({_file(walk): save(walk.record._asdict() | {"knew": _knowledge(walk)})})
 
 
-def _file(walk: Walk) -> Path:
+def _file(walk: WalkForward) -> Path:
     return walk.drive.folder / "models" / f"uplift-{walk.rule.model}.safetensors"
 
 
-def _restore(walk: Walk) -> None:
+def _restore(walk: WalkForward) -> None:
     try:
         kept, knew = load_file(_file(walk)), _knowledge(walk)
         rows = min(len(knew), len(kept["knew"]))
@@ -69,7 +69,7 @@ def _restore(walk: Walk) -> None:
     walk.done = same
 
 
-def _knowledge(walk: Walk) -> NDArray[np.uint64]:
+def _knowledge(walk: WalkForward) -> NDArray[np.uint64]:
     """Return, for each row, a digest of everything that its forecasts were made from."""
     fused, readings, rule = walk.fused, walk.readings, walk.rule
     stated = (

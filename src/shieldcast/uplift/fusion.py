@@ -9,7 +9,7 @@ import polars as pl
 
 from shieldcast.channels import ADVANCING_SPEED, GROUND, numbered
 from shieldcast.drive.placing import ring_chainage
-from shieldcast.drive.settings import Machine, Settings
+from shieldcast.drive.settings import DriveSettings, MachineSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.geometry.jacks import jack_levers
@@ -50,7 +50,7 @@ class Fused:
     table: pl.DataFrame
     """`ring`, `logged`, `time` (of its last advance), `ended`, `chainage`, and the measures."""
     ports: Ports
-    machine: Machine
+    machine: MachineSettings
     face_shift: int
     """Rings between the face and the ring being built."""
     surveyed_ground: tuple[str, ...]
@@ -217,7 +217,7 @@ def _rows(drive: Drive, to_ring: int | None) -> pl.DataFrame:
     return log
 
 
-def _by_ring(log: pl.DataFrame, settings: Settings, ports: Ports) -> pl.DataFrame:
+def _by_ring(log: pl.DataFrame, settings: DriveSettings, ports: Ports) -> pl.DataFrame:
     """Reduce a ring's advancing rows to their median, which passes over spikes and dropouts."""
     advancing = pl.lit(True)
     if "advance_speed" in log and (settings.log.rows or cadence_of(log)) != "ring":
@@ -268,7 +268,7 @@ def _without_part_ring(table: pl.DataFrame, log: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.when(~short.fill_null(False)).then(volumes))
 
 
-def _steering(log: pl.DataFrame, settings: Settings) -> dict[str, pl.Expr]:
+def _steering(log: pl.DataFrame, settings: DriveSettings) -> dict[str, pl.Expr]:
     """Return the signals that tell how the shield lies to its lining, and pushes on it."""
     signals = {}
     if {"head_vertical", "tail_vertical"} <= set(log.columns):

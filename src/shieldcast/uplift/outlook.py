@@ -9,10 +9,10 @@ import polars as pl
 from shieldcast.channels import GROUND, label
 from shieldcast.phrases import Phrase, clauses, listed
 from shieldcast.streaming import Array
-from shieldcast.uplift.doubts import Doubts
+from shieldcast.uplift.doubts import SurveyDoubts
 from shieldcast.uplift.features import FACE, Columns
 from shieldcast.uplift.models.published import NAIVE_READINGS
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 TREND_READINGS = 10
 LEAST_TREND = 5.0
@@ -61,7 +61,7 @@ class UpliftOutlook:
     notes: list[str]
 
     @classmethod
-    def of(cls, walk: Walk, plan: Columns | None = None) -> Self:
+    def of(cls, walk: WalkForward, plan: Columns | None = None) -> Self:
         now, first = walk.now, walk.fused.first_ring
         known, forecast, width = now.known, now.forecast(plan), now.half_width
         rings = (first + now.rows).tolist()
@@ -101,9 +101,9 @@ def turning(forecast: Array, half_width: Array, level: float) -> int | None:
     return int(steps[0]) if len(steps) else None
 
 
-def _notes(walk: Walk) -> list[str]:
+def _notes(walk: WalkForward) -> list[str]:
     fused = walk.fused
-    have, notes = set(fused.names), Doubts.of(walk).said
+    have, notes = set(fused.names), SurveyDoubts.of(walk).said
     if partial := int(walk.readings.table["partial"].sum()):
         notes.append(
             Phrase(

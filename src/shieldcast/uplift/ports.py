@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from shieldcast.channels import number, numbered
-from shieldcast.drive.settings import Machine
+from shieldcast.drive.settings import MachineSettings
 from shieldcast.errors import DriveError
 
 GROUPS = ("upper", "middle", "lower")
@@ -21,7 +21,7 @@ class Ports:
     """Of every port, from port 1."""
 
     @classmethod
-    def of(cls, columns: Sequence[str], machine: Machine) -> Self:
+    def of(cls, columns: Sequence[str], machine: MachineSettings) -> Self:
         volumes, pressures = numbered("grout_volume", columns), numbered("grout_pressure", columns)
         count = max(map(number, volumes + pressures), default=0)
         if machine.grout_clock is not None and len(machine.grout_clock) < count:

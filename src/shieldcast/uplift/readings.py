@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from shieldcast.drive.prior import Part
-from shieldcast.drive.uplift_settings import Uplift
+from shieldcast.drive.uplift_settings import UpliftSettings
 from shieldcast.streaming import Array, Indices, Mask
 from shieldcast.uplift import rise
 from shieldcast.uplift.features import AGES, Columns
@@ -73,7 +73,9 @@ class Known:
 class Readings:
     """A drive's readings, in the order in which they became known."""
 
-    def __init__(self, survey: pl.DataFrame, fused: Fused, rule: Uplift, lessons: Part) -> None:
+    def __init__(
+        self, survey: pl.DataFrame, fused: Fused, rule: UpliftSettings, lessons: Part
+    ) -> None:
         self.fused, self.lessons = fused, lessons
         table = _timed(survey, fused, rule)
         self.arrivals = table["known"].to_numpy()
@@ -115,7 +117,7 @@ class Readings:
         )
 
 
-def _timed(survey: pl.DataFrame, fused: Fused, rule: Uplift) -> pl.DataFrame:
+def _timed(survey: pl.DataFrame, fused: Fused, rule: UpliftSettings) -> pl.DataFrame:
     """Give each reading its ring's row, its age, and the row from whose building it is known."""
     rings = fused.table[fused.logged].drop_nulls("ended")
     survey = survey.with_columns(row=pl.col("ring") - fused.first_ring).filter(

@@ -24,10 +24,10 @@ from shieldcast.uplift.catalogue import MODELS
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import CANDIDATES, FEATURES
 from shieldcast.uplift.models import published
-from shieldcast.uplift.models.model import Model
+from shieldcast.uplift.models.model import UpliftModel
 from shieldcast.uplift.readings import Known
 from shieldcast.uplift.table import ring_table
-from shieldcast.uplift.walk import Record, Walk
+from shieldcast.uplift.walk import ForecastHistory, WalkForward
 
 FEWEST_READINGS = 60
 TESTED_AT_RANDOM = 0.2
@@ -62,7 +62,8 @@ class UpliftStudy:
     @classmethod
     def of(cls, drive: Drive, runner: Runner, progress: Progress = silent) -> Self:
         walks = {
-            name: Walk(drive, drive.settings.overridden("uplift", model=name)) for name in MODELS
+            name: WalkForward(drive, drive.settings.overridden("uplift", model=name))
+            for name in MODELS
         }
         walk = walks[PAPERS_MODEL]
         stable = walk.readings.as_of(walk.last, all_taken=True).stable
@@ -83,7 +84,7 @@ class UpliftStudy:
             frames.append(
                 pl.read_parquet(result.pop("exams").tobytes()).with_columns(model=pl.lit(name))
             )
-            each.record, each.done = Record(**result), each.last + 1
+            each.record, each.done = ForecastHistory(**result), each.last + 1
         predictions = pl.concat(frames).select("scoring", "part", "model", pl.nth(2, 3, 4))
         gains = published.Boosted(stable).gains
         tables = {
@@ -104,27 +105,27 @@ class UpliftStudy:
         return cls(drive.name, drive.simulated, folder, scores, cases, tables)
 
 
-def _fingerprint(walk: Walk) -> str:
+def _fingerprint(walk: WalkForward) -> str:
     drive = walk.drive
     made_from = (version("shieldcast"), drive.toml, drive.entries, drive.prior.digest)
     tables = (walk.fused.table.write_csv(), drive.survey.write_csv())
     return hashlib.sha256(repr((made_from, tables)).encode()).hexdigest()
 
 
-def _for_travel(walk: Walk, stable: Known, cut: int) -> tuple[Walk, Known, int]:
+def _for_travel(walk: WalkForward, stable: Known, cut: int) -> tuple[WalkForward, Known, int]:
     """Leave the drive's tables behind: a walk has already taken what it needs from them."""
     light = copy.copy(walk)
     light.drive = Drive(walk.drive.folder, walk.drive.toml, lent=walk.drive.prior)
     return light, stable, cut
 
 
-def _examined(walk: Walk, stable: Known, cut: int) -> bytes:
+def _examined(walk: WalkForward, stable: Known, cut: int) -> bytes:
     walk.run()
     pl.concat(_exams(walk, stable, cut)).write_parquet(exams := io.BytesIO())
     return save(walk.record._asdict() | {"exams": np.frombuffer(exams.getvalue(), np.uint8)})
 
 
-def _exams(walk: Walk, stable: Known, cut: int) -> Iterator[pl.DataFrame]:
+def _exams(walk: WalkForward, stable: Known, cut: int) -> Iterator[pl.DataFrame]:
     """As in the paper, the two splits give a model each ring's real age at its reading."""
 
     def frame(scoring: str, part: str, asked: Known, forecast: Array) -> pl.DataFrame:
@@ -132,7 +133,7 @@ def _exams(walk: Walk, stable: Known, cut: int) -> Iterator[pl.DataFrame]:
         figures = {"ring": ring, "forecast": forecast, "actual": asked.uplift}
         return pl.DataFrame({"scoring": scoring, "part": part, **figures}).drop_nans()
 
-    def answers(model: Model, asked: Known, before: Iterator[Known]) -> Array:
+    def answers(model: UpliftModel, asked: Known, before: Iterator[Known]) -> Array:
         effect = model.effect(stable.features(asked.row, model.felt), len(asked))
         level = [
             model.level(known, row[None])[:, 0] if len(known.stable) else effect[:, 0] * np.nan
@@ -187,7 +188,7 @@ def _profile(rings: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _cases(walk: Walk) -> Iterator[tuple[int, int]]:
+def _cases(walk: WalkForward) -> Iterator[tuple[int, int]]:
     """Yield the two stretches whose halves differ most, once the models have had time to learn."""
     read = np.flatnonzero(np.isfinite(walk.actual[: walk.last + 1] + walk.record.forecast[:, 0]))
     half = pl.Series(walk.actual, nan_to_null=True).rolling_mean(CASE_RINGS // 2, min_samples=1)

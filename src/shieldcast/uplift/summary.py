@@ -11,7 +11,7 @@ from shieldcast.uplift import findings
 from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class UpliftSummary:
     """None until a ring that was forecast has been read."""
     explanation: UpliftExplanation | None
     """None for a model with no exact SHAP values."""
-    walk: Walk = field(repr=False)
+    walk: WalkForward = field(repr=False)
 
     @classmethod
-    def of(cls, walk: Walk, advice: UpliftAdvice, from_ring: int | None) -> Self:
+    def of(cls, walk: WalkForward, advice: UpliftAdvice, from_ring: int | None) -> Self:
         backtest = explanation = None
         trust = Trust("unproven", Phrase("No ring that was forecast has a stable reading yet."))
         with suppress(NotEnoughDataError):

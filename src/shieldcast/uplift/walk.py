@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
@@ -18,8 +18,8 @@ from shieldcast.streaming import Array, Indices
 from shieldcast.uplift import catalogue
 from shieldcast.uplift.features import Columns
 from shieldcast.uplift.fusion import Fused
-from shieldcast.uplift.models.local import AVERAGES, Informed, Local
-from shieldcast.uplift.models.model import Model
+from shieldcast.uplift.models.local import AVERAGES, LocalLevel, LocalLevelWithPrior
+from shieldcast.uplift.models.model import UpliftModel
 from shieldcast.uplift.readings import Known, Readings
 
 RECORD = 120
@@ -37,7 +37,7 @@ LEAST_WIDTH = 1.0
 """mm. No survey is closer than this."""
 
 
-class Record(NamedTuple):
+class ForecastHistory(NamedTuple):
     """What was made at each row's ring, NaN where nothing was. Step 0 is that ring itself."""
 
     members: Array
@@ -50,11 +50,11 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standpoint:
+class Origin:
     """All that a forecast is made from, at one ring."""
 
     known: Known
-    model: Model
+    model: UpliftModel
     weights: Array
     """Of the members. They hold for the rings ahead too, so that a plan has its whole effect."""
     half_width: Array
@@ -72,23 +72,23 @@ class Standpoint:
         return blend
 
 
-class Walk:
-    def __init__(self, drive: Drive, settings: Settings, to_ring: int | None = None) -> None:
+class WalkForward:
+    def __init__(self, drive: Drive, settings: DriveSettings, to_ring: int | None = None) -> None:
         """The log ends at `to_ring`, if that is given, and so does what is known."""
         self.drive, self.settings, self.rule = drive, settings, settings.uplift
         self.kind = catalogue.named(self.rule.model)
-        if self.kind is Local and drive.prior["uplift"]:
-            self.kind = Informed
+        if self.kind is LocalLevel and drive.prior["uplift"]:
+            self.kind = LocalLevelWithPrior
         self.fused = Fused.of(drive, to_ring)
         self.readings = Readings(drive.survey, self.fused, self.rule, drive.prior["uplift"])
         self.last = int(self.fused.logged[-1])
         self.up_to_date = to_ring is None
         rows, steps = self.last + 1, self.rule.horizon + 1
         shapes = ((len(self.kind.prior),), (steps,), (steps,), (len(AVERAGES),))
-        self.record = Record(*(np.full((rows, *shape), np.nan) for shape in shapes))
+        self.record = ForecastHistory(*(np.full((rows, *shape), np.nan) for shape in shapes))
         self.done = 0
         """The rows before this one are in the record."""
-        self._fitted: tuple[int, Model] | None = None
+        self._fitted: tuple[int, UpliftModel] | None = None
 
     def run(self, progress: Progress = silent) -> None:
         self.require_readings()
@@ -104,14 +104,14 @@ class Walk:
                 progress("rings", row + 1, self.last + 1)
         self.done = self.last + 1
 
-    def standpoints(self, start: int, stop: int) -> Iterator[Standpoint]:
+    def standpoints(self, start: int, stop: int) -> Iterator[Origin]:
         for row in self.fused.logged[(self.fused.logged >= start) & (self.fused.logged < stop)]:
             known = self.readings.as_of(int(row))
             if len(known.stable) and row >= self._refits[0]:
                 yield self._stand(known, self._model(int(row)))
 
     @cached_property
-    def now(self) -> Standpoint:
+    def now(self) -> Origin:
         """At the last ring, with any readings taken since the log ended."""
         known = self.readings.as_of(self.last, all_taken=self.up_to_date)
         self.require_readings(known)
@@ -171,13 +171,13 @@ class Walk:
                 fitted = count
         return np.array([*rows, self.last + 1])
 
-    def _model(self, row: int) -> Model:
+    def _model(self, row: int) -> UpliftModel:
         at = int(self._refits[np.searchsorted(self._refits, row, side="right") - 1])
         if self._fitted is None or self._fitted[0] != at:
             self._fitted = at, self.kind(self.readings.as_of(at))
         return self._fitted[1]
 
-    def _stand(self, known: Known, model: Model) -> Standpoint:
+    def _stand(self, known: Known, model: UpliftModel) -> Origin:
         stable, steps = known.stable[-RECORD:], np.arange(self.rule.horizon + 1)
         origins = stable.row[:, None] - steps
         outcome = np.where(origins >= 0, stable.uplift[:, None], np.nan)
@@ -192,4 +192,4 @@ class Walk:
         missed = np.heaviside(np.abs(errors) - self.record.half_width[origins, steps], 0.0)
         spread = max(float(stable.uplift.std()), LEAST_SPREAD)
         width = np.maximum(half_widths(errors, missed, self.rule.interval, spread), LEAST_WIDTH)
-        return Standpoint(known, model, weights / weights.sum(), width)
+        return Origin(known, model, weights / weights.sum(), width)

@@ -7,7 +7,7 @@ import polars as pl
 
 from shieldcast import wording as say
 from shieldcast.attitude.networks.recipes import PUBLISHED
-from shieldcast.attitude.study.plan import Plan
+from shieldcast.attitude.study.plan import StudyDesign
 from shieldcast.attitude.study.scores import GROUPS
 from shieldcast.channels import label
 from shieldcast.scoring.significance import LEVEL
@@ -20,7 +20,7 @@ FIGURES = {
 }
 
 
-def caveat(plan: Plan) -> str:
+def caveat(plan: StudyDesign) -> str:
     seeds = (
         f"Figures are means over {say.count(len(plan.seeds), 'seed')}, ± their standard deviation."
     )

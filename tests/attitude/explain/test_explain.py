@@ -13,7 +13,7 @@ from shieldcast.attitude.explain import gradients
 from shieldcast.attitude.networks import fitting
 from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED, RECIPES
 from shieldcast.attitude.networks.training import Trainer
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.simulator import simulate
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.operator import Settings
@@ -21,7 +21,7 @@ from shieldcast.simulator.operator import Settings
 
 def test_expected_gradients_agree_with_shap(brief_of, sample_log):
     course = fitting.course_for(brief_of(sample_log), PUBLISHED)
-    module = Trainer(RECIPES[PUBLISHED], course, Network(epochs=5)).train().module
+    module = Trainer(RECIPES[PUBLISHED], course, NetworkSettings(epochs=5)).train().module
     explained = gradients.Explained(module, [0.2] * 5, less_last=False)
     windows, background = (
         course.validation.thinned(1).windows(),

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
-from shieldcast.attitude.models.regression import Memory, SharedRegression
+from shieldcast.attitude.models.regression import Forgetting, SharedRegression
 
 FOREVER = 1e15
 
@@ -22,7 +22,7 @@ def test_with_no_outliers_it_is_a_pooled_ridge_and_then_a_ridge_on_what_is_left(
         size=(2, 100)
     )
 
-    found = learned(inputs, outcome, Memory(FOREVER, FOREVER, 20, 50), scale=100, batches=5)
+    found = learned(inputs, outcome, Forgetting(FOREVER, FOREVER, 20, 50), scale=100, batches=5)
 
     size = np.sqrt((inputs**2).mean(axis=(0, 1)))
     plain = inputs / size
@@ -40,7 +40,7 @@ def test_wild_and_missing_outcomes_barely_move_it():
     outcome = 2 * inputs[..., 0] + 0.3 * rng.normal(size=(1, 2000))
     outcome[:, ::20], outcome[:, 1::20] = 500 * inputs[:, ::20, 0], np.nan
     assert_allclose(
-        learned(inputs, outcome, Memory(500, 100, 1, 1), 0.3, batches=100), 2, atol=0.15
+        learned(inputs, outcome, Forgetting(500, 100, 1, 1), 0.3, batches=100), 2, atol=0.15
     )
 
 
@@ -48,5 +48,5 @@ def test_it_forgets_ground_that_it_has_left():
     inputs = np.random.default_rng(2).normal(size=(1, 2000, 1))
     outcome = inputs[..., 0] * np.repeat([1, -1], 1000)
     assert_allclose(
-        learned(inputs, outcome, Memory(100, 50, 1, 1), 1.0, batches=200), -1, atol=0.05
+        learned(inputs, outcome, Forgetting(100, 50, 1, 1), 1.0, batches=200), -1, atol=0.05
     )

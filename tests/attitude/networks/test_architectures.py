@@ -3,11 +3,11 @@ import pytest
 import torch
 from plain import PlainCnnPatchTST
 
-from shieldcast.attitude.networks.architectures import ARCHITECTURES, DLinear, OnLevels, Shape
+from shieldcast.attitude.networks.architectures import ARCHITECTURES, Dimensions, DLinear, OnLevels
 from shieldcast.attitude.networks.layers import ConvolutionBlock, Dropout
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 
-PAPER = Shape(features=56, channels=12, horizon=5)
+PAPER = Dimensions(features=56, channels=12, horizon=5)
 
 
 def count(module):
@@ -26,13 +26,13 @@ def count(module):
     ],
 )
 def test_parameter_counts(name, parameters):
-    assert count(ARCHITECTURES[name](PAPER, Network())) == parameters
+    assert count(ARCHITECTURES[name](PAPER, NetworkSettings())) == parameters
 
 
 def test_the_convolution_block_and_the_ablations_differ_by_their_own_parts():
-    full = count(ARCHITECTURES["cnn-patchtst"](PAPER, Network()))
+    full = count(ARCHITECTURES["cnn-patchtst"](PAPER, NetworkSettings()))
     lacks = {
-        name: full - count(ARCHITECTURES[name](PAPER, Network()))
+        name: full - count(ARCHITECTURES[name](PAPER, NetworkSettings()))
         for name in ("no-gate", "no-direct", "no-transformer")
     }
     gate, attention = 120 * 60 + 60, 4 * (32 * 32 + 32) + 2 * 32
@@ -42,7 +42,7 @@ def test_the_convolution_block_and_the_ablations_differ_by_their_own_parts():
 
 def test_it_computes_what_the_stock_layers_do():
     torch.manual_seed(0)
-    module, windows = OnLevels("cnn-patchtst", PAPER, Network()), torch.randn(7, 30, 56)
+    module, windows = OnLevels("cnn-patchtst", PAPER, NetworkSettings()), torch.randn(7, 30, 56)
     module(3 * windows + 1)  # Moves batch norm's statistics off their defaults.
     plain = PlainCnnPatchTST().copy(module).eval()
     torch.testing.assert_close(module.eval()(windows), plain(windows), atol=1e-5, rtol=0)
@@ -50,7 +50,7 @@ def test_it_computes_what_the_stock_layers_do():
 
 @pytest.mark.parametrize(("patch", "stride"), [(8, 4), (2, 3), (6, 1)])
 def test_the_latest_step_is_seen_whatever_the_patches(patch, stride):
-    module = ARCHITECTURES["patchtst"](PAPER, Network(patch=patch, stride=stride)).eval()
+    module = ARCHITECTURES["patchtst"](PAPER, NetworkSettings(patch=patch, stride=stride)).eval()
     windows = torch.randn(1, 30, 56, requires_grad=True)
     module(windows).sum().backward()
     assert windows.grad[0, -1].abs().sum() > 0
@@ -60,7 +60,7 @@ def test_dlinear_s_trend_is_a_moving_average_padded_with_its_ends():
     series = np.random.default_rng(0).normal(size=30)
     expected = np.convolve(np.pad(series, 12, mode="edge"), np.ones(25) / 25, "valid")
     np.testing.assert_allclose(
-        DLinear(PAPER, Network()).average.numpy() @ series, expected, atol=1e-6
+        DLinear(PAPER, NetworkSettings()).average.numpy() @ series, expected, atol=1e-6
     )
 
 

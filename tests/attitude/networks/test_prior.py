@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.networks import fitting
 from shieldcast.attitude.networks.model_file import Card
 from shieldcast.attitude.networks.prior import NAMED_AXES, start_from, taught
 from shieldcast.attitude.networks.recipes import COARSE, PRODUCT
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.drive.prior import Prior
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
@@ -23,7 +23,9 @@ def teach(brief_of):
     def part(log, so_far, epochs=1, horizon=5):
         brief = brief_of(log)
         settings = brief.settings.overridden("forecast", horizon=horizon)
-        settings = settings.model_copy(update={"networks": {PRODUCT: Network(epochs=epochs)}})
+        settings = settings.model_copy(
+            update={"networks": {PRODUCT: NetworkSettings(epochs=epochs)}}
+        )
         return taught(replace(brief, settings=settings), so_far)
 
     return part
@@ -33,7 +35,7 @@ def fitted(folder, part, afresh=True):
     lent = Prior.from_bytes(Prior({"network": part}).as_bytes())
     drive = replace(Drive.open(folder), lent=lent)
     settings = drive.settings.overridden("forecast", model=PRODUCT)
-    return fitting.forecaster(Brief(drive, settings, afresh=afresh)).card
+    return fitting.forecaster(ForecastProblem(drive, settings, afresh=afresh)).card
 
 
 def test_weights_follow_their_channels_between_unlike_drives(

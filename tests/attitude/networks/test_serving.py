@@ -39,7 +39,7 @@ def rings(by_ring, wandering):
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_network_is_served_as_pytorch_computes_it_at_any_batch_size(drive_of, rings, name):
     drive = drive_of(rings, name)
-    served = model_file.Served.load(shieldcast.fit_attitude(drive, model=name).file)
+    served = model_file.OnnxModel.load(shieldcast.fit_attitude(drive, model=name).file)
     tracker = shieldcast.track_attitude(drive, model=name)
     module = export.from_weights(
         model_file.weights_path(drive / "models", name), served.card, tracker.layout

@@ -8,14 +8,14 @@ from shieldcast import DriveError
 from shieldcast.attitude.networks import fitting
 from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED, RECIPES
 from shieldcast.attitude.networks.training import Trainer
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 
 
 @pytest.fixture
 def trainer_of(brief_of, sample_log):
     def trainer(name, **settings):
         course = fitting.course_for(brief_of(sample_log), name).thinned(200)
-        return Trainer(RECIPES[name], course, Network(**settings))
+        return Trainer(RECIPES[name], course, NetworkSettings(**settings))
 
     return trainer
 

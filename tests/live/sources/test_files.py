@@ -132,9 +132,9 @@ def test_a_restart_reads_only_what_is_new(log, follow, sink, monkeypatch):
     sink.full = False
     sink.gets(ring=4)
     sink.stop()
-    parsed, read = [], layout.Layout.read
+    parsed, read = [], layout.CsvLayout.read
     monkeypatch.setattr(
-        layout.Layout, "read", lambda *given: parsed.extend(given[2]) or read(*given)
+        layout.CsvLayout, "read", lambda *given: parsed.extend(given[2]) or read(*given)
     )
     append(path, rows(5))
     follow()

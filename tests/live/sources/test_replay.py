@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.drive.source_settings import Replay
+from shieldcast.drive.source_settings import ReplaySettings
 from shieldcast.errors import DriveError
 from shieldcast.live.sources.replay import schedule
 
@@ -58,9 +58,9 @@ def test_a_simulated_drive_says_so(build, tmp_path):
 
 
 def test_standstills_and_gaps_are_cut_short():
-    due = schedule(LOG, Replay(drive="a", speed=10, longest_pause=4))
+    due = schedule(LOG, ReplaySettings(drive="a", speed=10, longest_pause=4))
     assert due[[0, 1, 2, 3, 5, 6, 7]] == pytest.approx([0, 1, 2, 3, 7, 8, 12])
 
 
 def test_a_log_without_times_goes_at_its_rate():
-    assert list(schedule(LOG.drop("time")[:3], Replay(drive="a", rate=4))) == [0, 0.25, 0.5]
+    assert list(schedule(LOG.drop("time")[:3], ReplaySettings(drive="a", rate=4))) == [0, 0.25, 0.5]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shieldcast import extras
 from shieldcast.attitude import catalogue
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.explain import linear, response
 from shieldcast.attitude.explain.attribution import Attribution
 from shieldcast.attitude.explain.importance import Importance
@@ -46,7 +46,7 @@ class Explanation:
     report: Path | None = None
 
 
-def explain(brief: Brief) -> Explanation:
+def explain(brief: ForecastProblem) -> Explanation:
     name, layout = brief.settings.forecast.model, brief.layout
     if name in RECIPES:
         extras.require("deep", f"Explaining {name}")
@@ -77,7 +77,7 @@ def explain(brief: Brief) -> Explanation:
     )
 
 
-def chosen_origins(brief: Brief) -> NDArray[np.int64]:
+def chosen_origins(brief: ForecastProblem) -> NDArray[np.int64]:
     """Return logged steps spread over the scored part. The last is its end."""
     origins = np.arange(max(brief.origins.start, LAGS), brief.origins.stop)
     origins = origins[brief.steps.logged[origins]]
@@ -88,7 +88,9 @@ def chosen_origins(brief: Brief) -> NDArray[np.int64]:
     return origins[spread(len(origins), FORECASTS)]
 
 
-def approach(model: Forecaster, brief: Brief, origins: NDArray[np.int64]) -> Iterator[Steps]:
+def approach(
+    model: Forecaster, brief: ForecastProblem, origins: NDArray[np.int64]
+) -> Iterator[Steps]:
     """For each origin, give the model all but the last `LAGS` steps up to it, and yield those."""
     given = 0
     for origin in origins.tolist():
@@ -100,7 +102,9 @@ def approach(model: Forecaster, brief: Brief, origins: NDArray[np.int64]) -> Ite
         yield brief.steps[stop : origin + 1]
 
 
-def _of_network(model: SavedNetwork, brief: Brief, origins: NDArray[np.int64]) -> Attribution:
+def _of_network(
+    model: SavedNetwork, brief: ForecastProblem, origins: NDArray[np.int64]
+) -> Attribution:
     from shieldcast.attitude.explain import gradients
     from shieldcast.attitude.networks import export
 

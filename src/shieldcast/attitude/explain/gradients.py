@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from shieldcast.attitude.explain.attribution import Attribution
 from shieldcast.attitude.features import Feature
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.networks.course import fed_at
-from shieldcast.attitude.networks.feed import Fed, Floats, spread
+from shieldcast.attitude.networks.feed import Floats, InputBatch, spread
 from shieldcast.attitude.networks.published import Scaling
 from shieldcast.attitude.networks.training import best_device
 from shieldcast.attitude.steps import Steps
@@ -49,7 +49,7 @@ class Explained(nn.Module):
 
 
 def causal_background(
-    steps: Steps, layout: Layout, scaling: Scaling | None, trained_steps: int
+    steps: Steps, layout: StepLayout, scaling: Scaling | None, trained_steps: int
 ) -> Floats:
     """Return windows spread over the training part, as the network is served them."""
     return fed_at(steps, layout, scaling, spread(trained_steps, BACKGROUNDS + 1)[1:]).windows
@@ -99,7 +99,7 @@ def _integrate(explained: nn.Module, starts: Tensor, end: Tensor, nodes: int) ->
 def attribute(
     explained: Explained,
     features: Sequence[Feature],
-    fed: Fed,
+    fed: InputBatch,
     background: Floats,
     progress: Progress = silent,
 ) -> Attribution:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shieldcast.attitude.features import ThrustCentre
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.steps import Steps
 from shieldcast.channels import DEVIATIONS
@@ -32,7 +32,7 @@ class JackLag:
     """The next step's movement in mm, for a shift right or up made 1, 2, ... steps before it."""
 
 
-def responses(model: Forecaster, recent: Steps, layout: Layout, turn: int) -> Array:
+def responses(model: Forecaster, recent: Steps, layout: StepLayout, turn: int) -> Array:
     """Return (channels, lags), for a model that is about to be given the `LAGS` steps of `recent`.
 
     The model is left as it was. `turn` picks the shift's diagonal, so that over several origins
@@ -59,7 +59,7 @@ def responses(model: Forecaster, recent: Steps, layout: Layout, turn: int) -> Ar
     return effect
 
 
-def lags(found: Array, scale: Array, layout: Layout) -> list[JackLag]:
+def lags(found: Array, scale: Array, layout: StepLayout) -> list[JackLag]:
     """Read each station's lag from (origins, channels, lags), given their usual movements."""
     results = []
     for at, name in enumerate(layout.channels):

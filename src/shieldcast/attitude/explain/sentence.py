@@ -8,7 +8,7 @@ from shieldcast import wording as say
 from shieldcast.attitude.explain.attribution import Attribution
 from shieldcast.attitude.explain.linear import BLEND
 from shieldcast.attitude.features import Feature
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.steps import Steps
 from shieldcast.channels import DEVIATIONS, GLOSSARY, label
 from shieldcast.phrases import Phrase, listed
@@ -16,7 +16,7 @@ from shieldcast.phrases import Phrase, listed
 JACKS, OTHERS = Phrase("the jack pressures"), Phrase("all else")
 
 
-def sentence(attribution: Attribution, last: Steps, layout: Layout) -> str:
+def sentence(attribution: Attribution, last: Steps, layout: StepLayout) -> str:
     """Describe the last origin: the station that should end furthest out, or the first angle."""
     change, level = attribution.explained[-1], last.level[0]
     reach = np.where(np.isin(layout.channels, DEVIATIONS), np.abs(level + change), -1.0)

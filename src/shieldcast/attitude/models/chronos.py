@@ -3,7 +3,7 @@
 import numpy as np
 
 from shieldcast import extras
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.models.forecaster import Forecaster, Wait
 from shieldcast.attitude.steps import Steps
 from shieldcast.errors import InputError
@@ -17,7 +17,7 @@ CALIBRATION_STEPS = 60
 class Chronos(Forecaster):
     """Forecasts all channels together, and gives its median."""
 
-    def __init__(self, brief: Brief) -> None:
+    def __init__(self, brief: ForecastProblem) -> None:
         extras.require("chronos", "The chronos-2 model")
         from chronos import Chronos2Pipeline
 

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldcast.attitude.ahead import Axis, Plan
+from shieldcast.attitude.ahead import Axis, ThrustPlan
 from shieldcast.attitude.features import WINDOW, clipped, movement
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.models.planes import Counterparts, Planes, Spans, Term
-from shieldcast.attitude.models.regression import Memory, SharedRegression
+from shieldcast.attitude.models.regression import Forgetting, SharedRegression
 from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array, History, RunningMean, Schedule, Stream
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Hyperparameters:
     spans: Spans
-    memory: Memory
+    memory: Forgetting
     huber: float
     """Errors past this many usual movements count by their size, and not its square."""
     refit_every: int
@@ -31,11 +31,11 @@ class Learner(Stream):
 
     def __init__(
         self,
-        layout: Layout,
+        layout: StepLayout,
         counterparts: Counterparts,
-        tuning: Tuning,
+        tuning: Hyperparameters,
         axis: Axis | None,
-        plan: Plan | None,
+        plan: ThrustPlan | None,
     ) -> None:
         self.horizon, self.huber = layout.horizon, tuning.huber
         self.planes = Planes(layout, counterparts, tuning.spans, axis, plan)

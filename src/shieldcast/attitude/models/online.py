@@ -6,37 +6,37 @@ horizon, lets a jump spoil one target instead of five, and every target is known
 
 import numpy as np
 
-from shieldcast.attitude.ahead import Axis, Plan
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.ahead import Axis, ThrustPlan
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.models.blend import Blend
 from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.models.learner import Learner, Tuning
+from shieldcast.attitude.models.learner import Hyperparameters, Learner
 from shieldcast.attitude.models.planes import ROLLING, STEERING, Spans
-from shieldcast.attitude.models.regression import Memory
+from shieldcast.attitude.models.regression import Forgetting
 from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array, RunningMean
 
 # Chosen on the first 85% of each real drive, and on simulator seeds that are never reported.
-COARSE = Tuning(
+COARSE = Hyperparameters(
     Spans(motion=(2, 5, 15), departure=(8, 30, 200), surprise=20, jack_lags=0, slow=200),
-    Memory(shared=500, own=100, shared_penalty=80, own_penalty=500),
+    Forgetting(shared=500, own=100, shared_penalty=80, own_penalty=500),
     huber=1.0,
     refit_every=1,
 )
-FINE = Tuning(
+FINE = Hyperparameters(
     Spans(motion=(2, 5, 15, 50, 300), departure=(8, 40, 400), surprise=30, jack_lags=10, slow=2000),
-    Memory(shared=20_000, own=5000, shared_penalty=80, own_penalty=500),
+    Forgetting(shared=20_000, own=5000, shared_penalty=80, own_penalty=500),
     huber=1.5,
     refit_every=256,
 )
 
 
-def tuning_for(layout: Layout) -> Tuning:
+def tuning_for(layout: StepLayout) -> Hyperparameters:
     return FINE if layout.cadence == "sample" else COARSE
 
 
 def learners(
-    layout: Layout, tuning: Tuning, axis: Axis | None, plan: Plan | None = None
+    layout: StepLayout, tuning: Hyperparameters, axis: Axis | None, plan: ThrustPlan | None = None
 ) -> list[Learner]:
     return [
         Learner(layout, counterparts, tuning, axis, plan)
@@ -62,10 +62,10 @@ class Online(Forecaster):
 
     def __init__(
         self,
-        layout: Layout,
+        layout: StepLayout,
         ally: Forecaster | None = None,
         axis: Axis | None = None,
-        plan: Plan | None = None,
+        plan: ThrustPlan | None = None,
         informed: Forecaster | None = None,
     ) -> None:
         self.ally, self.informed = ally, informed

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldcast.attitude.ahead import Axis, Plan
+from shieldcast.attitude.ahead import Axis, ThrustPlan
 from shieldcast.attitude.features import (
     Feature,
     ThrustCentre,
@@ -18,7 +18,7 @@ from shieldcast.attitude.features import (
     position,
     slope,
 )
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.steps import Steps
 from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, PLANES, ROLLS, STATIONS
 from shieldcast.streaming import Array, History, RunningMean, Stream
@@ -71,11 +71,11 @@ class Planes(Stream):
 
     def __init__(
         self,
-        layout: Layout,
+        layout: StepLayout,
         counterparts: Counterparts,
         spans: Spans,
         axis: Axis | None,
-        plan: Plan | None,
+        plan: ThrustPlan | None,
     ) -> None:
         held = [names for names in counterparts if set(names) & set(layout.channels)]
         self.names = tuple(zip(*held, strict=True))

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from shieldcast.attitude.ahead import Axis, Plan
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.ahead import Axis, ThrustPlan
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.models.forecaster import Forecaster
 from shieldcast.attitude.models.learner import Learner
 from shieldcast.attitude.models.online import learners, tuning_for
@@ -34,7 +34,7 @@ SHARED_PENALTY = 200
 """Rows for which coefficients are held to that fit. It can be firmer than one towards zero."""
 
 
-def taught(steps: Steps, layout: Layout, axis: Axis | None) -> Part:
+def taught(steps: Steps, layout: StepLayout, axis: Axis | None) -> Part:
     """Return what one drive teaches."""
     tuning, kind = tuning_for(layout), _kind(layout)
     lasting = replace(
@@ -55,11 +55,11 @@ def taught(steps: Steps, layout: Layout, axis: Axis | None) -> Part:
     return as_part(found)
 
 
-class Informed(Forecaster):
+class OnlineWithPrior(Forecaster):
     """The default's learners, drawn towards what other drives taught instead of towards zero."""
 
     def __init__(
-        self, layout: Layout, axis: Axis | None, prior: Prior, plan: Plan | None = None
+        self, layout: StepLayout, axis: Axis | None, prior: Prior, plan: ThrustPlan | None = None
     ) -> None:
         """A prior says nothing of a `plan`'s inputs, which are learned from this drive alone."""
         tuning, kind, evidence = tuning_for(layout), _kind(layout), evidence_in(prior["attitude"])
@@ -79,7 +79,7 @@ class Informed(Forecaster):
         return change
 
 
-def _kind(layout: Layout) -> str:
+def _kind(layout: StepLayout) -> str:
     return "sample" if layout.cadence == "sample" else "coarse"
 
 

@@ -8,7 +8,7 @@ from shieldcast.streaming import Array, Stream
 
 
 @dataclass(frozen=True)
-class Memory:
+class Forgetting:
     """How long rows are remembered and how firmly coefficients are held, all counted in rows.
 
     A penalty holds a coefficient as that many rows would, whatever the size of its input.
@@ -20,7 +20,7 @@ class Memory:
     own_penalty: float
 
 
-class Belief:
+class GaussianPrior:
     """Coefficients from other drives, and how firmly they are held."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
@@ -34,7 +34,7 @@ class SharedRegression(Stream):
     a long memory. Each then departs from it as far as its own recent rows justify.
     """
 
-    def __init__(self, shape: tuple[int, ...], memory: Memory) -> None:
+    def __init__(self, shape: tuple[int, ...], memory: Forgetting) -> None:
         """`shape` is (planes, targets, steps ahead, inputs)."""
         _, targets, horizon, inputs = shape
         self.memory = memory
@@ -43,11 +43,11 @@ class SharedRegression(Stream):
         self.own = np.zeros((*shape, inputs + 1))
         self.shared = np.zeros((targets, horizon, inputs, inputs + 1))
         self.rows = np.zeros((targets, horizon, 1))
-        self.belief: Belief | None = None
+        self.belief: GaussianPrior | None = None
 
     def believe(self, at: tuple[int, int], equations: Array, weight: float, penalty: float) -> None:
         """Take other drives' equations for one target and step, as worth `weight` rows of this."""
-        self.belief = belief = self.belief or Belief(self.shared.shape)
+        self.belief = belief = self.belief or GaussianPrior(self.shared.shape)
         sizes = np.diag(equations)
         belief.coefficients[at] = _ridge(
             equations, penalty * sizes + 1e-3 * sizes.mean() + 1e-12, 0.0

@@ -21,14 +21,14 @@ from shieldcast.attitude.networks.layers import (
     SelfAttention,
     perceptron,
 )
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 
 DIRECT_STEPS = 10
 TREND_STEPS = 25
 """DLinear's moving average, as in its own paper."""
 
 
-class Shape(NamedTuple):
+class Dimensions(NamedTuple):
     features: int
     channels: int
     horizon: int
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
 class Direct(nn.Module):
     """The last ten steps of attitude, through two layers."""
 
-    def __init__(self, shape: Shape, network: Network) -> None:
+    def __init__(self, shape: Dimensions, network: NetworkSettings) -> None:
         super().__init__()
         self.channels = shape.channels
         self.path = perceptron(DIRECT_STEPS * shape.channels, 64, shape.outputs)
@@ -55,7 +55,12 @@ class PatchTST(nn.Module):
     """Patches through a transformer and a three-layer head, with or without convolutions first."""
 
     def __init__(
-        self, shape: Shape, network: Network, *, convolve: bool = True, attend: bool = True
+        self,
+        shape: Dimensions,
+        network: NetworkSettings,
+        *,
+        convolve: bool = True,
+        attend: bool = True,
     ) -> None:
         super().__init__()
         patches = Patches(network.channels if convolve else shape.features, WINDOW, network)
@@ -76,7 +81,7 @@ class PatchTST(nn.Module):
 
 class CnnPatchTST(nn.Module):
     def __init__(
-        self, shape: Shape, network: Network, *, attend: bool = True, gate: bool = True
+        self, shape: Dimensions, network: NetworkSettings, *, attend: bool = True, gate: bool = True
     ) -> None:
         super().__init__()
         self.main = PatchTST(shape, network, attend=attend)
@@ -92,8 +97,8 @@ class CnnPatchTST(nn.Module):
 class Recurrent(nn.Module):
     def __init__(
         self,
-        shape: Shape,
-        network: Network,
+        shape: Dimensions,
+        network: NetworkSettings,
         cell: type[nn.GRU | nn.LSTM],
         *,
         convolve: bool = False,
@@ -114,7 +119,7 @@ class DLinear(nn.Module):
 
     average: Tensor
 
-    def __init__(self, shape: Shape, network: Network) -> None:
+    def __init__(self, shape: Dimensions, network: NetworkSettings) -> None:
         super().__init__()
         near = torch.arange(WINDOW)[:, None] + torch.arange(TREND_STEPS) - TREND_STEPS // 2
         average = functional.one_hot(near.clamp(0, WINDOW - 1)).float().mean(dim=1)
@@ -128,7 +133,7 @@ class DLinear(nn.Module):
         return output
 
 
-ARCHITECTURES: dict[str, Callable[[Shape, Network], nn.Module]] = {
+ARCHITECTURES: dict[str, Callable[[Dimensions, NetworkSettings], nn.Module]] = {
     "cnn-patchtst": CnnPatchTST,
     "no-transformer": partial(CnnPatchTST, attend=False),
     "no-direct": PatchTST,
@@ -145,7 +150,7 @@ ARCHITECTURES: dict[str, Callable[[Shape, Network], nn.Module]] = {
 class OnLevels(nn.Module):
     """A network as the paper uses it. Outputs are (batch, steps ahead, channels)."""
 
-    def __init__(self, architecture: str, shape: Shape, network: Network) -> None:
+    def __init__(self, architecture: str, shape: Dimensions, network: NetworkSettings) -> None:
         super().__init__()
         self.shape = shape
         self.body = ARCHITECTURES[architecture](shape, network)
@@ -165,7 +170,9 @@ class OnIncrements(nn.Module):
     to_path: Tensor
     images: Tensor
 
-    def __init__(self, architecture: str, shape: Shape, network: Network, images: Tensor) -> None:
+    def __init__(
+        self, architecture: str, shape: Dimensions, network: NetworkSettings, images: Tensor
+    ) -> None:
         super().__init__()
         self.shape = shape
         self.inner = OnLevels(

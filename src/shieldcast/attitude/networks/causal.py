@@ -20,18 +20,25 @@ from shieldcast.attitude.features import (
     position,
     slope,
 )
-from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.networks.feed import Examples, Fed, Feed, Floats, Places, windows_of
+from shieldcast.attitude.layout import StepLayout
+from shieldcast.attitude.networks.feed import (
+    Examples,
+    Floats,
+    InputBatch,
+    NetworkInputs,
+    Places,
+    windows_of,
+)
 from shieldcast.attitude.steps import Steps
 from shieldcast.channels import DEVIATIONS, PLANES
 from shieldcast.streaming import Array, History, RunningMean
 
 
-class CausalFeed(Feed):
+class CausalInputs(NetworkInputs):
     """Each channel's movement. Then, for each of two spans, the departures of each channel, of
     the slopes between stations, and of the thrust. Other controls added nothing in validation."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: StepLayout) -> None:
         channels = layout.channels
         self.spans, sizes = ((40, 400), 200) if layout.cadence == "sample" else ((30, 200), 30)
         self.centre = ThrustCentre(layout)
@@ -55,9 +62,11 @@ class CausalFeed(Feed):
         self.sizes = RunningMean(sizes, (len(self.features),))
         self.earlier = History(WINDOW - 1, (len(self.features),), fill=0.0)
 
-    def push(self, steps: Steps, wanted: Places) -> Fed:
+    def push(self, steps: Steps, wanted: Places) -> InputBatch:
         rows, unit = self.rows(steps)
-        return Fed(windows_of(rows, WINDOW)[wanted], np.zeros_like(unit[wanted]), unit[wanted])
+        return InputBatch(
+            windows_of(rows, WINDOW)[wanted], np.zeros_like(unit[wanted]), unit[wanted]
+        )
 
     def rows(self, steps: Steps) -> tuple[Floats, Array]:
         """Return the features of these steps and the window before them, and each one's unit."""
@@ -77,14 +86,14 @@ class CausalFeed(Feed):
 
 
 def examples(
-    steps: Steps, layout: Layout, ends: Sequence[int], base: Array | None = None
+    steps: Steps, layout: StepLayout, ends: Sequence[int], base: Array | None = None
 ) -> tuple[Examples, ...]:
     """Return the parts that finish at `ends`. Targets are each coming step's own movement.
 
     With `base`, another model's forecasts from each step, they are what that model left over.
     """
     steps = steps[: ends[-1]]
-    rows, unit = CausalFeed(layout).rows(steps)
+    rows, unit = CausalInputs(layout).rows(steps)
     parts = []
     for start, stop in pairwise((0, *ends)):
         origins = np.arange(max(start - 1, 0), stop - layout.horizon)
@@ -98,14 +107,14 @@ def examples(
     return tuple(parts)
 
 
-def symmetries(layout: Layout) -> Floats:
+def symmetries(layout: StepLayout) -> Floats:
     """Return (images, features, features): the drive's mirror images, itself first.
 
     A drive seen in a mirror is as lawful as the drive. So is one turned on its side, where both
     planes are logged alike and no angle tells them apart. On a short drive that is up to eight
     times as much to learn from.
     """
-    names = [feature.name for feature in CausalFeed(layout).features]
+    names = [feature.name for feature in CausalInputs(layout).features]
 
     def flip(*words: str) -> Array:
         return np.diag([-1.0 if any(word in name for word in words) else 1.0 for name in names])

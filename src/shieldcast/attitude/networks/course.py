@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shieldcast.attitude.ahead import Axis
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.models.online import Online
 from shieldcast.attitude.networks import causal
-from shieldcast.attitude.networks.feed import Examples, Fed, Feed
-from shieldcast.attitude.networks.published import Published, PublishedFeed, Scaling
+from shieldcast.attitude.networks.feed import Examples, InputBatch, NetworkInputs
+from shieldcast.attitude.networks.published import Published, PublishedInputs, Scaling
 from shieldcast.attitude.networks.recipes import Recipe
 from shieldcast.attitude.steps import Steps
 from shieldcast.streaming import Array
@@ -26,15 +26,15 @@ BATCH_STEPS = 4096
 
 
 @dataclass(frozen=True)
-class Course:
-    layout: Layout
+class Dataset:
+    layout: StepLayout
     training: Examples
     validation: Examples
     scaling: Scaling | None
     """The paper's, or None where the examples are the product's causal ones."""
 
     @classmethod
-    def of(cls, recipe: Recipe, steps: Steps, layout: Layout, ends: Sequence[int]) -> Self:
+    def of(cls, recipe: Recipe, steps: Steps, layout: StepLayout, ends: Sequence[int]) -> Self:
         """Use no step from the second of `ends` on."""
         if recipe.published:
             prepared = Published.of(steps, layout, ends)
@@ -75,22 +75,22 @@ class Course:
         return digest.hexdigest()
 
 
-def feed_for(layout: Layout, scaling: Scaling | None) -> Feed:
-    return causal.CausalFeed(layout) if scaling is None else PublishedFeed(layout, scaling)
+def feed_for(layout: StepLayout, scaling: Scaling | None) -> NetworkInputs:
+    return causal.CausalInputs(layout) if scaling is None else PublishedInputs(layout, scaling)
 
 
 def fed_at(
-    steps: Steps, layout: Layout, scaling: Scaling | None, origins: NDArray[np.int64]
-) -> Fed:
+    steps: Steps, layout: StepLayout, scaling: Scaling | None, origins: NDArray[np.int64]
+) -> InputBatch:
     """Return a network's causal inputs at some origins, which are in order."""
     feed, batches = feed_for(layout, scaling), []
     for at in range(0, origins[-1] + 1, BATCH_STEPS):
         wanted = origins[(origins >= at) & (origins < at + BATCH_STEPS)] - at
         batches.append(feed.push(steps[at : at + BATCH_STEPS], wanted))
-    return Fed(*map(np.concatenate, zip(*batches, strict=True)))
+    return InputBatch(*map(np.concatenate, zip(*batches, strict=True)))
 
 
-def online_changes(steps: Steps, layout: Layout, axis: Axis | None = None) -> Array:
+def online_changes(steps: Steps, layout: StepLayout, axis: Axis | None = None) -> Array:
     """Return the default model's forecast from every step, each made without the later ones."""
     model = Online(layout, axis=axis)
     return np.concatenate(

@@ -10,7 +10,7 @@ from safetensors.torch import load, save
 from torch import nn
 
 from shieldcast.attitude.features import WINDOW
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.networks import model_file
 from shieldcast.attitude.networks.course import feed_for
 from shieldcast.attitude.networks.model_file import Card
@@ -52,7 +52,7 @@ def as_weights(module: nn.Module) -> bytes:
     )
 
 
-def from_weights(weights: Path | bytes, card: Card, layout: Layout) -> nn.Module:
+def from_weights(weights: Path | bytes, card: Card, layout: StepLayout) -> nn.Module:
     """Return the PyTorch network behind an ONNX file, for its gradients."""
     if isinstance(weights, Path):
         file, weights = weights, weights.read_bytes() if weights.exists() else b""

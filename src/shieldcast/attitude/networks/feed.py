@@ -19,7 +19,7 @@ Run = Callable[[Floats], Floats]
 """A trained network: from windows to (origins, steps ahead, channels)."""
 
 
-class Fed(NamedTuple):
+class InputBatch(NamedTuple):
     """A network's inputs, and what turns its outputs into changes from the last reading."""
 
     windows: Floats
@@ -32,13 +32,13 @@ class Fed(NamedTuple):
         return self.offset[..., None] + self.unit[..., None] * run(self.windows).swapaxes(1, 2)
 
 
-class Feed(Stream, ABC):
+class NetworkInputs(Stream, ABC):
     """Makes a window for each step, from that step and those before it."""
 
     features: tuple[Feature, ...]
 
     @abstractmethod
-    def push(self, steps: Steps, wanted: Places) -> Fed:
+    def push(self, steps: Steps, wanted: Places) -> InputBatch:
         """Take the next steps, and return the inputs for those `wanted`."""
 
 

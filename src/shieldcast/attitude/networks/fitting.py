@@ -6,12 +6,12 @@ import numpy as np
 
 from shieldcast import extras
 from shieldcast.attitude import split
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.networks import model_file, prior
-from shieldcast.attitude.networks.course import FEWEST_STEPS, Course, feed_for, online_changes
+from shieldcast.attitude.networks.course import FEWEST_STEPS, Dataset, feed_for, online_changes
 from shieldcast.attitude.networks.feed import Run
 from shieldcast.attitude.networks.forecaster import SavedNetwork
-from shieldcast.attitude.networks.model_file import Card, Served, Training
+from shieldcast.attitude.networks.model_file import Card, OnnxModel, Training
 from shieldcast.attitude.networks.recipes import PRODUCT, RECIPES, network_for
 from shieldcast.drive.files import write_all
 from shieldcast.phrases import Phrase
@@ -25,12 +25,12 @@ FEWEST_FROM_PRIOR = 100
 """Steps, or ten horizons if that is more, for a network that starts from a prior."""
 
 
-def forecaster(brief: Brief) -> SavedNetwork:
+def forecaster(brief: ForecastProblem) -> SavedNetwork:
     """Return the saved network, or else train one. Only a fit afresh saves it."""
     name = brief.settings.forecast.model
     file = _saved(brief, name)
     if file and not brief.afresh:
-        served = Served.load(file)
+        served = OnnxModel.load(file)
         if cause := served.card.mismatch(name, brief.layout, brief.steps):
             raise model_file.refusal(file, f"does not suit this drive: {cause}")
         if served.card.network != network_for(name, brief.layout, brief.settings):
@@ -43,10 +43,10 @@ def forecaster(brief: Brief) -> SavedNetwork:
     return _train(brief, name)
 
 
-def ally(brief: Brief) -> SavedNetwork | None:
+def ally(brief: ForecastProblem) -> SavedNetwork | None:
     """Return the drive's `cnn-patchtst`, if it has one that has earned a place in the default."""
     if file := _saved(brief, PRODUCT):
-        served = Served.load(file)
+        served = OnnxModel.load(file)
         card = served.card
         if (
             card.training.joins_default
@@ -57,38 +57,38 @@ def ally(brief: Brief) -> SavedNetwork | None:
     return None
 
 
-def course_for(brief: Brief, name: str, fewest: int = FEWEST_STEPS) -> Course:
+def course_for(brief: ForecastProblem, name: str, fewest: int = FEWEST_STEPS) -> Dataset:
     """Return what a network may learn from: the steps up to the first origin."""
     extras.require("deep", f"Training {name}")
     ends = split.training_ends(brief.origins.start)
     _require_enough(brief, fewest)
-    return Course.of(RECIPES[name], brief.steps, brief.layout, ends)
+    return Dataset.of(RECIPES[name], brief.steps, brief.layout, ends)
 
 
-def checkpoints(brief: Brief) -> Path | None:
+def checkpoints(brief: ForecastProblem) -> Path | None:
     return brief.models / "training" if brief.models else None
 
 
-def _saved(brief: Brief, name: str) -> Path | None:
+def _saved(brief: ForecastProblem, name: str) -> Path | None:
     file = model_file.path(brief.models, name) if brief.models else None
     return file if file and file.exists() else None
 
 
-def _is_fair(card: Card, brief: Brief) -> bool:
+def _is_fair(card: Card, brief: ForecastProblem) -> bool:
     return brief.rings is None or card.ends[1] <= brief.origins.start + 1
 
 
-def _require_enough(brief: Brief, fewest: int) -> None:
+def _require_enough(brief: ForecastProblem, fewest: int) -> None:
     sound = brief.steps[: brief.origins.start + 1].sound
     brief.require_enough(sound, fewest, Phrase("train a network before the scored part"))
 
 
-def _offered(brief: Brief, name: str) -> str | None:
+def _offered(brief: ForecastProblem, name: str) -> str | None:
     given = brief.drive.prior
     return given.digest if name == PRODUCT and given["network"] else None
 
 
-def _train(brief: Brief, name: str) -> SavedNetwork:
+def _train(brief: ForecastProblem, name: str) -> SavedNetwork:
     recipe, layout = RECIPES[name], brief.layout
     network = network_for(name, layout, brief.settings)
     extras.require("deep", f"Training {name}")
@@ -100,7 +100,7 @@ def _train(brief: Brief, name: str) -> SavedNetwork:
     fewest = min(max(FEWEST_FROM_PRIOR, 10 * layout.horizon), FEWEST_STEPS)
     course, runs = course_for(brief, name, fewest if start else FEWEST_STEPS), []
 
-    def train(on: Course, start: prior.Weights | None) -> Trained:
+    def train(on: Dataset, start: prior.Weights | None) -> Trained:
         runs.append(Trainer(recipe, on, network, start).train(checkpoints(brief), brief.progress))
         return runs[-1]
 
@@ -145,10 +145,10 @@ def _train(brief: Brief, name: str) -> SavedNetwork:
         )
     for run in runs:
         run.discard_checkpoint()
-    return SavedNetwork(Served(content), layout, weights)
+    return SavedNetwork(OnnxModel(content), layout, weights)
 
 
-def _gain(run: Run, brief: Brief, ends: tuple[int, int]) -> tuple[float, bool]:
+def _gain(run: Run, brief: ForecastProblem, ends: tuple[int, int]) -> tuple[float, bool]:
     """Return what averaging with the default saves on validation, and whether that is enough."""
     steps, layout = brief.steps[: ends[1]], brief.layout
     origins = slice(ends[0], ends[1] - layout.horizon)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.models.forecaster import Forecaster, Wait
 from shieldcast.attitude.models.online import Online
 from shieldcast.attitude.networks.course import feed_for
 from shieldcast.attitude.networks.feed import Run
-from shieldcast.attitude.networks.model_file import Served
+from shieldcast.attitude.networks.model_file import OnnxModel
 from shieldcast.attitude.networks.published import Scaling
 from shieldcast.attitude.networks.recipes import RECIPES
 from shieldcast.attitude.steps import Steps
@@ -18,7 +18,7 @@ class NetworkForecaster(Forecaster):
     """It makes no forecast of the steps that it learned, whose errors would flatter its record."""
 
     def __init__(
-        self, run: Run, layout: Layout, scaling: Scaling | None, trained_steps: int
+        self, run: Run, layout: StepLayout, scaling: Scaling | None, trained_steps: int
     ) -> None:
         self.run, self.layout, self.scaling = run, layout, scaling
         self.feed = feed_for(layout, scaling)
@@ -36,7 +36,7 @@ class NetworkForecaster(Forecaster):
 
 
 class SavedNetwork(NetworkForecaster):
-    def __init__(self, served: Served, layout: Layout, weights: bytes | None = None) -> None:
+    def __init__(self, served: OnnxModel, layout: StepLayout, weights: bytes | None = None) -> None:
         super().__init__(served, layout, served.card.scaling, served.card.learned - 1)
         self.card, self.identity = served.card, served.checksum
         self.weights = weights

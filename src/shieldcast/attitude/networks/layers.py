@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 
 MASK_CUTS = random.Random()
 """Where dropout's masks are cut. The trainer seeds it."""
@@ -99,7 +99,7 @@ class Patches(nn.Module):
 
     positions: Tensor
 
-    def __init__(self, inputs: int, steps: int, network: Network) -> None:
+    def __init__(self, inputs: int, steps: int, network: NetworkSettings) -> None:
         super().__init__()
         self.count = (steps - network.patch) // network.stride + 1
         # Steps that do not fill a patch are dropped from the far past, never from the present.
@@ -117,7 +117,7 @@ class Patches(nn.Module):
 
 
 class FeedForward(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NetworkSettings) -> None:
         super().__init__()
         widths = (network.width, network.feed_forward, network.width)
         self.path = HalfPrecision(*perceptron(*widths, dropout=network.dropout))
@@ -131,7 +131,7 @@ class FeedForward(nn.Module):
 
 
 class SelfAttention(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NetworkSettings) -> None:
         super().__init__()
         self.heads, self.size = network.heads, network.width // network.heads
         self.inward = nn.Linear(network.width, 3 * network.width)

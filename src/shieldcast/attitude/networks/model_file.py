@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.networks.course import feed_for
 from shieldcast.attitude.networks.feed import Floats, spread
 from shieldcast.attitude.networks.published import Scaling
 from shieldcast.attitude.steps import Steps
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.errors import DriveError
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.streaming import Array
@@ -40,7 +40,7 @@ class Training:
 class Card(BaseModel):
     model: str
     made_for: dict[str, str]
-    network: Network
+    network: NetworkSettings
     scaling: Scaling | None
     ends: tuple[int, int]
     """Of the training and validation parts. The network has seen no later step."""
@@ -54,7 +54,7 @@ class Card(BaseModel):
     prior: str | None = None
     """A digest of the prior that it was offered, if that held a network."""
 
-    def mismatch(self, name: str, layout: Layout, steps: Steps) -> str | None:
+    def mismatch(self, name: str, layout: StepLayout, steps: Steps) -> str | None:
         """Say how this network does not suit a drive, if it does not."""
         if self.model != name:
             return f"it holds {self.model}"
@@ -68,7 +68,7 @@ class Card(BaseModel):
         return None
 
 
-def made_for(layout: Layout, scaling: Scaling | None) -> dict[str, str]:
+def made_for(layout: StepLayout, scaling: Scaling | None) -> dict[str, str]:
     return {
         "a horizon of": str(layout.horizon),
         "the channels": ", ".join(layout.channels),
@@ -80,7 +80,7 @@ def made_for(layout: Layout, scaling: Scaling | None) -> dict[str, str]:
     }
 
 
-def sample(steps: Steps, seen: int, layout: Layout) -> Array:
+def sample(steps: Steps, seen: int, layout: StepLayout) -> Array:
     rows = steps.rows.take(spread(seen, SAMPLE_STEPS), axis=0, mode="clip")
     return np.nan_to_num(rows[:, (TIME, RING, *layout.find(layout.channels))])
 
@@ -105,7 +105,7 @@ def refusal(file: Path, cause: str) -> DriveError:
     )
 
 
-class Served:
+class OnnxModel:
     """A network run by ONNX Runtime, at any batch size."""
 
     BATCH = 256

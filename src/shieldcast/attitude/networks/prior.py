@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from shieldcast import extras
 from shieldcast.attitude import split
-from shieldcast.attitude.brief import Brief
-from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.networks.causal import CausalFeed
-from shieldcast.attitude.networks.course import FEWEST_STEPS, Course
+from shieldcast.attitude.brief import ForecastProblem
+from shieldcast.attitude.layout import StepLayout
+from shieldcast.attitude.networks.causal import CausalInputs
+from shieldcast.attitude.networks.course import FEWEST_STEPS, Dataset
 from shieldcast.attitude.networks.recipes import PRODUCT, RECIPES, network_for
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.drive.prior import Part, packed, unpacked
 from shieldcast.errors import NotEnoughDataError
 
@@ -42,7 +42,7 @@ NAMED_AXES = {
 }
 
 
-def taught(brief: Brief, so_far: Part) -> dict[str, NDArray[Any]]:
+def taught(brief: ForecastProblem, so_far: Part) -> dict[str, NDArray[Any]]:
     """Return the part after it has learned all of one more drive, unless that is too short."""
     extras.require("deep", "Teaching a network")
     from shieldcast.attitude.networks.training import Trainer, weights_of
@@ -53,9 +53,9 @@ def taught(brief: Brief, so_far: Part) -> dict[str, NDArray[Any]]:
         return dict(so_far)
     recipe, layout = RECIPES[PRODUCT], brief.layout
     network = network_for(PRODUCT, layout, brief.settings).changed(
-        **Network().model_dump(include=SIZE)
+        **NetworkSettings().model_dump(include=SIZE)
     )
-    course = Course.of(recipe, brief.steps, layout, split.training_ends(len(brief.steps) - 1))
+    course = Dataset.of(recipe, brief.steps, layout, split.training_ends(len(brief.steps) - 1))
     start = start_from(so_far, layout, network)
     trainer = Trainer(recipe, course.with_validation_learned(), network, start)
     weights, names = weights_of(trainer.train(None, brief.progress).module), _names(layout)
@@ -68,13 +68,13 @@ def taught(brief: Brief, so_far: Part) -> dict[str, NDArray[Any]]:
     return dict(so_far) | {_prefix(layout) + key: array for key, array in own.items()}
 
 
-def start_from(part: Part, layout: Layout, network: Network) -> Weights | None:
+def start_from(part: Part, layout: StepLayout, network: NetworkSettings) -> Weights | None:
     """Return the weights for a drive's network to start from, if the part has any that fit it."""
     if _prefix(layout) + "names" not in part:
         return None
     from shieldcast.attitude.networks.training import build, weights_of
 
-    fresh = weights_of(build(RECIPES[PRODUCT], len(CausalFeed(layout).features), layout, network))
+    fresh = weights_of(build(RECIPES[PRODUCT], len(CausalInputs(layout).features), layout, network))
     try:
         start = _laid(*_held(part, layout), _names(layout))
     except (KeyError, IndexError, TypeError, ValueError):
@@ -85,23 +85,23 @@ def start_from(part: Part, layout: Layout, network: Network) -> Weights | None:
     return start if fits else None
 
 
-def _prefix(layout: Layout) -> str:
+def _prefix(layout: StepLayout) -> str:
     return "fine/" if layout.cadence == "sample" else "coarse/"
 
 
-def _held(part: Part, layout: Layout) -> tuple[Weights, Names]:
+def _held(part: Part, layout: StepLayout) -> tuple[Weights, Names]:
     prefix = _prefix(layout)
     own = {key.removeprefix(prefix): part[key] for key in part if key.startswith(prefix)}
     names = unpacked(own.pop("names"))
     return own, names
 
 
-def _names(layout: Layout) -> Names:
+def _names(layout: StepLayout) -> Names:
     """Name every place along each of `NAMED_AXES`, in the network's order."""
     from shieldcast.attitude.networks.architectures import DIRECT_STEPS
 
     inputs, seen = [f"{channel} path" for channel in layout.channels], Counter[str]()
-    for feature in CausalFeed(layout).features:
+    for feature in CausalInputs(layout).features:
         seen[feature.name] += 1  # A departure comes once for each span.
         inputs.append(f"{feature.name} {seen[feature.name]}")
 

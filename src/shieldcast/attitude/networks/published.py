@@ -2,7 +2,7 @@
 
 As published, a centred filter smooths each ring. It reaches five steps ahead, which is the whole
 horizon, so those examples have seen the future. They may train and score a network, and nothing
-else. `PublishedFeed` gives the same network only what is known at the origin.
+else. `PublishedInputs` gives the same network only what is known at the origin.
 """
 
 from collections.abc import Sequence
@@ -14,8 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shieldcast.attitude.features import WINDOW, Feature, movement
-from shieldcast.attitude.layout import Layout
-from shieldcast.attitude.networks.feed import Examples, Fed, Feed, Places, windows_of
+from shieldcast.attitude.layout import StepLayout
+from shieldcast.attitude.networks.feed import (
+    Examples,
+    InputBatch,
+    NetworkInputs,
+    Places,
+    windows_of,
+)
 from shieldcast.attitude.steps import Steps
 from shieldcast.channels import ATTITUDE, TRENDS
 from shieldcast.sensing.layout import RING
@@ -38,7 +44,7 @@ def smoothed(rows: Array) -> Array:
     return np.concatenate((_FIT[:REACH] @ rows[:FILTER], middle, _FIT[-REACH:] @ rows[-FILTER:]))
 
 
-def inputs(layout: Layout) -> tuple[str, ...]:
+def inputs(layout: StepLayout) -> tuple[str, ...]:
     """Return the attitude channels, then every other one but the row's place."""
     others = (
         name for name in layout.columns if name not in ("time", "ring", "chainage", *ATTITUDE)
@@ -46,7 +52,7 @@ def inputs(layout: Layout) -> tuple[str, ...]:
     return (*layout.channels, *others)
 
 
-def features(layout: Layout) -> tuple[Feature, ...]:
+def features(layout: StepLayout) -> tuple[Feature, ...]:
     def feature(name: str) -> Feature:
         if name in ATTITUDE or name in TRENDS:
             return Feature(name, "attitude")
@@ -84,7 +90,7 @@ class Published:
     parts: tuple[Examples, ...]
 
     @classmethod
-    def of(cls, steps: Steps, layout: Layout, ends: Sequence[int]) -> Self:
+    def of(cls, steps: Steps, layout: StepLayout, ends: Sequence[int]) -> Self:
         """Prepare the parts that finish at `ends`. The first is for training."""
         count, length = len(layout.channels), WINDOW + layout.horizon
         raw = Hold(len(inputs(layout))).push(steps.rows[: ends[-1], layout.find(inputs(layout))])
@@ -124,12 +130,12 @@ def _rings(ring: Array, start: int, stop: int, length: int) -> NDArray[np.int64]
     return np.column_stack((edges[:-1], edges[1:]))
 
 
-class PublishedFeed(Feed):
+class PublishedInputs(NetworkInputs):
     """The filter is run afresh at each origin, on the rows up to it, and across rings."""
 
     LENGTH = WINDOW + 1 + REACH
 
-    def __init__(self, layout: Layout, scaling: Scaling) -> None:
+    def __init__(self, layout: StepLayout, scaling: Scaling) -> None:
         self.features, self.scaling = features(layout), scaling
         self.layout, self.count = layout, len(layout.channels)
         self.columns = layout.find(inputs(layout))
@@ -137,7 +143,7 @@ class PublishedFeed(Feed):
         self.held = Hold(len(self.columns))
         self.earlier = History(self.LENGTH - 1, (len(self.columns),))
 
-    def push(self, steps: Steps, wanted: Places) -> Fed:
+    def push(self, steps: Steps, wanted: Places) -> InputBatch:
         mean, deviation = np.array(self.scaling.mean), np.array(self.scaling.deviation)
         rows = self.scaling.clipped(self.earlier.push(self.held.push(steps.rows[:, self.columns])))
         smooth = self.filter @ windows_of(rows, self.LENGTH)[wanted]
@@ -146,7 +152,7 @@ class PublishedFeed(Feed):
         )
         # The network gives an angle as the log has it, and not unwrapped.
         level = steps.level[wanted] - self.layout.whole_turns(steps.level[wanted])
-        return Fed(
+        return InputBatch(
             ((windows - mean) / deviation).astype(np.float32),
             offset=mean[: self.count] - level,
             unit=np.broadcast_to(deviation[: self.count], level.shape),

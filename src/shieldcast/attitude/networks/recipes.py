@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from shieldcast.attitude.layout import Layout
-from shieldcast.drive.network_settings import Network
-from shieldcast.drive.settings import Settings
+from shieldcast.attitude.layout import StepLayout
+from shieldcast.drive.network_settings import NetworkSettings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import DriveError, InputError
 
 PUBLISHED, PRODUCT = "cnn-patchtst-published", "cnn-patchtst"
@@ -63,11 +63,11 @@ RECIPES = {
 }
 
 # Chosen on the first 85% of the ZJ drive, and on a simulator seed that is never reported.
-COARSE = Network(learning_rate=2e-3, weight_decay=1.0, epochs=12, azimuth_weight=1)
-FINE = Network(learning_rate=2e-3, weight_decay=0.05, epochs=4, batch=128, azimuth_weight=1)
+COARSE = NetworkSettings(learning_rate=2e-3, weight_decay=1.0, epochs=12, azimuth_weight=1)
+FINE = NetworkSettings(learning_rate=2e-3, weight_decay=0.05, epochs=4, batch=128, azimuth_weight=1)
 
 
-def network_for(name: str, layout: Layout, settings: Settings) -> Network:
+def network_for(name: str, layout: StepLayout, settings: DriveSettings) -> NetworkSettings:
     """Return a model's own settings, with any that drive.toml gives in their place."""
     choices = ", ".join(RECIPES)
     if name not in RECIPES:
@@ -76,5 +76,13 @@ def network_for(name: str, layout: Layout, settings: Settings) -> Network:
         raise DriveError(
             f"drive.toml, networks.{min(strays)}: no such network. Name one of: {choices}."
         )
-    own = Network() if RECIPES[name].published else FINE if layout.cadence == "sample" else COARSE
-    return own.changed(**settings.networks.get(name, Network()).model_dump(exclude_unset=True))
+    own = (
+        NetworkSettings()
+        if RECIPES[name].published
+        else FINE
+        if layout.cadence == "sample"
+        else COARSE
+    )
+    return own.changed(
+        **settings.networks.get(name, NetworkSettings()).model_dump(exclude_unset=True)
+    )

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import torch
 
-from shieldcast.attitude.networks.course import Course
+from shieldcast.attitude.networks.course import Dataset
 from shieldcast.attitude.networks.recipes import Recipe
 from shieldcast.attitude.networks.training import (
-    Record,
+    LossHistory,
     Trained,
     Trainer,
     checkpoint_in,
@@ -24,7 +24,7 @@ from shieldcast.attitude.networks.training import (
     refusing_damage,
 )
 from shieldcast.drive.files import write_all
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.progress import Progress
 from shieldcast.tasks import Runner, Task
 
@@ -35,8 +35,8 @@ STINT_SECONDS = 60.0
 @dataclass(frozen=True)
 class Job:
     recipe: Recipe
-    course: Course
-    network: Network
+    course: Dataset
+    network: NetworkSettings
     bar: tuple[float, ...] = ()
     """By epoch. A training whose best loss is still above it is given up."""
 
@@ -44,17 +44,17 @@ class Job:
     def name(self) -> str:
         return name_of(self.recipe, self.course, self.network)
 
-    def is_pruned(self, record: Record) -> bool:
+    def is_pruned(self, record: LossHistory) -> bool:
         epochs = len(record.losses)
         return 0 < epochs <= len(self.bar) and record.best_loss > self.bar[epochs - 1]
 
-    def is_over(self, record: Record) -> bool:
+    def is_over(self, record: LossHistory) -> bool:
         return record.is_over(self.network) or self.is_pruned(record)
 
-    def record(self, folder: Path) -> Record:
+    def record(self, folder: Path) -> LossHistory:
         file = checkpoint_in(folder, self.name)
         with refusing_damage(file):
-            return Record.of(file.read_bytes()) if file.exists() else Record()
+            return LossHistory.of(file.read_bytes()) if file.exists() else LossHistory()
 
     def trained(self, folder: Path) -> Trained:
         """Return the network that `train_all` left in the folder."""
@@ -63,7 +63,7 @@ class Job:
 
 def train_all(
     jobs: Sequence[Job], runner: Runner, folder: Path, progress: Progress, what: str
-) -> list[Record]:
+) -> list[LossHistory]:
     """Take each job to its end, from wherever its checkpoint in the folder has got to."""
     distinct = {job.name: job for job in jobs}
     records = {name: job.record(folder) for name, job in distinct.items()}
@@ -87,7 +87,7 @@ def train_all(
         ]
         for checkpoint, job in zip(runner.run(tasks, folder / "stints"), left, strict=True):
             write_all({checkpoint_in(folder, job.name): checkpoint})
-            records[job.name] = Record.of(checkpoint)
+            records[job.name] = LossHistory.of(checkpoint)
             tell()
         shutil.rmtree(folder / "stints", ignore_errors=True)
     return [records[job.name] for job in jobs]

@@ -19,16 +19,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shieldcast.attitude.features import WINDOW
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.networks import causal
-from shieldcast.attitude.networks.architectures import OnIncrements, OnLevels, Shape
-from shieldcast.attitude.networks.course import Course
+from shieldcast.attitude.networks.architectures import Dimensions, OnIncrements, OnLevels
+from shieldcast.attitude.networks.course import Dataset
 from shieldcast.attitude.networks.feed import Examples, Floats
 from shieldcast.attitude.networks.layers import MASK_CUTS
 from shieldcast.attitude.networks.recipes import Recipe
 from shieldcast.channels import AZIMUTHS
 from shieldcast.drive.files import write_all
-from shieldcast.drive.network_settings import Network
+from shieldcast.drive.network_settings import NetworkSettings
 from shieldcast.drive.prior import Part
 from shieldcast.errors import DriveError, InputError
 from shieldcast.progress import Progress, silent
@@ -43,7 +43,7 @@ JUDGING_BATCH = 256
 
 
 @dataclass
-class Record:
+class LossHistory:
     losses: list[float] = field(default_factory=list)
     """On validation, after each epoch."""
     best_epoch: int = 0
@@ -63,7 +63,7 @@ class Record:
             raise InputError("Training gave no finite loss. Lower learning_rate in drive.toml.")
         return self
 
-    def is_over(self, network: Network) -> bool:
+    def is_over(self, network: NetworkSettings) -> bool:
         return len(self.losses) >= min(network.epochs, self.best_epoch + network.patience)
 
     @property
@@ -75,7 +75,7 @@ class Record:
 class Trained:
     module: nn.Module
     """With the best epoch's weights, ready to forecast."""
-    record: Record
+    record: LossHistory
     checkpoint: Path | None
 
     @property
@@ -97,8 +97,8 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def build(recipe: Recipe, features: int, layout: Layout, network: Network) -> nn.Module:
-    shape = Shape(features, len(layout.channels), layout.horizon)
+def build(recipe: Recipe, features: int, layout: StepLayout, network: NetworkSettings) -> nn.Module:
+    shape = Dimensions(features, len(layout.channels), layout.horizon)
     module: nn.Module
     if recipe.published:
         module = OnLevels(recipe.architecture, shape, network)
@@ -114,7 +114,9 @@ def weights_of(module: nn.Module) -> dict[str, Floats]:
     return {key: each.numpy(force=True).copy() for key, each in state if each.is_floating_point()}
 
 
-def name_of(recipe: Recipe, course: Course, network: Network, start: Part | None = None) -> str:
+def name_of(
+    recipe: Recipe, course: Dataset, network: NetworkSettings, start: Part | None = None
+) -> str:
     """Return a name that is the same for any two trainings that would do the same."""
     digest = hashlib.sha256(repr((recipe, network, course.digest)).encode())
     for _, array in sorted((start or {}).items()):
@@ -138,7 +140,7 @@ def refusing_damage(checkpoint: Path) -> Iterator[None]:
 
 class Trainer:
     def __init__(
-        self, recipe: Recipe, course: Course, network: Network, start: Part | None = None
+        self, recipe: Recipe, course: Dataset, network: NetworkSettings, start: Part | None = None
     ) -> None:
         """`start` gives the first weights, in place of random ones."""
         self.published, self.course, self.network = recipe.published, course, network
@@ -166,7 +168,7 @@ class Trainer:
         ]
         self.weights = torch.tensor(weights, device=device)
         self.images = None if self.published else self._resident(causal.symmetries(course.layout))
-        self.record = Record()
+        self.record = LossHistory()
         self.best: dict[str, Tensor] = {}
 
     def train(self, checkpoints: Path | None = None, progress: Progress = silent) -> Trained:
@@ -176,7 +178,7 @@ class Trainer:
         self.module.load_state_dict(self.best)
         return Trained(self.module.eval(), record, self._checkpoint(checkpoints))
 
-    def epochs(self, checkpoints: Path | None) -> Iterator[Record]:
+    def epochs(self, checkpoints: Path | None) -> Iterator[LossHistory]:
         """Yield the record on resuming from a checkpoint, and after each epoch up to the last."""
         checkpoint = self._checkpoint(checkpoints)
         if checkpoint and checkpoint.exists():
@@ -278,7 +280,7 @@ class Trainer:
             group, name = key.split("/")
             groups[group][name] = value.to(self.device, copy=True)
         self.module.load_state_dict(groups["now"])
-        self.record, self.best = Record.of(checkpoint), groups["best"]
+        self.record, self.best = LossHistory.of(checkpoint), groups["best"]
         self.optimiser.state[self.parameters] = groups["optimiser"]
 
 

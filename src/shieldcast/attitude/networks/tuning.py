@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.networks import fitting, model_file
 from shieldcast.attitude.networks.recipes import RECIPES, network_for
 from shieldcast.channels import AZIMUTHS
@@ -24,7 +24,7 @@ from shieldcast.tasks import Runner
 
 if TYPE_CHECKING:
     from shieldcast.attitude.networks.stints import Job
-    from shieldcast.attitude.networks.training import Record
+    from shieldcast.attitude.networks.training import LossHistory
 
 CHOICES: dict[str, tuple[float, ...]] = {
     "width": (16, 32, 64),
@@ -68,7 +68,7 @@ class WeightTrial:
     azimuth_loss: float
 
     @classmethod
-    def of(cls, job: "Job", record: "Record") -> Self:
+    def of(cls, job: "Job", record: "LossHistory") -> Self:
         losses = dict(zip(job.course.layout.channels, record.sound().channel_losses, strict=True))
         azimuths = (loss for name, loss in losses.items() if name in AZIMUTHS)
         return cls(job.network.azimuth_weight, fmean(losses.values()), fmean(azimuths))
@@ -92,7 +92,7 @@ _JOURNAL = TypeAdapter(list[Trial], config=ConfigDict(ser_json_inf_nan="constant
 
 
 def tune(
-    brief: Brief,
+    brief: ForecastProblem,
     runner: Runner,
     trials: int = TRIALS,
     epochs: int = EPOCHS,

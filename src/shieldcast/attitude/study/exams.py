@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.features import WINDOW
 from shieldcast.attitude.networks.course import fed_at
-from shieldcast.attitude.networks.feed import Fed, spread
+from shieldcast.attitude.networks.feed import InputBatch, spread
 from shieldcast.attitude.networks.published import Published
 from shieldcast.attitude.study.plan import AS_PUBLISHED, CAUSAL
 from shieldcast.channels import AZIMUTHS
@@ -23,7 +23,7 @@ LEAST_TURN = 0.2
 
 
 @dataclass(frozen=True)
-class Exam:
+class HeldOutSet:
     scoring: str
     origins: NDArray[np.int64]
     test: slice
@@ -31,11 +31,11 @@ class Exam:
     level: Array
     """(origins, channels): where forecasts start."""
     actual: Array
-    fed: Fed
+    fed: InputBatch
     """For the published networks."""
 
     @classmethod
-    def as_published(cls, prepared: Published, brief: Brief, most: int | None) -> Self:
+    def as_published(cls, prepared: Published, brief: ForecastProblem, most: int | None) -> Self:
         """Smoothed windows within rings, against smoothed values."""
         count, scaling = len(brief.layout.channels), prepared.scaling
         training, _, test = prepared.parts
@@ -48,7 +48,7 @@ class Exam:
         actual = prepared.smooth[:, :count][
             origins[:, None] + np.arange(1, brief.layout.horizon + 1)
         ]
-        fed = Fed(
+        fed = InputBatch(
             np.concatenate([part.windows() for part in parts]),
             offset=np.array(scaling.mean[:count]) - level,
             unit=np.broadcast_to(scaling.deviation[:count], level.shape),
@@ -58,7 +58,7 @@ class Exam:
         )
 
     @classmethod
-    def causal(cls, prepared: Published, brief: Brief, most: int | None) -> Self:
+    def causal(cls, prepared: Published, brief: ForecastProblem, most: int | None) -> Self:
         """The backtest's origins, against raw readings."""
         steps, logged = brief.steps, np.flatnonzero(brief.steps.logged)
         earlier = logged[(logged >= WINDOW) & (logged < brief.origins.start)]
@@ -80,7 +80,7 @@ class Exam:
         return test[spread(len(test), most)]
 
 
-def sections(brief: Brief) -> NDArray[np.str_]:
+def sections(brief: ForecastProblem) -> NDArray[np.str_]:
     """Name each step's section by how the azimuth turns around it. It only labels scores."""
     azimuths = [at for at, name in enumerate(brief.layout.channels) if name in AZIMUTHS]
     count = len(brief.steps)

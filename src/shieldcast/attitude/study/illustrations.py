@@ -6,19 +6,19 @@ import numpy as np
 import polars as pl
 
 from shieldcast.attitude import split
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.explain import gradients, response
 from shieldcast.attitude.explain.explanation import FORECASTS, approach, chosen_origins
 from shieldcast.attitude.explain.importance import Importance
-from shieldcast.attitude.layout import Layout
+from shieldcast.attitude.layout import StepLayout
 from shieldcast.attitude.networks import published
 from shieldcast.attitude.networks.course import fed_at, feed_for
-from shieldcast.attitude.networks.feed import Fed
+from shieldcast.attitude.networks.feed import InputBatch
 from shieldcast.attitude.networks.forecaster import NetworkForecaster
 from shieldcast.attitude.networks.published import Published
 from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED
 from shieldcast.attitude.networks.training import Trained
-from shieldcast.attitude.study.exams import Exam
+from shieldcast.attitude.study.exams import HeldOutSet
 from shieldcast.attitude.study.scores import NAIVE
 from shieldcast.streaming import Array
 
@@ -26,7 +26,7 @@ SMOOTHING_STEPS = 200
 PREDICTED_ORIGINS = 1000
 
 
-def correlation(prepared: Published, brief: Brief) -> pl.DataFrame:
+def correlation(prepared: Published, brief: ForecastProblem) -> pl.DataFrame:
     """Return Pearson's r between the inputs, over the advancing rows."""
     names = list(published.inputs(brief.layout))
     with np.errstate(invalid="ignore"):  # A constant channel has no correlation.
@@ -34,7 +34,7 @@ def correlation(prepared: Published, brief: Brief) -> pl.DataFrame:
     return pl.DataFrame({"input": names, **dict(zip(names, matrix, strict=True))}).fill_nan(None)
 
 
-def clipping(prepared: Published, brief: Brief) -> pl.DataFrame:
+def clipping(prepared: Published, brief: ForecastProblem) -> pl.DataFrame:
     """Return the share of each target's test readings that the 3σ bounds cut off."""
     raw = prepared.raw[brief.origins.start + 1 :]
     shares = (np.abs(prepared.scaling.clipped(raw) - raw) > 0).mean(axis=0)
@@ -43,7 +43,7 @@ def clipping(prepared: Published, brief: Brief) -> pl.DataFrame:
     )
 
 
-def smoothing(prepared: Published, brief: Brief) -> pl.DataFrame:
+def smoothing(prepared: Published, brief: ForecastProblem) -> pl.DataFrame:
     """Return the first channel at the start of the test part, before and after preprocessing."""
     steps = np.arange(brief.origins.start + 1, brief.origins.stop)[:SMOOTHING_STEPS]
     columns = {"raw": prepared.raw[steps, 0], "smoothed": prepared.smooth[steps, 0]}
@@ -51,7 +51,7 @@ def smoothing(prepared: Published, brief: Brief) -> pl.DataFrame:
 
 
 def predictions(
-    changes: Mapping[tuple[str, str], Array], exams: Sequence[Exam], layout: Layout
+    changes: Mapping[tuple[str, str], Array], exams: Sequence[HeldOutSet], layout: StepLayout
 ) -> pl.DataFrame:
     """Return forecasts at the horizon over the test part, for the first seed."""
     frames = []
@@ -73,13 +73,13 @@ def predictions(
 
 
 def attributions(
-    trained: Mapping[str, Trained], prepared: Published, paper: Exam, brief: Brief
+    trained: Mapping[str, Trained], prepared: Published, paper: HeldOutSet, brief: ForecastProblem
 ) -> dict[str, pl.DataFrame]:
     """Explain the mean over the steps ahead, as the paper does: of the level, and of the change."""
     layout, origins = brief.layout, chosen_origins(brief)
     mean = [1 / layout.horizon] * layout.horizon
     test = paper.spread_over_test(FORECASTS)
-    smoothed = Fed._make(part[test] for part in paper.fed)
+    smoothed = InputBatch._make(part[test] for part in paper.fed)
     usual = prepared.parts[0].thinned(gradients.BACKGROUNDS).windows()
     trained_steps, _ = split.training_ends(brief.origins.start)
     causal_usual = gradients.causal_background(brief.steps, layout, None, trained_steps)

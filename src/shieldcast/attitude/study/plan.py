@@ -15,7 +15,7 @@ AS_PUBLISHED, CAUSAL = "as published (sees the future)", "causal"
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyDesign:
     """Limits on the work. None leaves the paper's own."""
 
     seeds: tuple[int, ...] = SEEDS
@@ -28,7 +28,7 @@ class Plan:
         return self.epochs is None and self.windows is None
 
 
-QUICK = Plan(epochs=6, windows=3000)
+QUICK = StudyDesign(epochs=6, windows=3000)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Cost:
 class Study:
     name: str
     simulated: bool
-    plan: Plan
+    plan: StudyDesign
     cost: Cost
     folder: Path
     """Of the report and its CSV files."""

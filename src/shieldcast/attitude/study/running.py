@@ -13,17 +13,17 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from shieldcast.attitude import split
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.networks import fitting
-from shieldcast.attitude.networks.course import Course, fed_at, online_changes
+from shieldcast.attitude.networks.course import Dataset, fed_at, online_changes
 from shieldcast.attitude.networks.published import Published
 from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED, RECIPES, network_for
 from shieldcast.attitude.networks.stints import Job, train_all
 from shieldcast.attitude.networks.training import Trainer, best_device
 from shieldcast.attitude.networks.tuning import WeightTrial, weight_jobs
 from shieldcast.attitude.study import illustrations
-from shieldcast.attitude.study.exams import Exam, sections
-from shieldcast.attitude.study.plan import NETWORKS, Cost, Plan
+from shieldcast.attitude.study.exams import HeldOutSet, sections
+from shieldcast.attitude.study.plan import NETWORKS, Cost, StudyDesign
 from shieldcast.attitude.study.scores import DEFAULT, NAIVE, papers_tables, score_rows
 from shieldcast.streaming import Array
 from shieldcast.tasks import Runner
@@ -34,7 +34,7 @@ PRODUCT_SHARE = 10
 
 
 class Experiments:
-    def __init__(self, brief: Brief, plan: Plan, runner: Runner) -> None:
+    def __init__(self, brief: ForecastProblem, plan: StudyDesign, runner: Runner) -> None:
         self.brief, self.plan, self.layout, self.runner = brief, plan, brief.layout, runner
         self.folder = brief.drive.folder / "attitude-study"
         self.checkpoints = self.folder / "checkpoints"
@@ -44,7 +44,7 @@ class Experiments:
         ends = (*split.training_ends(brief.origins.start), len(brief.steps))
         self.prepared = Published.of(brief.steps, self.layout, ends)
         training, validation, _ = self.prepared.parts
-        published = Course(self.layout, training, validation, self.prepared.scaling).thinned(
+        published = Dataset(self.layout, training, validation, self.prepared.scaling).thinned(
             plan.windows
         )
         courses = dict.fromkeys(NETWORKS, published) | {PRODUCT: product.to_forecast()}
@@ -71,7 +71,7 @@ class Experiments:
         rows: list[dict[str, Any]] = []
         trainings, first, shown = [], {}, {}
 
-        def enter(model: str, exam: Exam, changes: list[Array]) -> None:
+        def enter(model: str, exam: HeldOutSet, changes: list[Array]) -> None:
             rows.extend(score_rows(model, changes, exam, layout.channels, named))
             shown[model, exam.scoring] = changes[0]
 
@@ -115,11 +115,11 @@ class Experiments:
         }
 
     @cached_property
-    def exams(self) -> tuple[Exam, Exam]:
+    def exams(self) -> tuple[HeldOutSet, HeldOutSet]:
         given = (self.prepared, self.brief, self.plan.windows)
-        return Exam.as_published(*given), Exam.causal(*given)
+        return HeldOutSet.as_published(*given), HeldOutSet.causal(*given)
 
-    def _job(self, name: str, course: Course, seed: int) -> Job:
+    def _job(self, name: str, course: Dataset, seed: int) -> Job:
         network = network_for(name, self.layout, self.brief.settings)
         epochs = min(self.plan.epochs or network.epochs, network.epochs)
         return Job(RECIPES[name], course, network.changed(seed=seed, epochs=epochs))

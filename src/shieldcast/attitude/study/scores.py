@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from shieldcast.attitude.networks.recipes import ABLATIONS, BASELINES, PRODUCT, PUBLISHED
-from shieldcast.attitude.study.exams import Exam
+from shieldcast.attitude.study.exams import HeldOutSet
 from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, ROLLS
 from shieldcast.scoring.metrics import score
 from shieldcast.scoring.significance import block_bootstrap
@@ -26,7 +26,7 @@ FEWEST_ORIGINS = 5
 def score_rows(
     model: str,
     changes: Sequence[Array],
-    exam: Exam,
+    exam: HeldOutSet,
     channels: Sequence[str],
     sections: NDArray[np.str_],
 ) -> Iterator[dict[str, Any]]:

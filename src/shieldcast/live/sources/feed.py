@@ -72,7 +72,7 @@ def turned_away(place: str, why: str) -> LinkError:
     )
 
 
-class Feed:
+class BaseSource:
     """A sink and its stop signal, as a source uses them."""
 
     def __init__(self, sink: Sink, stop: threading.Event) -> None:
@@ -128,11 +128,11 @@ class Reconnecting(ABC):
     """Where it reads from, as messages put it."""
 
     @abstractmethod
-    def session(self, feed: Feed) -> None:
+    def session(self, feed: BaseSource) -> None:
         """Connect, subscribe and deliver, until something fails or there is no more."""
 
     def follow(self, sink: Sink, stop: threading.Event) -> None:
-        feed = Feed(sink, stop)
+        feed = BaseSource(sink, stop)
         with suppress(Stopped):
             while True:
                 feed.wait()

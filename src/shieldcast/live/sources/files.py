@@ -17,11 +17,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ValidationError
 
-from shieldcast.drive.source_settings import Files
+from shieldcast.drive.source_settings import FileSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
-from shieldcast.live.sources.feed import Feed, Reconnecting, reason
-from shieldcast.live.sources.layout import Layout, whole_lines
+from shieldcast.live.sources.feed import BaseSource, Reconnecting, reason
+from shieldcast.live.sources.layout import CsvLayout, whole_lines
 from shieldcast.phrases import Phrase
 
 CHUNK = 2**18
@@ -46,14 +46,14 @@ class Bookmark(BaseModel):
 
 
 class FilesSource(Reconnecting):
-    def __init__(self, settings: Files, drive: Drive) -> None:
+    def __init__(self, settings: FileSettings, drive: Drive) -> None:
         self.settings, self.path = settings, drive.folder / settings.path
         self.place = str(self.path)
         self.columns = drive.settings.columns
         self.zone = ZoneInfo(name) if (name := drive.settings.log.time_zone) else None
 
-    def session(self, feed: Feed) -> None:
-        Follower(self, feed).follow()
+    def session(self, feed: BaseSource) -> None:
+        FileTail(self, feed).follow()
 
     def listing(self) -> dict[Path, os.stat_result]:
         """Return the files, oldest first, with any that may be one of them under a new name."""
@@ -72,10 +72,10 @@ class FilesSource(Reconnecting):
         return path == self.path or (path.parent == self.path and path.match(self.settings.pattern))
 
 
-class Follower:
-    def __init__(self, source: FilesSource, feed: Feed) -> None:
+class FileTail:
+    def __init__(self, source: FilesSource, feed: BaseSource) -> None:
         self.source, self.feed = source, feed
-        self.layouts: dict[str, Layout] = {}
+        self.layouts: dict[str, CsvLayout] = {}
         try:
             self.mark = Bookmark.model_validate_json(feed.sink.bookmark() or "")
         except ValidationError:
@@ -145,10 +145,10 @@ class Follower:
         self.feed.send(samples, self.mark.model_dump_json())
         return len(data) == CHUNK
 
-    def _layout(self, path: Path, file: BinaryIO) -> Layout | None:
+    def _layout(self, path: Path, file: BinaryIO) -> CsvLayout | None:
         head = file.read(HEAD)
         known = (each for each in self.layouts.values() if head.startswith(each.signature))
-        if layout := next(known, None) or Layout.of(head, self.source.columns):
+        if layout := next(known, None) or CsvLayout.of(head, self.source.columns):
             _remember(self.layouts, _key(layout), layout)
         elif self.source.owns(path) and head.count(b"\n") > TITLE_LINES:
             self.feed.notice(
@@ -187,7 +187,7 @@ def _state(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ino
 
 
-def _key(layout: Layout) -> str:
+def _key(layout: CsvLayout) -> str:
     return hashlib.sha256(layout.signature).hexdigest()[:12]
 
 

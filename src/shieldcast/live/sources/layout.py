@@ -35,7 +35,7 @@ def whole_lines(data: bytes, encoding: str) -> Iterator[bytes]:
 
 
 @dataclass
-class Layout:
+class CsvLayout:
     encoding: str
     separator: str
     header: Header

@@ -10,7 +10,7 @@ from typing import Self
 from pymodbus.client import AsyncModbusTcpClient
 from pymodbus.exceptions import ModbusIOException
 
-from shieldcast.drive.source_settings import Modbus, Register
+from shieldcast.drive.source_settings import ModbusSettings, Register
 from shieldcast.drive.store import Drive
 from shieldcast.live.sources.periodic import Gather, Periodic, Values
 from shieldcast.live.sources.values import reading
@@ -56,7 +56,7 @@ def fewest_reads(table: str, registers: Mapping[int, Register]) -> list[Block]:
 
 
 class ModbusSource(Periodic):
-    def __init__(self, settings: Modbus, _: Drive) -> None:
+    def __init__(self, settings: ModbusSettings, _: Drive) -> None:
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # Faults are told by the link.
         self.settings, self.period = settings, settings.period
         self.place = f"{settings.host}:{settings.port}"

@@ -12,10 +12,10 @@ from paho.mqtt.client import Client, MQTTMessage, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from shieldcast.drive.source_settings import Mqtt
+from shieldcast.drive.source_settings import MqttSettings
 from shieldcast.drive.store import Drive
 from shieldcast.live.sources.credentials import KEY_REMEDY, Credentials
-from shieldcast.live.sources.feed import GLANCE, Feed, Reconnecting, refusal, turned_away
+from shieldcast.live.sources.feed import GLANCE, BaseSource, Reconnecting, refusal, turned_away
 from shieldcast.live.sources.payloads import LARGEST, PayloadError, samples_in, value_in
 from shieldcast.live.sources.source import Sample
 from shieldcast.phrases import Phrase
@@ -28,7 +28,7 @@ BATCH = 100
 
 
 class MqttSource(Reconnecting):
-    def __init__(self, settings: Mqtt, drive: Drive) -> None:
+    def __init__(self, settings: MqttSettings, drive: Drive) -> None:
         self.settings = settings
         self.port = settings.port or (8883 if settings.tls else 1883)
         self.place = f"{settings.host}:{self.port}"
@@ -41,7 +41,7 @@ class MqttSource(Reconnecting):
         self.stored: deque[int] = deque(maxlen=10 * BATCH)
         """Marks of the last messages, whose acknowledgements a broken link may have lost."""
 
-    def session(self, feed: Feed) -> None:
+    def session(self, feed: BaseSource) -> None:
         client = Client(
             CallbackAPIVersion.VERSION2,
             self.client_id,
@@ -68,7 +68,7 @@ class Subscriber:
     in between, and until then only messages that state their time are taken.
     """
 
-    def __init__(self, source: MqttSource, client: Client, feed: Feed) -> None:
+    def __init__(self, source: MqttSource, client: Client, feed: BaseSource) -> None:
         self.source, self.settings, self.client, self.feed = source, source.settings, client, feed
         # A single value is superseded before long, so none is queued.
         self.topics = list(
@@ -196,7 +196,7 @@ class _Socket(ssl.SSLSocket):
             raise
 
 
-def _tls(settings: Mqtt, credentials: Credentials) -> ssl.SSLContext:
+def _tls(settings: MqttSettings, credentials: Credentials) -> ssl.SSLContext:
     """Return a context that checks the broker's certificate and its name."""
     if settings.ca_certificate:
         with credentials.file("ca_certificate", "Export it as PEM.") as authority:

@@ -17,7 +17,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
-from shieldcast.drive.source_settings import OpcUa
+from shieldcast.drive.source_settings import OpcUaSettings
 from shieldcast.drive.store import Drive
 from shieldcast.live.sources.credentials import KEY_REMEDY, Credentials
 from shieldcast.live.sources.feed import LinkError, reason, turned_away
@@ -41,7 +41,7 @@ PEM = b"-----BEGIN"
 
 
 class OpcUaSource(Periodic):
-    def __init__(self, settings: OpcUa, drive: Drive) -> None:
+    def __init__(self, settings: OpcUaSettings, drive: Drive) -> None:
         # Its faults are told through the link, and its debug lines hold whole login requests.
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)
         self.settings, self.place, self.period = settings, settings.url, settings.period
@@ -54,7 +54,7 @@ class OpcUaSource(Periodic):
         client = self._client()
         try:
             await self._connect(client)
-            watch = Watch(client, self.settings)
+            watch = Subscription(client, self.settings)
             await watch.start()
             yield watch.gather
         finally:
@@ -102,12 +102,12 @@ class OpcUaSource(Periodic):
         return client
 
 
-class Watch:
+class Subscription:
     """One session's subscription, and the last value that it told of for each tag."""
 
     subscription: Subscription
 
-    def __init__(self, client: Client, settings: OpcUa) -> None:
+    def __init__(self, client: Client, settings: OpcUaSettings) -> None:
         self.client, self.settings = client, settings
         self.latest: dict[ua.NodeId, object] = {}
         self.nodes: dict[str, ua.NodeId] = {}

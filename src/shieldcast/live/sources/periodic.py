@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime
 
-from shieldcast.live.sources.feed import GLANCE, Feed, Reconnecting, refusal
+from shieldcast.live.sources.feed import GLANCE, BaseSource, Reconnecting, refusal
 from shieldcast.phrases import Phrase
 
 Values = dict[str, float | None]
@@ -22,10 +22,10 @@ class Periodic(Reconnecting):
     def connected(self) -> AbstractAsyncContextManager[Gather]:
         """Open a connection that remembers no value from an earlier one."""
 
-    def session(self, feed: Feed) -> None:
+    def session(self, feed: BaseSource) -> None:
         asyncio.run(self._until_stopped(feed))
 
-    async def _until_stopped(self, feed: Feed) -> None:
+    async def _until_stopped(self, feed: BaseSource) -> None:
         sampling = asyncio.create_task(self._sample(feed))
         while not sampling.done():
             if feed.stop.is_set():
@@ -35,7 +35,7 @@ class Periodic(Reconnecting):
             await asyncio.wait([sampling], timeout=GLANCE)
         sampling.result()
 
-    async def _sample(self, feed: Feed) -> None:
+    async def _sample(self, feed: BaseSource) -> None:
         async with self.connected() as gather:
             due = time.monotonic()
             while not feed.stop.is_set():

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from shieldcast.channels import ADVANCING_SPEED
-from shieldcast.drive.source_settings import Replay
+from shieldcast.drive.source_settings import ReplaySettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
-from shieldcast.live.sources.feed import Feed, Reconnecting
+from shieldcast.live.sources.feed import BaseSource, Reconnecting
 from shieldcast.phrases import Phrase
 from shieldcast.streaming import Array
 
@@ -18,7 +18,7 @@ BATCH = 200
 
 
 class ReplaySource(Reconnecting):
-    def __init__(self, settings: Replay, drive: Drive) -> None:
+    def __init__(self, settings: ReplaySettings, drive: Drive) -> None:
         folder = drive.folder / settings.drive
         key = f"{drive.folder / 'drive.toml'}, source"
         if folder.resolve() == drive.folder.resolve():
@@ -37,7 +37,7 @@ class ReplaySource(Reconnecting):
         self.due = schedule(self.log, settings)
         self._mark = f"replay {folder.resolve().name} "
 
-    def session(self, feed: Feed) -> None:
+    def session(self, feed: BaseSource) -> None:
         done = (feed.sink.bookmark() or "").removeprefix(self._mark)
         row = max(self.first, int(done) if done.isdecimal() else 0)
         zero = time.monotonic() - (self.due[row] if row < self.log.height else 0)
@@ -52,7 +52,7 @@ class ReplaySource(Reconnecting):
         feed.wait(math.inf)
 
 
-def schedule(log: pl.DataFrame, settings: Replay) -> Array:
+def schedule(log: pl.DataFrame, settings: ReplaySettings) -> Array:
     """Return when each row is due, in seconds from the first. No row is left out.
 
     A gap between rows, or a whole standstill, is squeezed into `longest_pause`.

@@ -13,7 +13,7 @@ SHIFT_RINGS = 1000.0
 """The rings between two such changes. It is high, so that a long swell is not taken for one."""
 
 
-class Likeness(NamedTuple):
+class Kernel(NamedTuple):
     """How alike two rings are. Variances are shares of that of the swells and scatter together."""
 
     swell: float

@@ -15,15 +15,15 @@ from shieldcast.drive.prior import Part
 from shieldcast.streaming import Array, Indices
 from shieldcast.uplift.features import AGES, FACE, RISING, STEERING, Columns
 from shieldcast.uplift.models.lessons import KNOTS, Curves, as_lesson, pieces, size_of
-from shieldcast.uplift.models.level import Likeness, carried
-from shieldcast.uplift.models.model import Model, matrix, varying
+from shieldcast.uplift.models.level import Kernel, carried
+from shieldcast.uplift.models.model import UpliftModel, matrix, varying
 from shieldcast.uplift.readings import Known
 
 # Chosen on rings before 400 of the one public drive with surveys, and on simulator seeds below 10.
 MEMBERS = (
-    (Likeness(swell=1.5, scatter=0.1, drift=0.15, drift_rings=150), 0.015),
-    (Likeness(swell=1.5, scatter=0.2, drift=0.4, drift_rings=25), 0.07),
-    (Likeness(swell=1.5, scatter=0.1, drift=3.0, drift_rings=25), 0.07),
+    (Kernel(swell=1.5, scatter=0.1, drift=0.15, drift_rings=150), 0.015),
+    (Kernel(swell=1.5, scatter=0.2, drift=0.4, drift_rings=25), 0.07),
+    (Kernel(swell=1.5, scatter=0.1, drift=3.0, drift_rings=25), 0.07),
 )
 """From steady to restless, each with its pull: how far a standard deviation of a feature is
 expected to move a ring, as a share of the swells, before there is any evidence."""
@@ -49,12 +49,12 @@ FARTHEST = 4.0
 """Standard deviations past which a feature is not followed."""
 
 
-class Local(Model):
+class LocalLevel(UpliftModel):
     about = "The default: the local level, departures from it, and early readings."
     prior = (100.0, 10.0, 2.0, *(0.3 for _ in AVERAGES))
     naive_members = len(AVERAGES)
     felt = True
-    members: tuple[tuple[Likeness, float], ...] = MEMBERS
+    members: tuple[tuple[Kernel, float], ...] = MEMBERS
 
     def __init__(self, known: Known) -> None:
         stable = known.stable[-FITTED_READINGS:]
@@ -134,11 +134,11 @@ class Local(Model):
         return terms - self.centre
 
 
-class Informed(Local):
+class LocalLevelWithPrior(LocalLevel):
     """It has one more member, which starts from other drives' curves and learns what differs."""
 
     members = (MEMBERS[0], *MEMBERS)
-    prior = (400.0, *Local.prior)
+    prior = (400.0, *LocalLevel.prior)
 
     def learn_lessons(self, known: Known, features: Columns, uplift: Array) -> None:
         # Net buoyancy is the density in another unit, and only the density carries over.
@@ -163,7 +163,7 @@ def taught(known: Known) -> Part:
     return as_lesson(names, white, size_of(stable.uplift))
 
 
-def _whitened(terms: Array, rows: Indices, uplift: Array, likeness: Likeness) -> Array:
+def _whitened(terms: Array, rows: Indices, uplift: Array, likeness: Kernel) -> Array:
     """Return a constant, the terms and the uplift, with the likeness of neighbours taken out."""
     alike = likeness.between(np.abs(rows[:, None] - rows))
     alike[np.diag_indices(len(rows))] += _wildness(uplift) / (_roughness(uplift) ** 2)

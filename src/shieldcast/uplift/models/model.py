@@ -10,7 +10,7 @@ from shieldcast.uplift.features import Columns
 from shieldcast.uplift.readings import Known
 
 
-class Model(ABC):
+class UpliftModel(ABC):
     """A forecast is the `effect` of a ring's features, plus the `level` of the readings near it.
 
     A model may have several members. The walk weighs them by their record on the drive.

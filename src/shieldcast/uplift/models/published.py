@@ -7,7 +7,7 @@ import numpy as np
 
 from shieldcast.streaming import Array, Indices
 from shieldcast.uplift.features import CANDIDATES, Columns
-from shieldcast.uplift.models.model import Model, matrix, varying
+from shieldcast.uplift.models.model import UpliftModel, matrix, varying
 from shieldcast.uplift.readings import Known
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ HIDDEN, RATE, BATCH, EPOCHS = 8, 0.01, 2, 200
 SPREAD = 0.15
 
 
-class MovingAverage(Model):
+class MovingAverage(UpliftModel):
     about = "Site practice: the mean of the last 5 stable readings."
 
     def __init__(self, known: Known) -> None:
@@ -31,7 +31,7 @@ class MovingAverage(Model):
         return np.full((1, len(rows)), known.recent(NAIVE_READINGS))
 
 
-class Selecting(Model):
+class Selecting(UpliftModel):
     """Cleans the candidates, ranks them by their gain in boosted trees, and keeps the best."""
 
     def __init__(self, known: Known) -> None:

@@ -10,13 +10,13 @@ import polars as pl
 from shieldcast.channels import channel, label
 from shieldcast.phrases import Phrase, clauses, sentences, together
 from shieldcast.streaming import Array
-from shieldcast.uplift.doubts import Doubts
+from shieldcast.uplift.doubts import SurveyDoubts
 from shieldcast.uplift.features import Columns
 from shieldcast.uplift.outlook import UpliftOutlook
 from shieldcast.uplift.strategy import offset
-from shieldcast.uplift.strategy.grouting import Grouting
+from shieldcast.uplift.strategy.grouting import GroutPlan
 from shieldcast.uplift.strategy.search import LEAST_GAIN, Lever, Search, Verdict
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 WORTHWHILE = 5.0
 """mm. Grouting is a cause, and worth changing, if that would gain this much or meet the limit."""
@@ -37,7 +37,7 @@ class Setting:
     planned: float
 
     @classmethod
-    def all(cls, grouting: Grouting, plan: Columns) -> list[Self]:
+    def all(cls, grouting: GroutPlan, plan: Columns) -> list[Self]:
         return [
             cls(name, channel(name).unit, now, float(plan[name][0]))
             for name, now in grouting.present.items()
@@ -78,14 +78,14 @@ class UpliftAdvice:
     """The target line at the ring being built."""
 
     @classmethod
-    def of(cls, walk: Walk) -> Self:
+    def of(cls, walk: WalkForward) -> Self:
         rule, outlook = walk.rule, UpliftOutlook.of(walk)
         before = _coming(outlook)
-        doubts = Doubts.of(walk)
+        doubts = SurveyDoubts.of(walk)
         if withheld := _withheld(doubts, confirmed=rule.confirmed):
             return cls(outlook.simulated, *withheld, None, before, before, [], [], [], outlook)
 
-        search = Search(walk.now, Grouting(walk.fused, walk.last, walk.settings.grout))
+        search = Search(walk.now, GroutPlan(walk.fused, walk.last, walk.settings.grout))
         over = before > rule.limit
         levers = search.levers if over else []
         plan = _best(search, before, rule.limit) if over else None
@@ -129,7 +129,7 @@ class UpliftAdvice:
         return pl.DataFrame([asdict(ring) for ring in self.rings])
 
 
-def _withheld(doubts: Doubts, *, confirmed: bool) -> tuple[Decision, str] | None:
+def _withheld(doubts: SurveyDoubts, *, confirmed: bool) -> tuple[Decision, str] | None:
     """Return why no advice is given, if none is."""
     if not confirmed:
         reason = Phrase(
@@ -239,7 +239,7 @@ def _either(first: str, rest: str) -> Phrase:
     return Phrase("{first} or the {rest}", first=first, rest=rest)
 
 
-def _offsets(walk: Walk, outlook: UpliftOutlook) -> tuple[float, list[RingAdvice]]:
+def _offsets(walk: WalkForward, outlook: UpliftOutlook) -> tuple[float, list[RingAdvice]]:
     """Return the target line now, and the coming rings. The way to it starts from the tail."""
     coming = outlook.rings[1:]
     line = offset.target_line(walk, np.array([ring.forecast for ring in coming]))[walk.last :]
@@ -251,7 +251,7 @@ def _offsets(walk: Walk, outlook: UpliftOutlook) -> tuple[float, list[RingAdvice
     ]
 
 
-def _steering(rings: list[RingAdvice], walk: Walk) -> str:
+def _steering(rings: list[RingAdvice], walk: WalkForward) -> str:
     rule, last = walk.rule, rings[-1]
     if all(abs(ring.forecast) <= rule.deadband and not ring.target for ring in rings):
         return Phrase(

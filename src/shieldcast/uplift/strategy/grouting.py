@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from shieldcast.channels import label
-from shieldcast.drive.uplift_settings import Grout
+from shieldcast.drive.uplift_settings import GroutSettings
 from shieldcast.phrases import Phrase
 from shieldcast.streaming import Array, Mask
 from shieldcast.uplift.features import Columns, grout_features
@@ -17,8 +17,8 @@ RARE = 2.0
 """The drive has seen what lies between this percentile and its opposite."""
 
 
-class Grouting:
-    def __init__(self, fused: Fused, origin: int, limits: Grout) -> None:
+class GroutPlan:
+    def __init__(self, fused: Fused, origin: int, limits: GroutSettings) -> None:
         self.fused, self.ports, self.limits = fused, fused.ports, limits
         self.present = {name: v for name, v in fused.grouting(origin).items() if np.isfinite(v)}
         rows = fused.logged[fused.logged <= origin][-REMEMBERED_RINGS:]

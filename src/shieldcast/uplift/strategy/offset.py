@@ -4,15 +4,15 @@ import numpy as np
 
 from shieldcast.drive import aims
 from shieldcast.drive.aims import Aim
-from shieldcast.drive.settings import Settings
+from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.limits import TARGET_SHARE, TargetLine
 from shieldcast.streaming import Array, Indices
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 
-def bounds(settings: Settings, aim: Aim | None = None) -> tuple[float, float]:
+def bounds(settings: DriveSettings, aim: Aim | None = None) -> tuple[float, float]:
     """Return the lowest and the highest that the target line may be, in mm above the axis."""
     low, high = settings.tolerance.plane("vertical").aims
     aim = aim or Aim.of(settings)
@@ -20,7 +20,7 @@ def bounds(settings: Settings, aim: Aim | None = None) -> tuple[float, float]:
     return max(low, -cap), min(high, cap)
 
 
-def held_back(settings: Settings) -> str | None:
+def held_back(settings: DriveSettings) -> str | None:
     """Say so if drive.toml asks for a target line further from the axis than is allowed."""
     (low, high), height, cap = bounds(settings), settings.steering.target, settings.uplift.cap
     if height is not None:
@@ -39,7 +39,7 @@ def held_back(settings: Settings) -> str | None:
     )
 
 
-def wanted(uplift: Array, settings: Settings, aim: Aim) -> Array:
+def wanted(uplift: Array, settings: DriveSettings, aim: Aim) -> Array:
     """Return the height that an aim asks for at each expected uplift. NaN holds the line."""
     if aim.height is not None or not aim.offsets:
         return np.full(len(uplift), np.clip(aim.height or 0.0, *bounds(settings, aim)))
@@ -57,7 +57,9 @@ def ramped(start: float, offsets: Array, ramp: float) -> Array:
     return line
 
 
-def heights(drive: Drive, settings: Settings, rings: Indices, now: int, uplift: Array) -> Array:
+def heights(
+    drive: Drive, settings: DriveSettings, rings: Indices, now: int, uplift: Array
+) -> Array:
     """Return the target line over a run of rings, as it is known when ring `now` is built."""
     asked = np.zeros(len(rings))
     for since, aim in aims.history(drive.folder, settings, now):
@@ -66,7 +68,7 @@ def heights(drive: Drive, settings: Settings, rings: Indices, now: int, uplift: 
     return ramped(0.0, asked, settings.uplift.ramp)
 
 
-def target_line(walk: Walk, coming: Array | None = None) -> Array:
+def target_line(walk: WalkForward, coming: Array | None = None) -> Array:
     """Return the target line for each row's ring, and for the rings with the `coming` uplifts.
 
     A past ring's is as it stood when the ring before was built.

@@ -8,10 +8,10 @@ import numpy as np
 
 from shieldcast.streaming import Array, Mask
 from shieldcast.uplift.features import Columns
-from shieldcast.uplift.models.local import Local
+from shieldcast.uplift.models.local import LocalLevel
 from shieldcast.uplift.ports import GROUPS
-from shieldcast.uplift.strategy.grouting import Grouting
-from shieldcast.uplift.walk import Standpoint
+from shieldcast.uplift.strategy.grouting import GroutPlan
+from shieldcast.uplift.walk import Origin
 
 POINTS = 15
 """Along each lever, besides its present setting."""
@@ -39,7 +39,7 @@ class Lever:
     """The limit, or the range seen, that bars a greater gain."""
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     """Plans, and what would come of each."""
 
     plans: Columns
@@ -57,7 +57,7 @@ class Trial(NamedTuple):
 
 
 class Search:
-    def __init__(self, here: Standpoint, grouting: Grouting) -> None:
+    def __init__(self, here: Origin, grouting: GroutPlan) -> None:
         self.here, self.grouting = here, grouting
         now = grouting.features(grouting.plans({}))
         names = ["upper_middle_ratio", "lower_share", "grout_density"]
@@ -75,7 +75,7 @@ class Search:
         axes = [np.append(self.now[n], np.linspace(*self.grouting.seen(n), POINTS)) for n in names]
         return {n: mesh.ravel() for n, mesh in zip(names, np.meshgrid(*axes), strict=True)}
 
-    def tried(self, settings: Columns) -> Trial:
+    def tried(self, settings: Columns) -> Candidate:
         """Try lever settings, of which the first must be the present ones."""
         grouting = self.grouting
         plans = grouting.plans(self._changes(settings))
@@ -84,7 +84,7 @@ class Search:
         broken |= dict(grouting.novelties(plans))
         spans = {name: np.ptp(grouting.seen(name)) or 1.0 for name in settings}
         moves = [np.abs(settings[name] - self.now[name]) / spans[name] for name in settings]
-        return Trial(plans, *self.gains(plans), broken, np.sum(moves, axis=0))
+        return Candidate(plans, *self.gains(plans), broken, np.sum(moves, axis=0))
 
     def gains(self, plans: Columns) -> tuple[Array, Array]:
         """Return how much less uplift each plan gives than the first, and the margin of that."""
@@ -101,12 +101,12 @@ class Search:
         return gain, SURE * np.sqrt(doubt) + unsupported
 
     @cached_property
-    def _evidence(self) -> tuple[Local, Array]:
+    def _evidence(self) -> tuple[LocalLevel, Array]:
         """Only the default can say how sure an effect is, so it judges for the other models."""
         model = self.here.model
-        judge = model if isinstance(model, Local) else Local(self.here.known)
-        weights = self.here.weights if judge is model else np.array(Local.prior)
-        weights = weights[: -Local.naive_members] + 1e-12
+        judge = model if isinstance(model, LocalLevel) else LocalLevel(self.here.known)
+        weights = self.here.weights if judge is model else np.array(LocalLevel.prior)
+        weights = weights[: -LocalLevel.naive_members] + 1e-12
         return judge, weights / weights.sum()
 
     def _judge(self, name: str) -> Lever:

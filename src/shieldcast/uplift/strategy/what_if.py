@@ -9,12 +9,12 @@ import numpy as np
 
 from shieldcast.errors import InputError
 from shieldcast.phrases import Phrase
-from shieldcast.uplift.doubts import Doubts
+from shieldcast.uplift.doubts import SurveyDoubts
 from shieldcast.uplift.outlook import UpliftOutlook
 from shieldcast.uplift.strategy.advice import Setting
-from shieldcast.uplift.strategy.grouting import Grouting
+from shieldcast.uplift.strategy.grouting import GroutPlan
 from shieldcast.uplift.strategy.search import Search
-from shieldcast.uplift.walk import Walk
+from shieldcast.uplift.walk import WalkForward
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class WhatIf:
     """Under the settings."""
 
     @classmethod
-    def of(cls, walk: Walk, typed: Mapping[str, float]) -> Self:
-        grouting = Grouting(walk.fused, walk.last, walk.settings.grout)
+    def of(cls, walk: WalkForward, typed: Mapping[str, float]) -> Self:
+        grouting = GroutPlan(walk.fused, walk.last, walk.settings.grout)
         _check(typed, grouting)
         both = {name: np.array([grouting.present[name], value]) for name, value in typed.items()}
         plans = grouting.plans(both)
         gain, margin = Search(walk.now, grouting).gains(plans)
         plan = {name: values[1:] for name, values in plans.items()}
-        cautions = Doubts.of(walk).said
+        cautions = SurveyDoubts.of(walk).said
         cautions += [
             Phrase("It breaks {limit}.", limit=limit)
             for limit, by in grouting.breaches(plan)
@@ -58,7 +58,7 @@ class WhatIf:
         )
 
 
-def _check(typed: Mapping[str, float], grouting: Grouting) -> None:
+def _check(typed: Mapping[str, float], grouting: GroutPlan) -> None:
     choices = ", ".join(grouting.present)
     if not choices:
         raise InputError("The log has no grout channels, so there are no settings to try.")

@@ -13,7 +13,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.phrases import Phrase
 from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.uplift.strategy.grouting import Grouting
+from shieldcast.uplift.strategy.grouting import GroutPlan
 from shieldcast.views.screen.frame import Frame
 from shieldcast.views.steering import figures, tables
 from shieldcast.views.uplift.pages import VIEWS
@@ -41,7 +41,7 @@ def steering(folder: Path, frame: Frame, typed: Mapping[str, str]) -> str:
 def grouting(folder: Path, frame: Frame, typed: Mapping[str, str]) -> str:
     analysis = Analysis(Drive.open(folder))
     walk = analysis.walk
-    now = Grouting(walk.fused, walk.last, walk.settings.grout).present
+    now = GroutPlan(walk.fused, walk.last, walk.settings.grout).present
     found = analysis.grouting(given) if (given := _numbers(typed, now)) else None
     return frame.render("what-if-grouting", fields=_fields(now, typed), found=found, **VIEWS)
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from shieldcast.analysis import Analysis
-from shieldcast.attitude.brief import Brief
+from shieldcast.attitude.brief import ForecastProblem
 from shieldcast.attitude.explain.explanation import explain
 from shieldcast.drive.store import Drive
-from shieldcast.live.jobs import Version
+from shieldcast.live.jobs import ModelVersion
 from shieldcast.phrases import Phrase
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.views import explanation
@@ -14,10 +14,10 @@ from shieldcast.views.screen.frame import Frame
 from shieldcast.views.uplift.pages import VIEWS
 
 
-def attitude(folder: Path, frame: Frame, version: Version, ring: int | None) -> str:
+def attitude(folder: Path, frame: Frame, version: ModelVersion, ring: int | None) -> str:
     drive = Drive.open(folder)
     settings = drive.settings.overridden("forecast", model=version.model)
-    found = explain(Brief(drive, settings, (None, ring), kept_in=version.folder(folder)))
+    found = explain(ForecastProblem(drive, settings, (None, ring), kept_in=version.folder(folder)))
     figures = explanation.importance(found.importance.frame(), found.simulated)
     if curves := {each.channel: each.response for each in found.jack_lags}:
         figures.append(explanation.responses(curves, Phrase("Response"), found.simulated))

@@ -9,7 +9,7 @@ import polars as pl
 from shieldcast import wording as say
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase
-from shieldcast.uplift.explanation import Part, UpliftExplanation
+from shieldcast.uplift.explanation import Contribution, UpliftExplanation
 from shieldcast.uplift.features import FEATURES
 from shieldcast.uplift.summary import UpliftSummary
 from shieldcast.views import style
@@ -270,7 +270,7 @@ def _paint(controlled: bool) -> Spec:
     return {"color": CREW, "pattern": {"shape": "/"}} if controlled else {"color": style.FAINT}
 
 
-def _features(parts: list[Part]) -> Spec:
+def _features(parts: list[Contribution]) -> Spec:
     order = [label(part.feature) for part in parts]
     return style.axis("", categoryorder="array", categoryarray=order, dtick=1, tickfont={"size": 9})
 

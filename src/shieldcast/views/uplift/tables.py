@@ -8,7 +8,7 @@ from shieldcast import wording as say
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase, listed
 from shieldcast.uplift.backtest import UpliftBacktest
-from shieldcast.uplift.explanation import Part, UpliftExplanation
+from shieldcast.uplift.explanation import Contribution, UpliftExplanation
 from shieldcast.uplift.outlook import RingUplift, UpliftOutlook
 from shieldcast.uplift.strategy.advice import RingAdvice, Setting, UpliftAdvice
 from shieldcast.uplift.strategy.search import Lever
@@ -132,7 +132,7 @@ def causes(found: UpliftExplanation) -> str:
     )
 
 
-def ranking(parts: Sequence[Part]) -> TextTable:
+def ranking(parts: Sequence[Contribution]) -> TextTable:
     return TextTable(
         (Phrase("feature"), Phrase("cause"), Phrase("mean value"), Phrase("mean |SHAP|, mm")),
         [(label(p.feature), label(p.cause), say.figure(p.value), f"{p.shap:.2f}") for p in parts],

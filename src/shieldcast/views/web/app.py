@@ -23,7 +23,7 @@ from shieldcast.live.state import Recent, State
 from shieldcast.live.worker import Worker
 from shieldcast.views.screen.routes import add_pages
 from shieldcast.views.web import errands
-from shieldcast.views.web.feed import Feed, as_json
+from shieldcast.views.web.feed import Broadcast, as_json
 from shieldcast.views.web.guard import Guard, Tokens
 from shieldcast.views.web.metrics import Figures
 
@@ -81,7 +81,7 @@ class Grouting(Body):
     settings: Annotated[dict[Name, float], Field(max_length=200)]
 
 
-def build(monitor: Monitor, feed: Feed, worker: Worker, tokens: Tokens | None) -> FastAPI:
+def build(monitor: Monitor, feed: Broadcast, worker: Worker, tokens: Tokens | None) -> FastAPI:
     # The pages that FastAPI offers for browsing an API load their code from the internet.
     app = FastAPI(
         title="shieldcast",

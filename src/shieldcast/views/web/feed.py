@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator
 
 from shieldcast.live.monitor import Monitor
 from shieldcast.live.state import State
-from shieldcast.plain import plain
+from shieldcast.plain import to_json
 
 
 def as_json(result: object) -> bytes:
-    content = plain(result, bilingual=True)
+    content = to_json(result, bilingual=True)
     return json.dumps(content, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
 
 
-class Feed:
+class Broadcast:
     """A slow screen skips to the latest state, so nothing ever queues up for it."""
 
     def __init__(self, monitor: Monitor) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from shieldcast.views.web.feed import Feed
+from shieldcast.views.web.feed import Broadcast
 
 
 class Figures(Collector):
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: Broadcast) -> None:
         self.feed, self.monitor = feed, feed.monitor
 
     def collect(self) -> Iterator[Metric]:

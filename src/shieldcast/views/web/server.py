@@ -16,7 +16,7 @@ from shieldcast.live.monitor import Monitor
 from shieldcast.live.service import following
 from shieldcast.live.worker import Worker
 from shieldcast.views.web.app import build
-from shieldcast.views.web.feed import Feed
+from shieldcast.views.web.feed import Broadcast
 from shieldcast.views.web.guard import Tokens
 
 
@@ -40,7 +40,7 @@ def serving(folder: Path, host: str, port: int, certificate: Path | None) -> Ite
         # Accepted connections inherit this. Without it, a small event can wait 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         monitor = stack.enter_context(following(folder))
-        feed, worker = Feed(monitor), Worker(2)
+        feed, worker = Broadcast(monitor), Worker(2)
         stack.callback(worker.close)
         config = uvicorn.Config(
             build(monitor, feed, worker, tokens),
