@@ -13,7 +13,7 @@ import polars as pl
 
 import shieldcast
 from shieldcast.channels import DEVIATIONS, numbered
-from shieldcast.geometry.jacks import jack_levers, thrust_centre
+from shieldcast.geometry.cross_section import jack_levers, thrust_centre
 from shieldcast.simulator import simulate
 
 REPORTED_SEED = 0

@@ -25,8 +25,8 @@ from mishaps import DEVIATIONS, MISHAPS, Scene
 from serving import as_samples, until
 
 import shieldcast
-from shieldcast.drive import settings_file
 from shieldcast.drive.store import Drive
+from shieldcast.settings import document
 from shieldcast.simulator import draw_machine, draw_strata, simulate
 
 LIMIT = 50.0
@@ -89,8 +89,8 @@ class Answer(NamedTuple):
 def begun(folder, log, machine):
     shieldcast.import_files(folder, log)
     path = folder / "drive.toml"
-    toml = settings_file.with_values(path.read_text("utf-8"), "machine", machine)
-    path.write_text(settings_file.with_values(toml, "steering", {"confirmed": True}), "utf-8")
+    toml = document.with_values(path.read_text("utf-8"), "machine", machine)
+    path.write_text(document.with_values(toml, "steering", {"confirmed": True}), "utf-8")
     shieldcast.forecast_attitude(folder)
 
 

@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 
 from shieldcast.api.simulation import staged
-from shieldcast.drive import settings_file
 from shieldcast.drive.store import Drive
+from shieldcast.sensing.rulings import judged
+from shieldcast.settings import document
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering import planner
 from shieldcast.steering.response import RECENT_RINGS
@@ -27,7 +28,7 @@ IGNORED = 0.1  # share of the advice that goes unheeded
 
 
 def drive_of(made):
-    return staged(Drive(Path("simulated"), settings_file.template()), made)[0]
+    return staged(Drive(Path("simulated"), document.template()), made)[0]
 
 
 class Trial:
@@ -36,7 +37,7 @@ class Trial:
     def __init__(self, seed, rings=RINGS):
         self.seed, self.rings, self.machine = seed, rings, draw_machine(seed)
         self.crews = self.run(None)
-        self.situation = Situation.of(drive_of(self.crews), (None, HANDOVER - 1))
+        self.situation = Situation.of(judged(drive_of(self.crews)), (None, HANDOVER - 1))
         self.rule = self.situation.settings.steering
         self.controls = replace(self.situation.controls(), span=(0.0, 350.0))
 

@@ -13,13 +13,13 @@ import torch
 from plain import PlainCnnPatchTST, PlainLoop
 
 import shieldcast
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.explain import gradients
-from shieldcast.attitude.networks import export, fitting, model_file
-from shieldcast.attitude.networks.recipes import PUBLISHED, RECIPES
-from shieldcast.attitude.networks.training import Trainer
-from shieldcast.drive.network_settings import NetworkSettings
+from shieldcast.analysis import Analysis
+from shieldcast.attitude.networks import fitting, gradients
+from shieldcast.attitude.networks.dataset import PUBLISHED, RECIPES
+from shieldcast.attitude.networks.serving import OnnxModel, weights_path
+from shieldcast.attitude.networks.training import Trainer, from_weights
 from shieldcast.drive.store import Drive
+from shieldcast.settings.schema import NetworkSettings
 from shieldcast.simulator import simulate
 
 
@@ -95,11 +95,9 @@ def main():
         with Path(folder, "drive.toml").open("a", encoding="utf-8") as toml:
             toml.write(f"\n[networks.{PUBLISHED}]\nepochs = 10\n")
         file = shieldcast.fit_attitude(folder, model=PUBLISHED).file
-        drive, served = Drive.open(folder), model_file.OnnxModel.load(file)
-        brief = ForecastProblem(drive, drive.settings)
-        module = export.from_weights(
-            model_file.weights_path(file.parent, PUBLISHED), served.card, brief.layout
-        )
+        drive, served = Drive.open(folder), OnnxModel.load(file)
+        brief = Analysis(drive).problem(drive.settings)
+        module = from_weights(weights_path(file.parent, PUBLISHED), served.card, brief.layout)
         course = fitting.course_for(brief, PUBLISHED)
     training(course)
     serving(served, module, course.validation.windows())

@@ -13,12 +13,13 @@ import polars as pl
 from closed_loop import HANDOVER, Advised, Pid, Trial, drive_of
 
 import shieldcast
-from shieldcast.drive.aims import Aim
+from shieldcast.analysis import Analysis
+from shieldcast.sensing.rulings import judged
+from shieldcast.settings.schema import Aim
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
-from shieldcast.uplift.strategy import offset
-from shieldcast.uplift.walk import WalkForward
+from shieldcast.uplift import target_line
 
 PID = (0.045, 0.0015, 0.48, 1.0)
 """By Nelder-Mead on ten seeds below 20: the least RMS deviation within the crews' movement."""
@@ -42,7 +43,7 @@ def recovered(seed):
     machine = draw_machine(seed)
     strata = [replace(stratum, steerability=1.0) for stratum in draw_strata(seed)]
     made = simulate(200, seed, machine=machine, strata=strata)
-    gains = [plane.gain for plane in Situation.of(drive_of(made)).response.planes]
+    gains = [plane.gain for plane in Situation.of(judged(drive_of(made))).response.planes]
     return np.divide(gains, (machine.horizontal_gain, machine.vertical_gain))
 
 
@@ -76,13 +77,13 @@ def what_if(seed):
 def targets(made):
     """Return each ring's target line, from uplift forecast walking forward along a drive."""
     drive = drive_of(made)
-    walk = WalkForward(drive, drive.settings)
+    walk = Analysis(drive).walk_forward(drive.settings)
     walk.run()
-    line, aim = offset.target_line(walk), Aim.of(drive.settings)
+    line, aim = target_line.target_line(walk), Aim.of(drive.settings)
 
     def at(ring):
-        wanted = offset.wanted(walk.record.forecast[ring - 2, 1:], drive.settings, aim)
-        return offset.ramped(line[ring - 2], wanted, walk.rule.ramp)
+        wanted = target_line.wanted(walk.record.forecast[ring - 2, 1:], drive.settings, aim)
+        return target_line.ramped(line[ring - 2], wanted, walk.rule.ramp)
 
     return at
 

@@ -12,24 +12,23 @@ import drives
 import numpy as np
 
 import shieldcast
+from shieldcast.analysis import Analysis
 from shieldcast.api.simulation import staged
-from shieldcast.drive import settings_file
 from shieldcast.drive.store import Drive
+from shieldcast.settings import document
 from shieldcast.simulator import GroutOrder, HighRatio, Surveying, WetGround, simulate
+from shieldcast.uplift.advice import UpliftAdvice
 from shieldcast.uplift.backtest import UpliftBacktest
-from shieldcast.uplift.catalogue import MODELS
+from shieldcast.uplift.grouting import GroutPlan, Search
 from shieldcast.uplift.outlook import TREND_READINGS, turning
-from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.strategy.grouting import GroutPlan
-from shieldcast.uplift.strategy.search import Search
-from shieldcast.uplift.walk import WalkForward
+from shieldcast.uplift.walk_forward import MODELS
 
 CASE, ADVISED_AT, JUDGED = (260, 350), 295, slice(300, 340)
 
 
 def walked(made, to_ring=None):
-    drive, _ = staged(Drive(Path("simulated"), settings_file.template()), made)
-    walk = WalkForward(drive, drive.settings, to_ring)
+    drive, _ = staged(Drive(Path("simulated"), document.template()), made)
+    walk = Analysis(drive, (None, to_ring)).walk_forward(drive.settings)
     walk.run()
     return walk
 

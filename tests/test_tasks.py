@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import shieldcast
-from shieldcast import extras, tasks
+from shieldcast import errors, tasks
 from shieldcast.errors import InputError, MissingExtraError, WorkerError
 from shieldcast.tasks import Task, executor
 
@@ -168,7 +168,7 @@ def test_a_cluster_that_cannot_be_had_gives_one_message(monkeypatch):
         for given in (address, "pigeon://127.0.0.1", "tcp://127.0.0.1:port"):
             with pytest.raises(WorkerError, match="No Dask scheduler"), executor(given):
                 pass
-        monkeypatch.setattr(extras, "find_spec", lambda module: None)
+        monkeypatch.setattr(errors, "find_spec", lambda module: None)
         with pytest.raises(MissingExtraError, match=r"\[cluster\]"), executor(address):
             pass
     with pytest.raises(InputError, match="at least 1"), executor(workers=0):

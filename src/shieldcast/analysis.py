@@ -13,34 +13,31 @@ from typing import Self
 import polars as pl
 
 from shieldcast.attitude import findings, fitted
-from shieldcast.attitude.ahead import KnownPressures, Pressures
-from shieldcast.attitude.backtest import Backtest
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.findings import Action
-from shieldcast.attitude.outlook import Outlook
-from shieldcast.attitude.quality import Quality
-from shieldcast.attitude.replay import Replay, replay
-from shieldcast.attitude.split import Rings
-from shieldcast.attitude.tracker import Tracker
+from shieldcast.attitude.backtest import Backtest, Replay, replay
+from shieldcast.attitude.findings import Action, Quality
+from shieldcast.attitude.inputs import KnownPressures
+from shieldcast.attitude.problem import ForecastProblem
+from shieldcast.attitude.tracker import Outlook, Tracker
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.review import review
-from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
-from shieldcast.progress import Progress, silent
-from shieldcast.scoring.significance import Trust
+from shieldcast.scoring.metrics import Trust
 from shieldcast.sensing.limits import TargetLine
 from shieldcast.sensing.present import Present
-from shieldcast.sensing.record import Doubt
+from shieldcast.sensing.record import Doubt, JudgedTunnel
+from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.steps import Pressures
+from shieldcast.settings.schema import DriveSettings
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
-from shieldcast.uplift import fitted as fitted_uplift
-from shieldcast.uplift.strategy import offset
-from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.strategy.what_if import WhatIf
+from shieldcast.tasks import Progress, silent
+from shieldcast.tunnel.rings import Rings
+from shieldcast.uplift import target_line, walk_forward
+from shieldcast.uplift.advice import UpliftAdvice, WhatIf
 from shieldcast.uplift.summary import UpliftSummary
-from shieldcast.uplift.walk import WalkForward
+from shieldcast.uplift.walk_forward import WalkForward
 
 
 @dataclass(frozen=True)
@@ -53,13 +50,41 @@ class Analysis:
     progress: Progress = silent
 
     @cached_property
+    def tunnel(self) -> JudgedTunnel:
+        return judged(self.drive)
+
+    @cached_property
     def present(self) -> Present:
-        return self.drive.judged.until(self.rings[1]).present
+        return self.tunnel.judged.until(self.rings[1]).present
+
+    def problem(self, settings: DriveSettings, rings: Rings | None = None) -> ForecastProblem:
+        """Return the attitude's forecasting problem, with the `rings` that will be scored."""
+        drive = self.drive
+        return ForecastProblem(
+            self.tunnel,
+            settings,
+            rings,
+            progress=self.progress,
+            prior=drive.prior,
+            prior_given=drive.lent is not None,
+            models=drive.models,
+        )
+
+    def walk_forward(self, settings: DriveSettings) -> WalkForward:
+        drive = self.drive
+        return WalkForward(
+            self.tunnel,
+            settings,
+            self.rings[1],
+            prior=drive.prior,
+            aims=drive.aims,
+            models=drive.models,
+        )
 
     @cached_property
     def walk(self) -> WalkForward:
-        walk = WalkForward(self.drive, self.drive.settings, self.rings[1])
-        return fitted_uplift.follow(walk, self.progress)
+        walk = self.walk_forward(self.drive.settings)
+        return walk_forward.follow(walk, self.progress)
 
     @cached_property
     def uplift(self) -> UpliftAdvice:
@@ -73,11 +98,11 @@ class Analysis:
             with suppress(NotEnoughDataError):
                 if heights := self.uplift.target_line():
                     return TargetLine(tuple(heights), ring)
-        return offset.set_line(drive, ring)
+        return target_line.set_line(drive.settings, drive.aims, ring)
 
     @cached_property
     def situation(self) -> Situation:
-        return Situation.of(self.drive, (None, self.rings[1]))
+        return Situation.of(self.tunnel, (None, self.rings[1]), self.drive.prior)
 
     def steering(self, plan: Sequence[Pressures] = ()) -> SteeringAdvice:
         """Return the advice or, with a `plan`, what would come of those pressures."""
@@ -91,12 +116,10 @@ class Analysis:
         """Return a tracker that has seen the log, and knows the target line."""
         if plan:
             return self.replay(settings, KnownPressures(plan)).tracker
-        return self._aimed(
-            fitted.follow(ForecastProblem(self.drive, settings, progress=self.progress))
-        )
+        return self._aimed(fitted.follow(self.problem(settings)))
 
     def replay(self, settings: DriveSettings, plan: KnownPressures | None = None) -> Replay:
-        replayed = replay(self.drive, settings, self.rings, self.progress, plan)
+        replayed = replay(replace(self.problem(settings, self.rings), plan=plan))
         self._aimed(replayed.tracker)
         return replayed
 
@@ -137,7 +160,7 @@ class Assessment:
         """Assess a drive as it stood at the last of `rings`, scoring from the first."""
         analysis = Analysis(drive, rings, progress)
         doubts = drive.judged.until(rings[1]).doubts
-        notes = [*review(drive), *filter(None, [offset.held_back(drive.settings)])]
+        notes = [*review(drive), *filter(None, [target_line.held_back(drive.settings)])]
         found = cls(drive.name, drive.simulated, rings, notes, doubts, analysis.present)
         lacks = []
         for with_part in (cls._with_uplift, cls._with_attitude, cls._with_steering):

@@ -13,16 +13,6 @@ from dataclasses import dataclass
 from shieldcast.errors import InputError
 from shieldcast.phrases import Phrase
 
-
-@dataclass(frozen=True)
-class Channel:
-    """A quantity that a table may hold."""
-
-    unit: str
-    usual: tuple[float, float] = (-math.inf, math.inf)
-    """Where a working machine's typical reading lies. Outside it, the unit is probably wrong."""
-
-
 STATIONS = ("head", "articulation", "tail")
 BODIES = ("front", "rear")
 PLANES = ("horizontal", "vertical")
@@ -60,6 +50,21 @@ GROUND = (*SOIL, "overburden", "depth")
 LEVELS = ("ground_level", "axis_depth", "axis_elevation")
 NAMES = ("borehole", "stratum", "point")
 """The channels that hold text."""
+
+_NUMBER = re.compile(r"_([1-9]\d?)$")
+
+SIMULATED = "simulated"
+"""A column of this name marks simulated rows, in every file that shieldcast writes or reads."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A quantity that a table may hold."""
+
+    unit: str
+    usual: tuple[float, float] = (-math.inf, math.inf)
+    """Where a working machine's typical reading lies. Outside it, the unit is probably wrong."""
+
 
 LOG: dict[str, Channel] = {
     "time": Channel(""),
@@ -118,8 +123,6 @@ COORDINATES = {"point": Channel(""), "easting": Channel("m"), "northing": Channe
 """With `elevation`, a point on the design axis or on a built ring. `point` is its label."""
 
 GLOSSARY = LOG | SURVEY | SITE | COORDINATES
-
-_NUMBER = re.compile(r"_([1-9]\d?)$")
 
 
 def family(name: str) -> str:

@@ -1,5 +1,14 @@
 """Everything that a user can put right. Each message names the place, the cause and the remedy."""
 
+from importlib.util import find_spec
+
+EXTRAS = {
+    "deep": ("torch", "onnx", "optuna"),
+    "chronos": ("torch", "chronos"),
+    "live": ("asyncua", "paho", "pymodbus"),
+    "cluster": ("distributed",),
+}
+
 
 class ShieldcastError(Exception):
     """The base of every error that shieldcast raises on purpose."""
@@ -23,3 +32,11 @@ class MissingExtraError(ShieldcastError):
 
 class WorkerError(ShieldcastError):
     """The processes or the cluster that were to do the work cannot."""
+
+
+def require(extra: str, purpose: str) -> None:
+    if not all(find_spec(module) for module in EXTRAS[extra]):
+        raise MissingExtraError(
+            f'{purpose} needs the "{extra}" extra. In shieldcast\'s source folder, run: '
+            f'pip install ".[{extra}]"'
+        )

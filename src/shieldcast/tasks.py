@@ -2,27 +2,31 @@
 
 import hashlib
 import logging
+import multiprocessing
 import os
+import signal
 import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
-from loky import cpu_count
+from loky import ProcessPoolExecutor, cpu_count
 from threadpoolctl import threadpool_limits
 
-from shieldcast.errors import InputError, WorkerError
-from shieldcast.extras import require
-from shieldcast.processes import end, processes
-from shieldcast.progress import Progress, silent
+from shieldcast.errors import InputError, WorkerError, require
+
+THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
+
+Progress = Callable[[str, int, int], None]
+"""Is told what is being counted, how many are done, and how many there are."""
 
 ATTEMPTS = 3
 HELD = 4
@@ -33,6 +37,47 @@ PATIENCE = 20
 """Seconds for a cluster to answer."""
 
 _alone = threading.Lock()
+
+
+def processes(count: int, *, yielding: bool = False) -> Executor:
+    """Return a pool that ends with this process, however that ends.
+
+    Its processes start afresh, so they neither inherit other threads' locks nor run the caller's
+    script again. A `yielding` one gives way to others for the processor, where the system allows.
+    """
+    env = {library: os.environ.get(library, "1") for library in THREADS}
+    env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # Or it takes a large job for a leak.
+    pool: Executor = ProcessPoolExecutor(
+        count, initializer=_begin, initargs=(_lifeline()[0], yielding), env=env
+    )
+    return pool
+
+
+def end(pool: Executor) -> None:
+    """End a pool of `processes` at once, in the middle of whatever it is doing."""
+    cast(ProcessPoolExecutor, pool).shutdown(kill_workers=True)
+
+
+@cache
+def _lifeline() -> tuple[Any, Any]:
+    """Return a pipe that nothing writes to, and that closes when this process ends."""
+    return multiprocessing.Pipe(duplex=False)
+
+
+def _begin(lifeline: Any, yielding: bool) -> None:
+    def end_with_parent() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on.
+    if yielding and hasattr(os, "nice"):
+        os.nice(10)
+
+
+def silent(what: str, done: int, total: int) -> None:
+    """Report nothing."""
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import shieldcast
+from shieldcast.analysis import Analysis
 from shieldcast.api.arguments import open_drive
-from shieldcast.attitude.brief import ForecastProblem
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def by_sample():
 def brief_of():
     def brief(log):
         drive = open_drive(log)
-        return ForecastProblem(drive, drive.settings)
+        return Analysis(drive).problem(drive.settings)
 
     return brief
 

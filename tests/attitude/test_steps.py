@@ -2,12 +2,11 @@ import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose, assert_array_equal
 
-from shieldcast.attitude.layout import StepLayout
-from shieldcast.attitude.steps import Preparation
-from shieldcast.drive.settings import DriveSettings
 from shieldcast.sensing.faults import Fault
 from shieldcast.sensing.judge import Judge
 from shieldcast.sensing.layout import Installation, LogLayout
+from shieldcast.sensing.steps import Preparation, StepLayout
+from shieldcast.settings.schema import DriveSettings
 from shieldcast.simulator import simulate
 
 

@@ -9,10 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from shieldcast import backup, export, import_files, undo
-from shieldcast.drive import commits, files, settings_file
+from shieldcast import backup, export, files, import_files, undo
+from shieldcast.drive import commits
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError
+from shieldcast.settings import document
 
 OLD, NEW = [5, 6, 7], [-5, -6, -70, -8]
 
@@ -67,7 +68,7 @@ def test_a_first_import_leaves_a_whole_drive_or_none(tmp_path_factory, flip, cra
     root = tmp_path_factory.mktemp("empty")
     for crashed, ended in crashes(root, lambda: flip(root / "a" / "drive")):
         drive = Drive.open(folder := crashed / "a" / "drive", create=True)
-        assert drive.entries or (drive.toml == settings_file.template() and not ended)
+        assert drive.entries or (drive.toml == document.template() and not ended)
         flip(folder)
         assert levels(folder) == [-70, -8]
         assert_tidy(folder)
@@ -176,14 +177,14 @@ def test_an_import_that_reports_a_failure_has_changed_nothing(drive, flip, monke
 
 
 def test_a_commit_between_a_reader_s_two_files_is_seen_whole(drive, flip, monkeypatch):
-    read = settings_file.read
+    read = document.read
 
     def late(path):
-        monkeypatch.setattr(settings_file, "read", read)
+        monkeypatch.setattr(document, "read", read)
         flip(drive)
         return read(path)
 
-    monkeypatch.setattr(settings_file, "read", late)
+    monkeypatch.setattr(document, "read", late)
     assert levels(drive) == NEW
 
 

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 from shieldcast import export, import_files
-from shieldcast.drive import settings_file
 from shieldcast.drive.review import review
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
+from shieldcast.settings import document
 
 NAN = np.nan
 LAYERS = (
@@ -61,7 +61,7 @@ def ground(site, write):
         import_files(site, *files, columns=columns)
         toml = (site / "drive.toml").read_text("utf-8")
         for section, values in sections.items():
-            toml = settings_file.with_values(toml, section, values)
+            toml = document.with_values(toml, section, values)
         (site / "drive.toml").write_text(toml, "utf-8")
         drive = Drive.open(site)
         return drive.ground, "\n".join(review(drive))

@@ -10,13 +10,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from shieldcast import backtest_attitude, export, forecast_attitude, import_files, run, undo
-from shieldcast.drive import journal, logbook, stretches
+from shieldcast.drive import journal, logbook
 from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
-from shieldcast.readers import blocks, delimited, parquet
+from shieldcast.readers import delimited, parquet
 from shieldcast.readers.table import Table
-from shieldcast.uplift.counters import volume_by_ring
+from shieldcast.uplift.fusion import volume_by_ring
 
 ROWS = 9000
 
@@ -26,12 +26,12 @@ def shrink(monkeypatch):
     def shrink():
         monkeypatch.setattr(delimited, "LARGE_BYTES", 1000)
         monkeypatch.setattr(delimited, "OPENING_BYTES", 8000)
-        monkeypatch.setattr(blocks, "BLOCK_BYTES", 100_000)
-        monkeypatch.setattr(blocks, "CAREFUL_BYTES", 10_000)
+        monkeypatch.setattr(delimited, "BLOCK_BYTES", 100_000)
+        monkeypatch.setattr(delimited, "CAREFUL_BYTES", 10_000)
         monkeypatch.setattr(parquet, "LARGE_BYTES", 1000)
         monkeypatch.setattr(parquet, "PART_CELLS", 20_000)
         monkeypatch.setattr(logbook, "LONG_ROWS", 1000)
-        monkeypatch.setattr(stretches, "FEWEST_ROWS", 500)
+        monkeypatch.setattr(logbook, "FEWEST_ROWS", 500)
         monkeypatch.setattr(journal, "ARCHIVED_TOGETHER", 1000)
 
     return shrink

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from shieldcast.drive.placing import ring_chainage
-from shieldcast.drive.settings import DriveSettings
+from shieldcast.settings.schema import DriveSettings
+from shieldcast.tunnel.rings import ring_chainage
 
 NAN = np.nan
 RINGS = np.array([10.0, 11, 12, 14, 15])

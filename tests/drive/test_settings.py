@@ -3,9 +3,9 @@ import re
 import pytest
 
 from shieldcast import export, import_files
-from shieldcast.drive import settings_file
-from shieldcast.drive.settings import DriveSettings, MachineSettings
 from shieldcast.errors import DriveError, InputError
+from shieldcast.settings import document
+from shieldcast.settings.schema import DriveSettings, MachineSettings
 
 LINE = '{channel = "head_vertical"}'
 
@@ -68,8 +68,8 @@ def test_a_file_saved_by_notepad_is_read_or_explained(drive):
 
 
 def test_every_setting_shown_in_the_template_can_be_switched_on(tmp_path):
-    text = re.sub(r"(?m)^# (\w+ = )", r"\1", settings_file.template())
-    assert settings_file.parse(text, tmp_path).machine.diameter == 8.84
+    text = re.sub(r"(?m)^# (\w+ = )", r"\1", document.template())
+    assert document.parse(text, tmp_path).machine.diameter == 8.84
 
 
 def test_jack_groups_are_evenly_spaced_unless_placed():

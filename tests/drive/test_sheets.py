@@ -10,11 +10,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from shieldcast import import_files, undo
-from shieldcast.drive import settings_file, sheets
 from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
-from shieldcast.views.web.errands import add_survey
+from shieldcast.server.handlers import add_survey
+from shieldcast.settings import document
+from shieldcast.tunnel import survey_checks
 
 START = datetime(2024, 3, 13, 6, 10)
 ring, uplift, time = pl.col("ring"), pl.col("uplift"), pl.col("time")
@@ -44,7 +45,7 @@ def readings(folder):
 
 def configure(folder, **survey):
     toml = folder / "drive.toml"
-    toml.write_text(settings_file.with_values(toml.read_text("utf-8"), "survey", survey), "utf-8")
+    toml.write_text(document.with_values(toml.read_text("utf-8"), "survey", survey), "utf-8")
 
 
 def upload(folder, frame, name="day.csv", kind="survey"):
@@ -279,5 +280,5 @@ def test_live_samples_count_only_if_they_came_before_the_sheet(site):
 def test_a_sheet_dated_ahead_stays_out_when_its_day_comes(tmp_path, monkeypatch):
     ahead = sheet(5, 9).with_columns(time.dt.offset_by("118y"))
     import_files(tmp_path, log(1, 60).drop("time"), ahead)
-    monkeypatch.setattr(sheets, "today", lambda: datetime(2150, 1, 1).date())
+    monkeypatch.setattr(survey_checks, "today", lambda: datetime(2150, 1, 1).date())
     assert readings(tmp_path).is_empty()

@@ -14,11 +14,12 @@ from polars.testing import assert_frame_equal
 
 import shieldcast
 from shieldcast import export, import_files
-from shieldcast.drive import importing, settings_file
+from shieldcast.drive import importing
 from shieldcast.drive.review import review
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.readers.sources import read_tables
+from shieldcast.settings import document
 
 START = datetime(2024, 3, 13, 6)
 RINGS = [ring for ring in range(1, 41) if ring != 20]
@@ -238,7 +239,7 @@ def test_a_survey_may_come_before_its_log_and_number_rings_otherwise(site, write
     import_files(site, LOG)
     assert Drive.open(site).survey.is_empty()
     toml = site / "drive.toml"
-    toml.write_text(settings_file.with_values(toml.read_text(), "survey", {"ring_offset": -100}))
+    toml.write_text(document.with_values(toml.read_text(), "survey", {"ring_offset": -100}))
     assert Drive.open(site).survey.select("ring", "shield_ring").rows() == [(1, 11)]
     import_files(site, LOG.tail(1).with_columns(ring=41, time=night(25)))
     assert Drive.open(site).survey["ring"].to_list() == [1, 41]
@@ -280,7 +281,7 @@ def test_a_reading_taken_later_changes_nothing(column, rows, hour):
             ["ring", "time", column],
             orient="row",
         )
-        empty = Drive(Path("memory"), settings_file.template())
+        empty = Drive(Path("memory"), document.template())
         staged, _ = importing.stage(empty, [*read_tables(LOG), *read_tables(frame)], {})
         return staged.survey.filter(pl.col("time") <= START + timedelta(hours=hour, minutes=1))
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from shieldcast import export, import_files, run
 from shieldcast.drive.exporting import write_table
-from shieldcast.readers.formulas import guarded, unguarded
+from shieldcast.readers.cells import guarded, unguarded
 
 TEXTS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "{=1+1}", "a;=1+1", "'=1", "mailto:a@site.invalid"]
 

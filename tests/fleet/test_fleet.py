@@ -8,13 +8,12 @@ from numpy.testing import assert_allclose
 from steering import real_log
 
 import shieldcast
-from shieldcast.drive import settings_file
-from shieldcast.drive.prior import Prior, evidence_in
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
-from shieldcast.fleet import teaching
-from shieldcast.scoring.evidence import Evidence
-from shieldcast.views.text import describe
+from shieldcast.fleet import fitting
+from shieldcast.priors import Evidence, Prior, evidence_in
+from shieldcast.settings import document
+from shieldcast.views.tables import describe
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +75,7 @@ def test_the_response_is_pinned_down_sooner_but_never_with_jacks_the_wrong_way_r
     assert shieldcast.steer(new, ring=22, prior=fit.file).groups
     shutil.copytree(new, folder := tmp_path / "new")
     turned = [(hours + 6) % 12 for hours in Drive.open(new).settings.machine.jack_clock]
-    toml = settings_file.with_values(Drive.open(new).toml, "machine", {"jack_clock": turned})
+    toml = document.with_values(Drive.open(new).toml, "machine", {"jack_clock": turned})
     (folder / "drive.toml").write_text(toml, "utf-8")
     assert not shieldcast.steer(folder, ring=22, prior=fit.file).groups
 
@@ -87,7 +86,7 @@ def test_taking_a_drive_out_leaves_the_others_prior(fleet, tmp_path):
         Prior.read(shieldcast.fit_fleet(*some, out=tmp_path / "p").file)
         for some in (drives[:1], drives)
     )
-    left, expected = teaching.without(three, one), Prior.read(two.file)
+    left, expected = fitting.without(three, one), Prior.read(two.file)
     assert left.sources == expected.sources
     for model in ("attitude", "uplift"):
         for name, evidence in evidence_in(expected[model]).items():

@@ -4,9 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
-from shieldcast.geometry.plan import Element
-from shieldcast.geometry.profile import Vertex, VerticalAlignment
-from shieldcast.geometry.stationing import Equation, Stationing
+from shieldcast.geometry.elements import (
+    Equation,
+    PlanElement,
+    Stationing,
+    Vertex,
+    VerticalAlignment,
+)
 
 curvatures = st.floats(-1 / 50, 1 / 50)
 
@@ -17,12 +21,12 @@ def test_an_element_ends_where_its_direction_integrates_to(entry, exit, length, 
         return np.exp(1j * (azimuth + entry * along + (exit - entry) * along**2 / (2 * length)))
 
     chord, _ = quad(direction, 0, length, complex_func=True, epsabs=1e-7)
-    assert abs(Element(5 + 7j, azimuth, length, entry, exit).end - (5 + 7j) - chord) < 1e-5
+    assert abs(PlanElement(5 + 7j, azimuth, length, entry, exit).end - (5 + 7j) - chord) < 1e-5
 
 
 @pytest.mark.parametrize("apart", [1e-12, 1e-9, 1e-7, 1e-5])
 def test_a_clothoid_between_nearly_equal_radii_is_nearly_an_arc(apart):
-    arc, clothoid = (Element(0j, 0, 100, 0.01, 0.01 * (1 + each)) for each in (0, apart))
+    arc, clothoid = (PlanElement(0j, 0, 100, 0.01, 0.01 * (1 + each)) for each in (0, apart))
     assert abs(arc.end - clothoid.end) < 1e-6 + 20 * apart
 
 

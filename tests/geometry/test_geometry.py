@@ -1,8 +1,13 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from shieldcast.geometry.angles import shortest_turn
-from shieldcast.geometry.jacks import clock_bearing, even_bearings, jack_levers, thrust_centre
+from shieldcast.arrays import shortest_turn
+from shieldcast.geometry.cross_section import (
+    clock_bearing,
+    even_bearings,
+    jack_levers,
+    thrust_centre,
+)
 
 
 def test_the_shortest_turn_crosses_north():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from shieldcast.geometry.ring_fit import NoCircleError, fit_ring
+from shieldcast.geometry.cross_section import NoCircleError, fit_ring
 
 CENTRE = np.array([452_000.0, 4_539_000.0, -17.0])
 

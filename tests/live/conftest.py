@@ -5,7 +5,7 @@ import pytest
 from serving import as_samples, until
 
 import shieldcast
-from shieldcast.drive import settings_file
+from shieldcast.settings import document
 
 
 class Site:
@@ -38,9 +38,9 @@ def site():
     def serving(folder, **sections):
         if sections:
             path = folder / "drive.toml"
-            toml = path.read_text("utf-8") if path.exists() else settings_file.template()
+            toml = path.read_text("utf-8") if path.exists() else document.template()
             for section, values in sections.items():
-                toml = settings_file.with_values(toml, section, values)
+                toml = document.with_values(toml, section, values)
             path.write_text(toml, "utf-8")
         with shieldcast.serve(folder, port=0) as served, (found := Site(served)).http:
             yield found

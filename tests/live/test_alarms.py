@@ -13,10 +13,9 @@ from serve import begun
 from serving import Server, as_samples, until
 
 import shieldcast
-from shieldcast.drive import settings_file
-from shieldcast.live import freshness
-from shieldcast.live.alarms import Alarms
-from shieldcast.live.watches import Watch
+from shieldcast.live import intake
+from shieldcast.live.alarms import Alarms, Watch
+from shieldcast.settings import document
 
 
 def alarms(state):
@@ -40,7 +39,7 @@ def changes(live, key):
 
 def edit(folder, section, **values):
     path = folder / "drive.toml"
-    path.write_text(settings_file.with_values(path.read_text("utf-8"), section, values), "utf-8")
+    path.write_text(document.with_values(path.read_text("utf-8"), section, values), "utf-8")
 
 
 def minutes(start, heights, **others):
@@ -209,8 +208,8 @@ def test_an_alarm_that_keeps_coming_back_stays_until_it_has_settled():
 
 def test_one_long_wait_does_not_delay_old_data(monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(freshness.time, "monotonic", lambda: clock[0])
-    fresh = freshness.Freshness()
+    monkeypatch.setattr(intake.time, "monotonic", lambda: clock[0])
+    fresh = intake.Freshness()
     for wait in (0, 45, 1):
         clock[0] += wait
         fresh.note_arrival()

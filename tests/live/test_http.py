@@ -50,7 +50,7 @@ def test_a_malformed_batch_is_refused_whole(live, body, status, said):
 
 
 def test_an_oversized_body_is_refused_whether_declared_or_not(live, monkeypatch):
-    monkeypatch.setattr("shieldcast.views.web.guard.MOST_BYTES", 1000)
+    monkeypatch.setattr("shieldcast.server.guard.MOST_BYTES", 1000)
     assert live.http.post("/api/samples", content=b" " * 2000).status_code == 413
     assert live.http.post("/api/samples", content=iter([b" " * 800] * 3)).status_code == 413
 

@@ -6,10 +6,10 @@ import pytest
 
 import shieldcast
 from shieldcast.drive.journal import Journal
-from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.live import models
 from shieldcast.live.models import Models
+from shieldcast.settings.schema import DriveSettings
 
 
 def versions(*numbers):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from shieldcast.scoring.exits import WarningScore, score_warnings
+from shieldcast.scoring.metrics import WarningScore, score_warnings
 
 
 def scored(warned, outside):

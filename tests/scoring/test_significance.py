@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from shieldcast.scoring.significance import block_bootstrap
+from shieldcast.scoring.metrics import block_bootstrap
 
 
 def overlapping_losses(rng, count):

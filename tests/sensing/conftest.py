@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.drive import settings_file
+from shieldcast.settings import document
 from shieldcast.simulator import simulate
 
 
@@ -23,7 +23,7 @@ def drive(tmp_path):
             shieldcast.import_files(folder, table, kind="log")
         toml = (folder / "drive.toml").read_text("utf-8")
         for section, values in sections.items():
-            toml = settings_file.with_values(toml, section, values)
+            toml = document.with_values(toml, section, values)
         (folder / "drive.toml").write_text(toml, "utf-8")
         return folder
 

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.drive import settings_file
-from shieldcast.drive.files import write_text
+from shieldcast.files import write_text
+from shieldcast.settings import document
 
 SIZES = {"diameter": 6.5, "ring_width": 1.5, "face_to_tail": 9.0}
 BEARINGS = np.radians(np.arange(6) * 60)
@@ -42,10 +42,10 @@ def saved(tmp_path_factory):
 
     def make(*frames, **sections):
         folder = tmp_path_factory.mktemp("steered")
-        toml = settings_file.with_values(settings_file.template(), "machine", SIZES)
-        toml = settings_file.with_values(toml, "steering", {"confirmed": True})
+        toml = document.with_values(document.template(), "machine", SIZES)
+        toml = document.with_values(toml, "steering", {"confirmed": True})
         for section, values in sections.items():
-            toml = settings_file.with_values(toml, section, values)
+            toml = document.with_values(toml, section, values)
         write_text(folder / "drive.toml", toml)
         shieldcast.import_files(folder, *frames)
         return folder

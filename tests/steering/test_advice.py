@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import shieldcast
-from shieldcast.drive.steering_settings import SteeringSettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
+from shieldcast.sensing.rulings import judged
+from shieldcast.settings.schema import SteeringSettings
 from shieldcast.steering import planner
-from shieldcast.steering.limits import Limit
+from shieldcast.steering.constraints import Limit
 from shieldcast.steering.situation import Situation
 
 
@@ -35,7 +36,7 @@ def moved(log, **by):
 
 @pytest.fixture(scope="module")
 def situation(steered, saved):
-    return Situation.of(Drive.open(saved(steered())))
+    return Situation.of(judged(Drive.open(saved(steered()))))
 
 
 def test_a_shield_far_to_the_right_is_brought_back_gently(steered, saved):

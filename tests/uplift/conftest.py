@@ -5,10 +5,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from shieldcast.analysis import Analysis
 from shieldcast.api.arguments import stage_import
-from shieldcast.drive import settings_file
 from shieldcast.drive.store import Drive
-from shieldcast.uplift.walk import WalkForward
+from shieldcast.settings import document
 
 START = datetime(2024, 5, 1, 7, 10)
 CYCLE = timedelta(hours=3)
@@ -55,9 +55,9 @@ def drive_from():
     """Makes an unsaved drive from frames, with sections of drive.toml as keywords."""
 
     def make(*frames, **sections):
-        toml = settings_file.template()
+        toml = document.template()
         for section, values in sections.items():
-            toml = settings_file.with_values(toml, section, values)
+            toml = document.with_values(toml, section, values)
         return stage_import(Drive(Path("unsaved"), toml), frames, None, None)[0]
 
     return make
@@ -67,7 +67,7 @@ def drive_from():
 def walked(drive_from):
     def make(*frames, to_ring=None, **sections):
         drive = drive_from(*frames, **sections)
-        walk = WalkForward(drive, drive.settings, to_ring)
+        walk = Analysis(drive, (None, to_ring)).walk_forward(drive.settings)
         walk.run()
         return walk
 

@@ -7,15 +7,15 @@ from drives import surveyed
 
 import shieldcast
 from shieldcast import simulator
-from shieldcast.drive import settings_file
 from shieldcast.live import jobs
 from shieldcast.phrases import translated
-from shieldcast.uplift.doubts import reads_as_sinking
+from shieldcast.sensing.rulings import judged
+from shieldcast.settings import document
+from shieldcast.uplift.advice import UpliftAdvice, WhatIf
 from shieldcast.uplift.fusion import Fused
+from shieldcast.uplift.outlook import reads_as_sinking
 from shieldcast.uplift.readings import Readings
-from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.strategy.what_if import WhatIf
-from shieldcast.views.text import describe
+from shieldcast.views.tables import describe
 
 CONFIRMED = {"confirmed": True}
 ring, uplift = pl.col("ring"), pl.col("uplift")
@@ -28,9 +28,7 @@ def flipped(survey, where):
 def confirmed(folder, *frames):
     shieldcast.import_files(folder, *frames)
     toml = folder / "drive.toml"
-    toml.write_text(
-        settings_file.with_values(toml.read_text("utf-8"), "uplift", CONFIRMED), "utf-8"
-    )
+    toml.write_text(document.with_values(toml.read_text("utf-8"), "uplift", CONFIRMED), "utf-8")
 
 
 def marks(folder):
@@ -108,7 +106,7 @@ def test_an_old_survey_over_the_limit_keeps_its_advice(site, walked):
 
 
 def known_at_each_ring(drive):
-    fused = Fused.of(drive)
+    fused = Fused.of(judged(drive))
     readings = Readings(drive.survey, fused, drive.settings.uplift, {})
     return [known for row in fused.logged if len((known := readings.as_of(row)).stable)]
 

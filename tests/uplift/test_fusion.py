@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 
 from shieldcast.errors import DriveError, NotEnoughDataError
+from shieldcast.sensing.rulings import judged
 from shieldcast.simulator import simulate
-from shieldcast.uplift.counters import volume_by_ring
 from shieldcast.uplift.features import CANDIDATES
+from shieldcast.uplift.fusion import volume_by_ring
 from shieldcast.uplift.table import ring_table
 
 PUMPED = [6.0, 7.5, 5.0, 6.5, 8.0, 6.0, 7.0, 5.5, 6.0]
@@ -69,7 +70,7 @@ def test_a_simulated_drive_has_all_twenty_candidates_and_its_true_grouting(drive
     made = simulate(30, seed=3)
     log = made.log.hstack(made.grout.drop("time", "ring")).with_columns(torque=3000.0)
     sizes = {"ring_width": 1.6, "face_to_tail": 10.0, "diameter": 8.84}
-    table = ring_table(drive_from(log, made.survey, made.ground, machine=sizes))
+    table = ring_table(judged(drive_from(log, made.survey, made.ground, machine=sizes)))
     assert len(CANDIDATES) == 20
     assert [name for name in CANDIDATES if not table[name].count()] == []
     pumped = made.grout.group_by("ring").last().sort("ring")
@@ -80,7 +81,9 @@ def test_a_simulated_drive_has_all_twenty_candidates_and_its_true_grouting(drive
 
 def test_face_readings_belong_to_the_ring_built_there_later(site, drive_from):
     log, survey = site(40)
-    table = ring_table(drive_from(log, survey, machine={"ring_width": 2.0, "face_to_tail": 9.6}))
+    table = ring_table(
+        judged(drive_from(log, survey, machine={"ring_width": 2.0, "face_to_tail": 9.6}))
+    )
     assert table["thrust"].to_list() == [None] * 5 + log["thrust"][:-5].to_list()
 
 
@@ -97,7 +100,7 @@ def test_ports_are_grouped_by_their_clock_positions(drive_from, ports, clock, ex
     log = pl.DataFrame(
         {"ring": range(5), **{f"grout_volume_{n}": float(n) for n in range(1, ports + 1)}}
     )
-    table = ring_table(drive_from(log, machine={"grout_clock": clock} if clock else {}))
+    table = ring_table(judged(drive_from(log, machine={"grout_clock": clock} if clock else {})))
     assert (
         table.select("^(upper|middle|lower)_grout_volume$")[
             "upper_grout_volume", "middle_grout_volume", "lower_grout_volume"
@@ -108,12 +111,14 @@ def test_ports_are_grouped_by_their_clock_positions(drive_from, ports, clock, ex
 
 def test_too_few_clock_positions_are_refused(site, drive_from):
     with pytest.raises(DriveError, match="grout_clock: it lists 2 ports, but the log has 6"):
-        ring_table(drive_from(site(40)[0], machine={"grout_clock": [1, 11]}))
+        ring_table(judged(drive_from(site(40)[0], machine={"grout_clock": [1, 11]})))
 
 
 def test_net_buoyancy_is_archimedes_less_the_lining(site, drive_from):
     log = site(40)[0].with_columns(grout_density=1.8)
-    table = ring_table(drive_from(log, machine={"lining_diameter": 6.2, "lining_thickness": 0.35}))
+    table = ring_table(
+        judged(drive_from(log, machine={"lining_diameter": 6.2, "lining_thickness": 0.35}))
+    )
     lift, weight = 1.8 * 9.81 * np.pi * 3.1**2, 25 * np.pi * (3.1**2 - 2.75**2)
     assert table["net_buoyancy"][0] == pytest.approx(lift - weight, rel=1e-3)
 
@@ -122,21 +127,21 @@ def test_an_unread_ring_takes_the_age_that_was_usual_when_it_was_built(site, dri
     log, survey = site(80)
     late = pl.when(pl.col("ring") > 50).then(timedelta(hours=30)).otherwise(timedelta())
     survey = survey.with_columns(pl.col("time") + late).filter(pl.col("ring") != 45)
-    hours = ring_table(drive_from(log, survey))["hours_since_grouting"]
+    hours = ring_table(judged(drive_from(log, survey)))["hours_since_grouting"]
     assert (hours[43], hours[44], hours[55]) == (25, 25, 55)
 
 
 def test_the_stable_reading_is_the_first_after_a_day(site, drive_from):
     log, survey = site(40, ages=(8, 16, 25, 40))
     first = survey.sort("time").filter(ring=10)["uplift"][2]
-    assert ring_table(drive_from(log, survey))["uplift"][9] == first
+    assert ring_table(judged(drive_from(log, survey)))["uplift"][9] == first
 
 
 def test_without_times_it_is_the_first_ten_rings_behind(site, drive_from):
     log = site(40)[0].drop("time")
     rows = [(ring, ring + back, 3.0 * back) for ring in range(1, 20) for back in (4, 11, 15)]
     survey = pl.DataFrame(rows, ["ring", "shield_ring", "uplift"], orient="row")
-    assert set(ring_table(drive_from(log, survey))["uplift"].drop_nulls()) == {33}
+    assert set(ring_table(judged(drive_from(log, survey)))["uplift"].drop_nulls()) == {33}
 
 
 def test_a_ring_held_in_the_tail_by_a_standstill_is_not_stable_yet(drive_from):
@@ -148,10 +153,10 @@ def test_a_ring_held_in_the_tail_by_a_standstill_is_not_stable_yet(drive_from):
         log.select("ring", pl.col("time") + timedelta(hours=after), uplift=value)
         for after, value in ((30, 2.0), (110, 40.0))
     )
-    uplift = ring_table(drive_from(log, survey))["uplift"]
+    uplift = ring_table(judged(drive_from(log, survey)))["uplift"]
     assert uplift[17:21].to_list() == [2, 40, 40, 2]
 
 
 def test_a_log_with_no_rings_is_refused(drive_from):
     with pytest.raises(NotEnoughDataError, match="no log with ring numbers"):
-        ring_table(drive_from(pl.DataFrame({"head_vertical": np.arange(40.0)})))
+        ring_table(judged(drive_from(pl.DataFrame({"head_vertical": np.arange(40.0)}))))

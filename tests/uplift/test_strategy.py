@@ -9,8 +9,7 @@ from uplift import applied
 
 from shieldcast.errors import InputError
 from shieldcast.simulator import HighRatio, WetGround
-from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.strategy.what_if import WhatIf
+from shieldcast.uplift.advice import UpliftAdvice, WhatIf
 
 CONFIRMED = {"confirmed": True}
 

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shieldcast
+from shieldcast.analysis import Analysis
 from shieldcast.errors import DriveError, InputError, NotEnoughDataError
 from shieldcast.uplift.backtest import UpliftBacktest
-from shieldcast.uplift.catalogue import MODELS
 from shieldcast.uplift.outlook import UpliftOutlook
-from shieldcast.uplift.walk import WalkForward
+from shieldcast.uplift.walk_forward import MODELS
 
 
 def same_up_to(ring, one, other):
@@ -136,4 +136,4 @@ def test_what_is_lacking_is_named(site, walked, drive_from):
         UpliftBacktest.of(walked(*site(30)), 29)
     drive = drive_from(log, uplift={"model": "magic"})
     with pytest.raises(InputError, match="local, xgboost-published"):
-        WalkForward(drive, drive.settings)
+        Analysis(drive).walk_forward(drive.settings)

@@ -8,10 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 import shieldcast
-from shieldcast.drive import settings_file
 from shieldcast.drive.store import Drive
-from shieldcast.views.screen.diary import Line
-from shieldcast.views.web.guard import CHANGE_TOKEN, COOKIE, VIEW_TOKEN
+from shieldcast.server.guard import CHANGE_TOKEN, COOKIE, VIEW_TOKEN
+from shieldcast.server.sheets import Line
+from shieldcast.settings import document
 
 DEADLINE = 90_000
 NAME = "<img src=x> & {0}"
@@ -34,7 +34,7 @@ expect.set_options(timeout=DEADLINE)
 
 def configure(folder, section, **values):
     file = folder / "drive.toml"
-    text = settings_file.with_values(file.read_text(encoding="utf-8"), section, values)
+    text = document.with_values(file.read_text(encoding="utf-8"), section, values)
     file.write_text(text, encoding="utf-8")
 
 

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from shieldcast.drive.axis_point import AxisPoint
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
-from shieldcast.readers.numbers import measured
+from shieldcast.readers.cells import measured
+from shieldcast.tunnel.alignment import AxisPoint
 
 
 def alignment_at(drive: Folder, chainage: float | str) -> AxisPoint:

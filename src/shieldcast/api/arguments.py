@@ -8,13 +8,14 @@ from typing import cast, get_args
 
 from pydantic import ValidationError
 
-from shieldcast.drive import importing, settings_file
+from shieldcast.drive import importing
 from shieldcast.drive.importing import ImportSummary
-from shieldcast.drive.settings import DriveSettings
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Language
 from shieldcast.readers.sources import Source, read_all
+from shieldcast.settings import document
+from shieldcast.settings.schema import DriveSettings
 
 File = str | os.PathLike[str]
 
@@ -39,9 +40,7 @@ def open_drive(drive: Folder | Source) -> Drive:
     """Open a drive's folder, or take a data frame as a drive that is never saved."""
     if isinstance(drive, str | os.PathLike):
         return Drive.open(drive)
-    return stage_import(
-        Drive(Path("the data frame"), settings_file.template()), (drive,), None, None
-    )[0]
+    return stage_import(Drive(Path("the data frame"), document.template()), (drive,), None, None)[0]
 
 
 def require_attitude(drive: Drive) -> None:
@@ -64,7 +63,7 @@ def overridden(drive: Drive, section: str, **changes: object) -> DriveSettings:
     try:
         return drive.settings.overridden(section, **changes)
     except ValidationError as error:
-        raise InputError(settings_file.explain(error)) from None
+        raise InputError(document.explain(error)) from None
 
 
 def checked_language(language: str | None) -> Language | None:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shieldcast import extras
 from shieldcast.analysis import Analysis
 from shieldcast.api.arguments import (
     File,
@@ -15,25 +14,24 @@ from shieldcast.api.arguments import (
 )
 from shieldcast.api.fleet import Priors, informed
 from shieldcast.attitude import fitted
-from shieldcast.attitude.ahead import KnownPressures, Pressures
-from shieldcast.attitude.backtest import Backtest
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.explain.explanation import Explanation, explain
+from shieldcast.attitude.backtest import Backtest, replay
+from shieldcast.attitude.explanation import Explanation, explain
 from shieldcast.attitude.fitted import Fitted
-from shieldcast.attitude.networks import tuning
-from shieldcast.attitude.networks.recipes import PUBLISHED
-from shieldcast.attitude.networks.tuning import Tuning
-from shieldcast.attitude.outlook import Outlook
-from shieldcast.attitude.replay import replay
-from shieldcast.attitude.study.plan import QUICK, SEEDS, Cost, Study, StudyDesign
-from shieldcast.attitude.tracker import Tracker
-from shieldcast.drive import exporting, settings_file
-from shieldcast.drive.files import write_text
-from shieldcast.drive.network_settings import NetworkSettings
+from shieldcast.attitude.inputs import KnownPressures
+from shieldcast.attitude.networks.dataset import PUBLISHED
+from shieldcast.attitude.tracker import Outlook, Tracker
+from shieldcast.drive import exporting
 from shieldcast.drive.store import Drive, Folder
-from shieldcast.progress import Progress, silent
+from shieldcast.errors import require
+from shieldcast.files import write_text
 from shieldcast.readers.sources import Source
-from shieldcast.tasks import executor
+from shieldcast.research import tuning
+from shieldcast.research.attitude_scores import QUICK, SEEDS, Cost, Study, StudyDesign
+from shieldcast.research.tuning import Tuning
+from shieldcast.sensing.steps import Pressures
+from shieldcast.settings import document
+from shieldcast.settings.schema import NetworkSettings
+from shieldcast.tasks import Progress, executor, silent
 
 
 def fit_attitude(
@@ -47,8 +45,8 @@ def fit_attitude(
     """Learn from the whole log afresh, and keep the result in the drive."""
     opened = informed(Drive.open(drive), prior, progress)
     return fitted.fit(
-        ForecastProblem(
-            opened, settings_with(opened, model=model, horizon=horizon), progress=progress
+        Analysis(opened, progress=progress).problem(
+            settings_with(opened, model=model, horizon=horizon)
         )
     )
 
@@ -112,7 +110,14 @@ def backtest_attitude(
     opened = informed(open_drive(drive), prior, progress)
     settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
     told = KnownPressures(reactions=not as_proposed) if plan or as_proposed else None
-    backtest = Backtest.of(replay(opened, settings, (from_ring, to_ring), progress, told))
+    backtest = Backtest.of(
+        replay(
+            replace(
+                Analysis(opened, progress=progress).problem(settings, (from_ring, to_ring)),
+                plan=told,
+            )
+        )
+    )
     if predictions is not None:
         exporting.write_table(backtest.predictions, Path(predictions))
     return backtest
@@ -134,15 +139,18 @@ def explain_attitude(
     """
     opened = informed(open_drive(drive), prior, progress)
     chosen = checked_language(language) or opened.settings.language
-    brief = ForecastProblem(
-        opened, settings_with(opened, model=model, horizon=horizon), (None, ring), progress=progress
+    brief = Analysis(opened, progress=progress).problem(
+        settings_with(opened, model=model, horizon=horizon), (None, ring)
     )
     explanation = explain(brief)
     if brief.models is None:
         return explanation
-    from shieldcast.views.explanation import render
+    from shieldcast.views.report import attitude_explanation
 
-    write_text(path := opened.folder / "explain.html", render(explanation, opened.name, chosen))
+    write_text(
+        path := opened.folder / "explain.html",
+        attitude_explanation(explanation, opened.name, chosen),
+    )
     return replace(explanation, report=path)
 
 
@@ -161,8 +169,8 @@ def tune_attitude(
     """Search a network's settings on the validation part. `apply` puts the best in drive.toml."""
     check_positive(trials=trials, epochs=epochs, windows=windows)
     opened = Drive.open(drive)
-    brief = ForecastProblem(
-        opened, settings_with(opened, model=model), (None, None), progress=progress
+    brief = Analysis(opened, progress=progress).problem(
+        settings_with(opened, model=model), (None, None)
     )
     with executor(cluster, workers) as runner:
         found = tuning.tune(brief, runner, trials, epochs, windows)
@@ -170,7 +178,7 @@ def tune_attitude(
         now = Drive.open(drive)  # A search takes long enough for the drive to have changed.
         given = now.settings.networks.get(model, NetworkSettings()).model_dump(exclude_unset=True)
         replace(
-            now, toml=settings_file.with_values(now.toml, "networks", {model: given | found.best})
+            now, toml=document.with_values(now.toml, "networks", {model: given | found.best})
         ).save(now)
     return replace(found, applied=apply and bool(found.best))
 
@@ -193,15 +201,15 @@ def study_attitude(
     """
     check_positive(seeds=seeds, epochs=epochs, windows=windows)
     opened = Drive.open(drive)
-    extras.require("deep", "The study")
-    from shieldcast.attitude.study.running import Experiments
+    require("deep", "The study")
+    from shieldcast.research.attitude_study import Experiments
     from shieldcast.views.study import render
 
     limits = StudyDesign() if full else QUICK
     plan = StudyDesign(
         (*SEEDS, *range(seeds))[:seeds], epochs or limits.epochs, windows or limits.windows
     )
-    brief = ForecastProblem(opened, settings_with(opened), (None, None), progress=progress)
+    brief = Analysis(opened, progress=progress).problem(settings_with(opened), (None, None))
     with executor(cluster, workers) as runner:
         experiments = Experiments(brief, plan, runner)
         cost = experiments.cost()

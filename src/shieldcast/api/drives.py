@@ -9,22 +9,26 @@ from shieldcast.analysis import Assessment, Run
 from shieldcast.api.arguments import File, checked_language, require_attitude, stage_import
 from shieldcast.api.fleet import Priors, informed
 from shieldcast.attitude import fitted
-from shieldcast.attitude.split import Rings
 from shieldcast.drive import exporting
-from shieldcast.drive.backup import back_up
-from shieldcast.drive.files import write_text
+from shieldcast.drive.exporting import back_up
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.drive.undo import Undone, take_out
 from shieldcast.errors import InputError, NotEnoughDataError
+from shieldcast.files import write_text
 from shieldcast.phrases import Language
-from shieldcast.progress import Progress, silent
 from shieldcast.readers.kinds import check_kind
 from shieldcast.readers.sources import Source
-from shieldcast.uplift import fitted as fitted_uplift
+from shieldcast.sensing.rulings import judged
+from shieldcast.tasks import Progress, silent
+from shieldcast.tunnel.rings import Rings
+from shieldcast.uplift import walk_forward
 from shieldcast.uplift.table import ring_table
 
-TABLES = exporting.TABLES | {"rings": ring_table, "built-rings": lambda drive: drive.built_rings}
+TABLES = exporting.TABLES | {
+    "rings": lambda drive: ring_table(judged(drive)),
+    "built-rings": lambda drive: drive.built_rings,
+}
 
 
 def run(
@@ -55,9 +59,12 @@ def run(
     after.save(before)
     if assessment.backtest:
         replayed = assessment.backtest.replay
-        fitted.keep(after, replayed.tracker, replayed.steps, replayed.made)
+        fitted.keep(
+            judged(after), after.folder / "models", replayed.tracker, replayed.steps, replayed.made
+        )
     if assessment.uplift:
-        fitted_uplift.keep(assessment.uplift.walk)
+        assessment.uplift.walk.models = after.folder / "models"
+        walk_forward.keep(assessment.uplift.walk)
     return Run(imported, assessment, _write_report(assessment, after, None, chosen))
 
 

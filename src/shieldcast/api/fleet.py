@@ -5,18 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shieldcast import extras
 from shieldcast.api.arguments import File
 from shieldcast.drive import exporting
-from shieldcast.drive.files import write_all, write_text
-from shieldcast.drive.prior import Prior
 from shieldcast.drive.store import Drive, Folder
-from shieldcast.errors import InputError, NotEnoughDataError
-from shieldcast.fleet import teaching
+from shieldcast.errors import InputError, NotEnoughDataError, require
+from shieldcast.files import write_all, write_text
+from shieldcast.fleet import fitting
 from shieldcast.fleet.backtest import FleetBacktest
-from shieldcast.fleet.teaching import FleetFit
-from shieldcast.progress import Progress, silent
-from shieldcast.tasks import executor
+from shieldcast.fleet.fitting import FleetFit
+from shieldcast.priors import Prior
+from shieldcast.tasks import Progress, executor, silent
 
 Priors = File | Sequence[File]
 """Files made by `fit_fleet`, or drives' folders."""
@@ -40,12 +38,12 @@ def fit_fleet(
                 f"{file} is there already, and is no prior. Choose another name."
             ) from None
     if network:
-        extras.require("deep", "A network's prior")
+        require("deep", "A network's prior")
     kept = file.parent / f"{file.name}.tasks"
     with executor(cluster, workers) as runner:
-        prior = teaching.pooled(teaching.lessons(runner, folders, kept, progress))
+        prior = fitting.pooled(fitting.lessons(runner, folders, kept, progress))
         if network:
-            prior = teaching.with_network(prior, runner, folders, kept, progress)
+            prior = fitting.with_network(prior, runner, folders, kept, progress)
     if not (models := [name for name, part in prior.parts.items() if part]):
         raise NotEnoughDataError("These drives are too short to learn from. Import more of them.")
     write_all({file: (content := prior.as_bytes())})
@@ -86,7 +84,7 @@ def informed(drive: Drive, priors: Priors, progress: Progress = silent) -> Drive
     files = [Prior.read(path) for path in given if path not in folders]
     kept = drive.folder / "models" / "lessons" if drive.on_disk else None
     with executor() as runner:
-        prior = teaching.pooled([*files, *teaching.lessons(runner, folders, kept, progress)])
+        prior = fitting.pooled([*files, *fitting.lessons(runner, folders, kept, progress)])
     return drive.informed_by(prior)
 
 

@@ -13,12 +13,13 @@ import polars as pl
 from shieldcast.api import simulation
 from shieldcast.api.arguments import File, checked_language
 from shieldcast.api.drives import import_files
-from shieldcast.drive import exporting, settings_file
+from shieldcast.drive import exporting
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import DriveError
+from shieldcast.settings import document
 
 if TYPE_CHECKING:
-    from shieldcast.views.web.server import Served
+    from shieldcast.server.running import Served
 
 PORT = 8642
 DEMO_SPEED = 100
@@ -32,7 +33,7 @@ def serve(
 
     Port 0 takes any free one. `certificate` is a PEM file with its key, for HTTPS.
     """
-    from shieldcast.views.web.server import serving
+    from shieldcast.server.running import serving
 
     return serving(Path(drive), host, port, Path(certificate) if certificate else None)
 
@@ -65,8 +66,8 @@ def demo_live(
         before, replace(made, survey=made.survey.filter(pl.col("time") <= read), **so_far)
     )
     source = {"kind": "replay", "drive": "replayed", "speed": DEMO_SPEED, "from_ring": begins + 1}
-    toml = settings_file.with_values(after.toml, "source", source)
-    toml = settings_file.with_key(toml, "language", language) if language else toml
+    toml = document.with_values(after.toml, "source", source)
+    toml = document.with_key(toml, "language", language) if language else toml
     replace(after, toml=toml).save(before)
 
     with serve(folder, port=port) as served:

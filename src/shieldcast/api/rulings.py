@@ -1,7 +1,7 @@
 """Seeing what is set aside, and ruling on it."""
 
-from shieldcast.drive.rulings import Doubts, Ruled, rule
 from shieldcast.drive.store import Drive, Folder
+from shieldcast.sensing.rulings import Doubts, Ruled, rule
 
 
 def doubts(drive: Folder) -> Doubts:

@@ -9,14 +9,15 @@ from shieldcast import simulator
 from shieldcast.analysis import Run
 from shieldcast.api.arguments import checked_language
 from shieldcast.api.drives import run
-from shieldcast.drive import exporting, importing, settings_file
+from shieldcast.drive import exporting, importing
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError
-from shieldcast.progress import Progress, silent
 from shieldcast.readers.sources import read_tables
+from shieldcast.settings import document
 from shieldcast.simulator import HighRatio, SimulatedDrive, WetGround
+from shieldcast.tasks import Progress, silent
 
 SIZES = (
     "diameter",
@@ -72,9 +73,9 @@ def staged(drive: Drive, made: SimulatedDrive, source: str = "") -> tuple[Drive,
     }
     # A simulated ring's taper is out by some mm/m, which alone skews a large shield's strokes.
     limits = {"stroke_difference": round(15 * machine.diameter), "articulation": 1.5}
-    toml = settings_file.with_values(drive.toml, "machine", sizes)
-    toml = settings_file.with_values(toml, "uplift", {"confirmed": True})
-    toml = settings_file.with_values(toml, "steering", limits | {"confirmed": True})
+    toml = document.with_values(drive.toml, "machine", sizes)
+    toml = document.with_values(toml, "uplift", {"confirmed": True})
+    toml = document.with_values(toml, "steering", limits | {"confirmed": True})
     frames = {
         "log": made.log.hstack(made.grout.drop("time", "ring")).hstack(made.gaps),
         "alignment": made.axis,

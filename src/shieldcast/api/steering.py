@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from shieldcast.analysis import Analysis
 from shieldcast.api.arguments import open_drive
 from shieldcast.api.fleet import Priors, informed
-from shieldcast.attitude.ahead import Pressures
-from shieldcast.attitude.split import Rings
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError
-from shieldcast.progress import Progress, silent
 from shieldcast.readers.sources import Source
+from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.steps import Pressures
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.steering.situation import Situation
+from shieldcast.tasks import Progress, silent
+from shieldcast.tunnel.rings import Rings
 
 
 def steer(
@@ -36,4 +37,6 @@ def steer(
 def steering_response(drive: Folder | Source, *, rings: Rings = (None, None)) -> LearnedResponse:
     """Learn how the shield answers its jacks, from the last 400 of some rings."""
     opened = open_drive(drive)
-    return LearnedResponse.of(Situation.of(opened, rings), simulated=opened.simulated)
+    return LearnedResponse.of(
+        Situation.of(judged(opened), rings, opened.prior), simulated=opened.simulated
+    )

@@ -4,31 +4,30 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from shieldcast.analysis import Analysis
 from shieldcast.api.arguments import File, checked_language, overridden
 from shieldcast.api.fleet import Priors, informed
-from shieldcast.attitude.split import Rings
 from shieldcast.drive import exporting
-from shieldcast.drive.files import write_text
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError
-from shieldcast.progress import Progress, silent
-from shieldcast.tasks import executor
-from shieldcast.uplift import fitted
+from shieldcast.files import write_text
+from shieldcast.research.uplift_study import UpliftStudy
+from shieldcast.sensing.rulings import judged
+from shieldcast.tasks import Progress, executor, silent
+from shieldcast.tunnel.rings import Rings
+from shieldcast.uplift import walk_forward
+from shieldcast.uplift.advice import UpliftAdvice, WhatIf
 from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.fitted import UpliftFit
 from shieldcast.uplift.outlook import UpliftOutlook
-from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.strategy.what_if import WhatIf
-from shieldcast.uplift.study import UpliftStudy
-from shieldcast.uplift.walk import WalkForward
+from shieldcast.uplift.walk_forward import UpliftFit, WalkForward
 
 
 def fit_uplift(
     drive: Folder, *, model: str | None = None, prior: Priors = (), progress: Progress = silent
 ) -> UpliftFit:
     """Walk the whole drive afresh, and keep the record, so that later calls cost only new rings."""
-    return fitted.fit(_walk(drive, prior, progress, model=model), progress)
+    return walk_forward.fit(_walk(drive, prior, progress, model=model), progress)
 
 
 def predict_uplift(
@@ -43,7 +42,7 @@ def predict_uplift(
 ) -> UpliftOutlook:
     """Forecast the last ring and those after it, or as it stood when `ring` was built."""
     walk = _walk_to(drive, prior, progress, ring, model=model, horizon=horizon, interval=interval)
-    return UpliftOutlook.of(fitted.follow(walk, progress))
+    return UpliftOutlook.of(walk_forward.follow(walk, progress))
 
 
 def backtest_uplift(
@@ -60,7 +59,7 @@ def backtest_uplift(
     """Score each ring's forecast, as made when it was built, against its stable reading."""
     if predictions is not None:
         exporting.check_name(Path(predictions))
-    walk = fitted.follow(
+    walk = walk_forward.follow(
         _walk(drive, prior, progress, to_ring, model=model, interval=interval), progress
     )
     backtest = UpliftBacktest.of(walk, from_ring)
@@ -83,14 +82,14 @@ def explain_uplift(
 
     The figures are written to `uplift-explain.html` in the drive's folder.
     """
-    from shieldcast.views.uplift import pages
+    from shieldcast.views import report
 
     chosen = checked_language(language)
-    walk = fitted.follow(_walk(drive, prior, progress, model=model), progress)
+    walk = walk_forward.follow(_walk(drive, prior, progress, model=model), progress)
     explanation = UpliftExplanation.of(walk, rings, ring)
-    path = walk.drive.folder / "uplift-explain.html"
+    path = Path(drive, "uplift-explain.html")
     language = chosen or walk.settings.language
-    write_text(path, pages.explanation(explanation, walk.drive.name, language))
+    write_text(path, report.explanation(explanation, walk.tunnel.name, language))
     return replace(explanation, report=path)
 
 
@@ -104,7 +103,7 @@ def advise_uplift(
 ) -> UpliftAdvice:
     """Say how to grout and how low to steer: now, or as it stood when `ring` was built."""
     return UpliftAdvice.of(
-        fitted.follow(_walk_to(drive, prior, progress, ring, model=model), progress)
+        walk_forward.follow(_walk_to(drive, prior, progress, ring, model=model), progress)
     )
 
 
@@ -117,7 +116,9 @@ def what_if_uplift(
     progress: Progress = silent,
 ) -> WhatIf:
     """Forecast under planned grout `settings`, keyed by channel, such as `grout_volume_1`."""
-    return WhatIf.of(fitted.follow(_walk(drive, prior, progress, model=model), progress), settings)
+    return WhatIf.of(
+        walk_forward.follow(_walk(drive, prior, progress, model=model), progress), settings
+    )
 
 
 def study_uplift(
@@ -128,14 +129,15 @@ def study_uplift(
     progress: Progress = silent,
 ) -> UpliftStudy:
     """Run the uplift paper's experiments, and write them to `uplift-study` in the drive."""
-    from shieldcast.views.uplift import pages
+    from shieldcast.views import report
 
     with executor(cluster, workers) as runner:
-        study = UpliftStudy.of(Drive.open(drive), runner, progress)
+        opened = Drive.open(drive)
+        study = UpliftStudy.of(judged(opened), runner, progress, opened.prior)
     for name, table in study.tables.items():
         labelled = exporting.labelled(table, study.simulated)
         exporting.write_table(labelled, study.folder / f"{name}.csv")
-    write_text(study.folder / "report.html", pages.study(study))
+    write_text(study.folder / "report.html", report.study(study))
     return study
 
 
@@ -152,4 +154,4 @@ def _walk(
     drive: Folder, prior: Priors, progress: Progress, to_ring: int | None = None, **uplift: object
 ) -> WalkForward:
     opened = informed(Drive.open(drive), prior, progress)
-    return WalkForward(opened, overridden(opened, "uplift", **uplift), to_ring)
+    return Analysis(opened, (None, to_ring)).walk_forward(overridden(opened, "uplift", **uplift))

@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from shieldcast.attitude.ahead import ThrustPlan
-from shieldcast.attitude.brief import ForecastProblem
+from shieldcast.attitude.inputs import ThrustPlan
+from shieldcast.attitude.models.baselines import Forecaster, LinearTrend, Persistence
 from shieldcast.attitude.models.chronos import Chronos
-from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.models.naive import LinearTrend, Persistence
-from shieldcast.attitude.models.online import Online
-from shieldcast.attitude.models.prior import OnlineWithPrior
+from shieldcast.attitude.models.online import Online, OnlineWithPrior
 from shieldcast.attitude.networks import fitting
-from shieldcast.attitude.networks.recipes import RECIPES
+from shieldcast.attitude.networks.dataset import RECIPES
+from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.errors import InputError
 
 
@@ -27,7 +25,7 @@ def _default(brief: ForecastProblem) -> Online:
             None if brief.plan is None else ThrustPlan(brief.layout, brief.steps.rows, brief.plan)
         )
 
-    prior = brief.drive.prior
+    prior = brief.prior
     informed = (
         OnlineWithPrior(brief.layout, brief.axis, prior, plan()) if prior["attitude"] else None
     )

@@ -12,19 +12,17 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.networks import model_file
-from shieldcast.attitude.networks.forecaster import SavedNetwork
-from shieldcast.attitude.networks.model_file import Training
-from shieldcast.attitude.predictor import Predictions
-from shieldcast.attitude.steps import Steps
-from shieldcast.attitude.tracker import Tracker
-from shieldcast.drive.files import write_all
-from shieldcast.drive.settings import DriveSettings
-from shieldcast.drive.store import Drive
+from shieldcast.arrays import Array
+from shieldcast.attitude.networks import serving
+from shieldcast.attitude.networks.serving import SavedNetwork, Training
+from shieldcast.attitude.problem import ForecastProblem
+from shieldcast.attitude.tracker import Predictions, Tracker
 from shieldcast.errors import DriveError
+from shieldcast.files import write_all
 from shieldcast.sensing.judge import Judgement
-from shieldcast.streaming import Array
+from shieldcast.sensing.record import JudgedTunnel
+from shieldcast.sensing.steps import Steps
+from shieldcast.settings.schema import DriveSettings
 
 SCORED = "-scored"
 
@@ -45,7 +43,7 @@ class Fitted:
 def follow(brief: ForecastProblem) -> Tracker:
     """Return a tracker that has seen the whole log, starting from a saved one if that holds."""
     tracker = Tracker.of(brief)
-    judged = brief.drive.judged.steps
+    judged = brief.tunnel.judged.steps
     done = 0
     if brief.models and not brief.afresh:
         done = _restore(tracker, judged, _file(brief.models, brief.settings))
@@ -62,10 +60,10 @@ def fit(brief: ForecastProblem) -> Fitted:
     _file(brief.models or Path(), brief.settings, SCORED).unlink(missing_ok=True)
     model, file = tracker.predictor.model, _file(brief.models or Path(), brief.settings)
     if isinstance(model, SavedNetwork):
-        file = model_file.path(file.parent, model.card.model)
+        file = serving.path(file.parent, model.card.model)
     return Fitted(
         model=brief.settings.forecast.model,
-        simulated=brief.drive.simulated,
+        simulated=brief.tunnel.simulated,
         steps=int(tracker.seen[0]),
         channels=brief.layout.channels,
         file=file,
@@ -73,10 +71,11 @@ def fit(brief: ForecastProblem) -> Fitted:
     )
 
 
-def keep(drive: Drive, tracker: Tracker, steps: Steps, made: Predictions) -> None:
+def keep(
+    tunnel: JudgedTunnel, folder: Path, tracker: Tracker, steps: Steps, made: Predictions
+) -> None:
     """Save a tracker that has seen exactly the drive's log, and its last forecasts."""
-    folder = drive.folder / "models"
-    _save(_file(folder, tracker.settings), tracker, drive.judged.steps)
+    _save(_file(folder, tracker.settings), tracker, tunnel.judged.steps)
     _save(_file(folder, tracker.settings, SCORED), tracker, steps, made=np.array(made))
 
 

@@ -3,29 +3,164 @@
 import copy
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 
+from shieldcast.arrays import Array
 from shieldcast.attitude import catalogue
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.layout import StepLayout
-from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.outlook import ChannelOutlook, Outlook
-from shieldcast.attitude.predictor import Predictions, Predictor
-from shieldcast.attitude.steps import Preparation, Steps
+from shieldcast.attitude.models.baselines import Forecaster
+from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.channels import GLOSSARY
-from shieldcast.drive.settings import DriveSettings
 from shieldcast.errors import InputError
-from shieldcast.progress import Progress, silent
+from shieldcast.scoring.conformal import ERROR_GROWTH, AdaptiveIntervals
 from shieldcast.scoring.metrics import skill
 from shieldcast.sensing.judge import Judge, Judgement
 from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.limits import TargetLine
-from shieldcast.sensing.present import Present
-from shieldcast.streaming import Stream
+from shieldcast.sensing.limits import Corridor, State, TargetLine
+from shieldcast.sensing.present import Belief, Present
+from shieldcast.sensing.steps import Preparation, StepLayout, Steps
+from shieldcast.settings.schema import DriveSettings
+from shieldcast.streaming import Due, RunningMean, Stream
+from shieldcast.tasks import Progress, silent
+
+LEANING_BELOW = 0.7
 
 BATCH_STEPS = 1024
+
+
+class Predictions(NamedTuple):
+    """Each is (origins, channels, steps ahead), with angles unwrapped."""
+
+    forecast: Array
+    half_width: Array
+    chance: Array
+    """Of the reading being out of tolerance at that step. Zero for a channel with no limit."""
+
+
+class Predictor(Stream):
+    def __init__(self, layout: StepLayout, settings: DriveSettings, model: Forecaster) -> None:
+        self.layout = layout
+        shape = (len(layout.channels), layout.horizon)
+        window, refresh_every = (4000, 256) if layout.cadence == "sample" else (400, 4)
+        self.ahead = np.arange(1.0, layout.horizon + 1)
+        corridors = map(settings.tolerance.corridor, layout.channels)
+        limits = [(each.low, each.high) if each else (-np.inf, np.inf) for each in corridors]
+        self.limits = np.transpose(limits)[..., None]
+        """(low and high, channels, 1)."""
+        self.model = model
+        self.intervals = AdaptiveIntervals(shape, settings.forecast.interval, window, refresh_every)
+        self.due = Due((3, *shape))
+        self.record = RunningMean(window, (3, *shape))
+        """Recent means of the model's error, persistence's error, and being inside the interval."""
+
+    def push(self, steps: Steps) -> Predictions:
+        made = np.empty((len(steps), 3, *self.record.mean.shape[1:]))
+        forecast, naive, width = made[:, 0], made[:, 1], made[:, 2]
+        naive[:] = steps.level[..., None]
+        forecast[:] = naive + self.model.push(steps)
+
+        # A forecast from an old reading has further to reach.
+        scale = steps.scale[..., None] * (1 + steps.age[..., None] / self.ahead) ** ERROR_GROWTH
+        shown = forecast - self.layout.whole_turns(forecast)
+        room = (shown[:, None] - self.limits) * np.array([1.0, -1.0])[:, None, None]
+        width[:], chance = self.intervals.push(forecast, steps.measured, scale, room)
+
+        due = self.due.push(made)
+        outcome = np.abs(due - steps.measured[:, None, :, None])
+        outcome[:, 1] += 0 * outcome[:, 0]  # Persistence is scored only where the model is.
+        outcome[:, 2] = np.heaviside(due[:, 2] - outcome[:, 0], 1.0)
+        self.record.push(outcome)
+        return Predictions(forecast, width, chance)
+
+
+@dataclass(frozen=True)
+class ChannelOutlook:
+    channel: str
+    unit: str
+    level: float
+    """The last step's believed reading, from which the forecast starts."""
+    age: int
+    """Steps since the last sound reading, counting on at a standstill."""
+    reading: float
+    """The latest raw reading. It differs from `level` where it is doubted."""
+    fault: str | None
+    standing: float | None
+    """The latest reading, if it has changed since the last step. It is not forecast from."""
+    forecast: list[float]
+    lower: list[float]
+    upper: list[float]
+    limit: float | None
+    """How far from the design axis the channel may be, on the side that it is now."""
+    chance: list[float] | None
+    """Of being out of tolerance at each step ahead."""
+    state: State | None
+    skill: float
+    coverage: float
+    """With `skill`, the record over this drive's recent steps."""
+    reliance: float
+    """The share of the model's own forecast that is kept. The rest is persistence."""
+    target: float
+    """The target line, from which caution is reckoned. It moves no limit."""
+    belief: Belief
+    corridor: Corridor | None
+
+    @property
+    def now(self) -> float:
+        return self.level if self.standing is None else self.standing
+
+    @property
+    def leans_on_persistence(self) -> bool:
+        return self.reliance < LEANING_BELOW
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The forecast from the latest step, whose time, ring and chainage it gives."""
+
+    model: str
+    simulated: bool
+    time: datetime | None
+    log_ends: datetime | None
+    ring: int | None
+    chainage: float | None
+    steps_seen: int
+    step: str
+    """What a step is called, such as `ring` or `sample`."""
+    horizon: int
+    interval: float
+    caution: float
+    """The share of a limit beyond which a channel is near it."""
+    channels: list[ChannelOutlook]
+    present: Present = field(repr=False)
+    """Every channel, as the log's latest row leaves it."""
+    planned: bool = False
+    """Whether it assumes jack pressures that the user proposed."""
+
+    def __getitem__(self, channel: str) -> ChannelOutlook:
+        return {each.channel: each for each in self.channels}[channel]
+
+    def frame(self) -> pl.DataFrame:
+        """Return one row for each channel and step ahead."""
+        rows = [
+            (
+                each.channel,
+                step + 1,
+                each.forecast[step],
+                each.lower[step],
+                each.upper[step],
+                each.chance and each.chance[step],
+            )
+            for each in self.channels
+            for step in range(self.horizon)
+        ]
+        numbers = dict.fromkeys(("forecast", "lower", "upper", "chance"), pl.Float64)
+        return pl.DataFrame(
+            rows, {"channel": pl.String, "step": pl.Int64, **numbers}, orient="row"
+        ).fill_nan(None)
 
 
 class Tracker(Stream):
@@ -51,9 +186,9 @@ class Tracker(Stream):
     @classmethod
     def of(cls, brief: ForecastProblem) -> Self:
         """Return a tracker for a drive. Its judge has seen the log, and its model none of it."""
-        drive, model = brief.drive, catalogue.build(brief)
-        judge = copy.deepcopy(drive.judged.judge)
-        return cls(brief.layout, brief.settings, model, judge, simulated=drive.simulated)
+        tunnel, model = brief.tunnel, catalogue.build(brief)
+        judge = copy.deepcopy(tunnel.judged.judge)
+        return cls(brief.layout, brief.settings, model, judge, simulated=tunnel.simulated)
 
     def update(self, sample: Mapping[str, Any]) -> Outlook:
         """Take the next row, keyed by channel name, and return the forecast as it now stands.

@@ -6,7 +6,7 @@ from typer import Option
 
 import shieldcast
 from shieldcast.cli import options as o
-from shieldcast.cli.output import show
+from shieldcast.cli.options import show
 
 
 def alignment(

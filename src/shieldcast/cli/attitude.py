@@ -8,10 +8,10 @@ from typer import Option, Typer
 
 import shieldcast
 from shieldcast.cli import options as o
-from shieldcast.cli.output import progress, show
+from shieldcast.cli.options import progress, show
 
 if TYPE_CHECKING:
-    from shieldcast.attitude.study.plan import Cost
+    from shieldcast.research.attitude_scores import Cost
 
 app = Typer(
     help="Forecast the shield's position and angles, and score the forecasts.", no_args_is_help=True
@@ -170,7 +170,7 @@ def study(
     """Run the CNN-PatchTST paper's experiments. Run it again to carry on after an interruption."""
 
     def proceed(cost: "Cost") -> bool:
-        from shieldcast.views.text import describe
+        from shieldcast.views.tables import describe
 
         if not estimate:
             print(*describe(cost), file=sys.stderr, flush=True)

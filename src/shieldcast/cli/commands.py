@@ -9,7 +9,7 @@ import shieldcast
 from shieldcast.cli import attitude, doubts, fleet, live, uplift
 from shieldcast.cli import options as o
 from shieldcast.cli.alignment import alignment as axis_point
-from shieldcast.cli.output import progress, show
+from shieldcast.cli.options import progress, show
 from shieldcast.errors import InputError
 
 app = Typer(

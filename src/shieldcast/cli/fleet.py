@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 import shieldcast
 from shieldcast.cli import options as o
-from shieldcast.cli.output import progress, show
+from shieldcast.cli.options import progress, show
 
 app = Typer(help="Learn from many drives, so that a new one starts well.", no_args_is_help=True)
 

@@ -11,10 +11,10 @@ from typer import Option
 
 import shieldcast
 from shieldcast.cli import options as o
-from shieldcast.cli.output import show
+from shieldcast.cli.options import show
 
 if TYPE_CHECKING:
-    from shieldcast.views.web.server import Served
+    from shieldcast.server.running import Served
 
 PORT = 8642
 

@@ -1,12 +1,19 @@
-"""Arguments that several commands share."""
+"""What the commands share: their common options, and where results and progress go."""
 
+import json
 import re
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
 from shieldcast.errors import InputError
+from shieldcast.jsonable import to_json
+from shieldcast.tasks import Progress
 
 Value = TypeVar("Value")
 
@@ -63,6 +70,8 @@ Prior = Annotated[
 RingCount = Annotated[int, Option(help="Length of the simulated drive.")]
 Seed = Annotated[int, Option(help="The same seed gives the same drive.")]
 
+QUIET_SECONDS = 5.0
+
 
 def columns(maps: list[str] | None) -> dict[str, str]:
     parts = [text.rpartition("=") for text in maps or []]
@@ -114,3 +123,36 @@ def ring_span(text: str | None) -> tuple[int | None, int | None]:
         )
     first, last = (None if part is None else int(part) for part in found.groups())
     return first, last
+
+
+def show(result: object, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(to_json(result), indent=2))
+    elif isinstance(result, Mapping):
+        width = max(map(len, result))
+        print("\n".join(f"{key:{width}}  {value}".rstrip() for key, value in result.items()))
+    else:
+        from shieldcast.views.tables import describe
+
+        print("\n".join(describe(result)))
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """Yield a reporter for standard error: a bar on a terminal, or else a line now and then."""
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    console = Console(stderr=True)
+    last_told = time.monotonic()
+    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Working", total=None)
+
+        def tell(what: str, done: int, total: int) -> None:
+            nonlocal last_told
+            bar.update(task, description=what.capitalize(), completed=done, total=total)
+            if bar.disable and time.monotonic() - last_told > QUIET_SECONDS:
+                print(f"{done:,} of {total:,} {what}", file=sys.stderr)
+                last_told = time.monotonic()
+
+        yield tell

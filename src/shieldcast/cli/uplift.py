@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 import shieldcast
 from shieldcast.cli import options as o
-from shieldcast.cli.output import progress, show
+from shieldcast.cli.options import progress, show
 
 app = Typer(help="Forecast how far rings will float, say why, and advise.", no_args_is_help=True)
 
@@ -147,6 +147,6 @@ def study(
 @app.command()
 def models(json: o.Json = False) -> None:
     """List the models."""
-    from shieldcast.uplift.catalogue import MODELS
+    from shieldcast.uplift.walk_forward import MODELS
 
     show({name: model.about for name, model in MODELS.items()}, json)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import polars as pl
 
-from shieldcast.drive.files import write_all
 from shieldcast.errors import DriveError
+from shieldcast.files import write_all
 
 ARCHIVE = "samples"
 BATCH = re.compile(r"[0-9]+\.parquet")

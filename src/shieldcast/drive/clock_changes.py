@@ -11,11 +11,11 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from shieldcast.drive.copies import span_of
 from shieldcast.drive.logbook import Page
-from shieldcast.drive.outline import span_of
 from shieldcast.errors import InputError
 from shieldcast.readers.kinds import OUTCOMES
-from shieldcast.readers.log import Mapped, in_channels
+from shieldcast.readers.mapping import Mapped, in_channels
 from shieldcast.readers.repeated_hour import HOUR, Span, TimedFile, in_second_pass, written_twice
 from shieldcast.readers.times import CHANGE_HOURS, CHANGE_MONTHS, clock_goes_back
 

@@ -2,21 +2,72 @@
 
 import hashlib
 import io
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import polars as pl
+from pydantic import TypeAdapter
 
 from shieldcast.drive import commits
-from shieldcast.drive.cache import Cache
-from shieldcast.drive.files import Content, write_synced
-from shieldcast.drive.manifest import Entry
-from shieldcast.errors import DriveError
-from shieldcast.readers.parts import excerpt
-from shieldcast.readers.table import Part, Table
+from shieldcast.drive.commits import Entry
+from shieldcast.errors import DriveError, InputError
+from shieldcast.files import Content, write_all, write_synced
+from shieldcast.readers.mapping import Mapped
+from shieldcast.readers.table import Part, Table, excerpt
+
+T = TypeVar("T")
+
+FACTS = "shieldcast"
+NOWHERE = Path(os.devnull) / "cache"
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+class Cache:
+    """Frames, each with some facts about it, under a key of all that they were made from."""
+
+    def __init__(self, folder: Path = NOWHERE) -> None:
+        self.folder = folder
+        self.used: set[Path] = set()
+        self.waiting: dict[Path, bytes] = {}
+
+    def get(
+        self, key: object, kind: type[T], make: Callable[[], tuple[pl.DataFrame, T]]
+    ) -> tuple[pl.DataFrame, T]:
+        """Return what is kept under a key, or else make it. It is on disk only after `flush`."""
+        name = hashlib.sha256(repr((_version(), key)).encode()).hexdigest()[:24]
+        self.used.add(path := self.folder / f"{name}.parquet")
+        with suppress(OSError, KeyError, ValueError, pl.exceptions.PolarsError):
+            content = self.waiting.get(path) or path.read_bytes()
+            stated = pl.read_parquet_metadata(content)[FACTS]
+            return pl.read_parquet(content), _adapter(kind).validate_json(stated)
+        frame, facts = make()
+        metadata = {FACTS: _adapter(kind).dump_json(facts).decode()}
+        frame.write_parquet(copy := io.BytesIO(), compression="lz4", metadata=metadata)
+        self.waiting[path] = copy.getvalue()
+        return pl.read_parquet(self.waiting[path]), facts  # A copy holds on to no larger frame.
+
+    def flush(self) -> None:
+        with suppress(InputError):
+            write_all(self.waiting)
+            self.waiting = {}
+
+    def prune(self) -> None:
+        """Delete whatever has not been asked for, if anything has."""
+        with suppress(OSError):
+            for path in set(self.folder.glob("*.parquet") if self.used else ()) - self.used:
+                path.unlink()
+
+
+@cache
+def _version() -> str:
+    return version("shieldcast")
 
 
 class StoredTable(Table):
@@ -77,3 +128,41 @@ def remember(table: Table, cache: Cache) -> None:
 
 def _excerpted(table: Table) -> tuple[pl.DataFrame, int]:
     return excerpt(table).numbered(), table.height
+
+
+@dataclass(frozen=True)
+class Unread:
+    """The cells of one column that cannot be read."""
+
+    count: int
+    example: str
+    row: int
+
+
+@dataclass(frozen=True)
+class Outline:
+    rows: int
+    span: tuple[int, int] | None = None
+    """The earliest and latest time, in microseconds since 1970."""
+    unread: dict[str, Unread] = field(default_factory=dict)
+    """By header."""
+
+    @classmethod
+    def of(cls, mapped: Mapped) -> Self:
+        table, frame, unread = mapped.table, mapped.frame, {}
+        for header, column in mapped.columns.items():
+            values = frame.get_column("time" if column.is_time else column.channel, default=None)
+            if values is not None and values.has_nulls():
+                cells = table.frame[header]
+                if len(lost := (values.is_null() & cells.is_not_null()).arg_true()):
+                    first = lost[0]
+                    unread[header] = Unread(len(lost), str(cells[first]), table.row_numbers[first])
+        return cls(frame.height, span_of(frame), unread)
+
+
+def span_of(log: pl.DataFrame) -> tuple[int, int] | None:
+    if "time" not in log or not log["time"].count():
+        return None
+    time = pl.col("time").dt.epoch("us")
+    first, last = log.select(first=time.min(), last=time.max()).row(0)
+    return first, last

@@ -6,32 +6,77 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from shieldcast.channels import channel
-from shieldcast.drive import copies, settings_file
-from shieldcast.drive.manifest import Entry
-from shieldcast.drive.refusals import no_attitude, refuse_the_unrecognised
-from shieldcast.drive.reinstating import overruled
-from shieldcast.drive.repeats import as_held, is_export
-from shieldcast.drive.restoring import with_meanings_kept
+from shieldcast.channels import SIMULATED, channel
+from shieldcast.drive import copies
+from shieldcast.drive.commits import Entry
+from shieldcast.drive.reimporting import as_held, is_export, overruled, with_meanings_kept
 from shieldcast.drive.review import review
-from shieldcast.drive.sheets import end_of, today
-from shieldcast.drive.store import SIMULATED, Drive
-from shieldcast.errors import InputError, ShieldcastError
+from shieldcast.drive.store import Drive
+from shieldcast.errors import InputError, NotEnoughDataError, ShieldcastError
 from shieldcast.readers import mapping
-from shieldcast.readers.across import by_reading
-from shieldcast.readers.cadence import row_interval
-from shieldcast.readers.columns import IGNORE, Column
-from shieldcast.readers.kinds import Reading, read_as, tell
+from shieldcast.readers.across import by_reading, with_ends
+from shieldcast.readers.kinds import KINDS, Reading, is_plain_log, read_as, resembled, tell
 from shieldcast.readers.landxml import DOCUMENT
-from shieldcast.readers.ranges import with_ends
 from shieldcast.readers.table import Table
+from shieldcast.readers.times import row_interval
 from shieldcast.readers.undone import UndoneTable
+from shieldcast.readers.units import IGNORE, Column
+from shieldcast.settings import document
+from shieldcast.tunnel.survey_checks import end_of, today
 
 OWN_COLUMNS = (SIMULATED, DOCUMENT)
 
 FAST_SECONDS = 10
 RESAMPLED_SECONDS = 60
 """Five steps of a log faster than that would end before anyone could act, so it is resampled."""
+
+
+def refuse_the_unrecognised(
+    read: Sequence[tuple[Table, Reading]],
+    drive: Drive,
+    kind: str | None,
+    notes: Sequence[str],
+    any_held: bool,
+) -> None:
+    """Refuse an import with nothing to add, or a log whose deviations may have been missed."""
+    fitting = [reading for _, reading in read if reading.fits]
+    logs = [(table, each) for table, each in read if each.fits and each.kind == "log"]
+    if read and not fitting and not any_held:
+        table = max((table for table, _ in read), key=lambda table: table.frame.height)
+        raise _not_a(kind or resembled(table), table, notes)
+    surveyed = "survey" in [each.kind for each in fitting] + [each.kind for each in drive.entries]
+    if logs and not (kind or any_held or surveyed or any(is_plain_log(each) for _, each in logs)):
+        raise no_attitude(max((table for table, _ in logs), key=lambda t: t.frame.height), notes)
+
+
+def _not_a(kind: str, table: Table, notes: Sequence[str]) -> ShieldcastError:
+    if kind == "log":
+        return no_attitude(table, notes)
+    return InputError(
+        f"{table.name} is not recognised as {kind}, which needs {KINDS[kind].needs}. "
+        f"If it has those, add --as {kind}. "
+        f"{_advice(table, notes, KINDS[kind].example)}"
+    )
+
+
+def no_attitude(table: Table, notes: Sequence[str]) -> NotEnoughDataError:
+    return NotEnoughDataError(
+        f"{table.name} has no attitude channel: no column with values was recognised as a "
+        f"deviation, roll, pitch or azimuth. {_advice(table, notes, 'head_horizontal')} "
+        "For a log with only other channels, use --as log; for other tables, --as survey, "
+        "ground, alignment or ring-points."
+    )
+
+
+def _advice(table: Table, notes: Sequence[str], example: str) -> str:
+    headers = table.frame.columns
+    more = f" and {len(headers) - 30} more" if len(headers) > 30 else ""
+    return (
+        f"Its columns are {mapping.quoted(h[:40] for h in headers[:30])}{more}. "
+        + "".join(f"{note} " for note in notes if " holds no " not in note)
+        + f"Name each with an option such as {mapping.option('COLUMN', example)}. "
+        "`shieldcast channels` lists the names."
+    )
 
 
 @dataclass(frozen=True)
@@ -137,10 +182,10 @@ def stage(
         mapping.refuse_metres(table, known, [*drive.tables, *fresh])
 
     changed = {h: c for h, c in known.items() if c != drive.settings.columns.get(h)}
-    toml = settings_file.with_columns(drive.toml, changed)
+    toml = document.with_columns(drive.toml, changed)
     if time_zone:
-        toml = settings_file.with_values(toml, "log", {"time_zone": time_zone})
-    toml = settings_file.with_values(toml, "alignment", design or {})
+        toml = document.with_values(toml, "log", {"time_zone": time_zone})
+    toml = document.with_values(toml, "alignment", design or {})
     staged = replace(drive, toml=toml, entries=tuple(entries), unsaved=(*drive.unsaved, *fresh))
     again = overruled(staged, {*offered}, held)
     if again:
@@ -269,7 +314,7 @@ def with_step(drive: Drive, notes: list[str]) -> Drive:
         "is kept. To change the step, set log.step_seconds in drive.toml."
     )
     step = {"step_seconds": RESAMPLED_SECONDS}
-    return replace(drive, toml=settings_file.with_values(drive.toml, "log", step))
+    return replace(drive, toml=document.with_values(drive.toml, "log", step))
 
 
 def _entry(table: Table) -> Entry:
@@ -293,7 +338,7 @@ def _with_asked(
     if not asked:
         return drive, []
     columns = mapping.requested(asked, tables)
-    drive = replace(drive, toml=settings_file.with_columns(drive.toml, columns))
+    drive = replace(drive, toml=document.with_columns(drive.toml, columns))
     displaced = {}
     for table in tables:
         chosen = mapping.columns_of(table, columns)
@@ -302,7 +347,7 @@ def _with_asked(
             if header not in chosen and column.channel in wanted:
                 displaced[header] = f'"{header}" is no longer used for {column.channel}.'
     ignored = dict.fromkeys(displaced, Column(channel=IGNORE))
-    toml = settings_file.with_columns(drive.toml, ignored)
+    toml = document.with_columns(drive.toml, ignored)
     return replace(drive, toml=toml), list(displaced.values())
 
 

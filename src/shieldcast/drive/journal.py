@@ -23,10 +23,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 import polars as pl
 
+from shieldcast.arrays import Array
 from shieldcast.drive import archive
-from shieldcast.drive.files import make_folder, sync_names, writing
 from shieldcast.errors import DriveError
-from shieldcast.streaming import Array
+from shieldcast.files import make_folder, sync_names, writing
 
 T = TypeVar("T")
 
@@ -52,6 +52,8 @@ CREATE TABLE IF NOT EXISTS events (
 CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind);
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 """
+
+MOST_UNWRITTEN = 10_000
 
 
 class Stored(NamedTuple):
@@ -377,3 +379,24 @@ def as_log(samples: pl.DataFrame, zone: str | None) -> pl.DataFrame:
 
 def _text(time: datetime | None) -> str | None:
     return time.isoformat(" ") if time else None
+
+
+class JournalWriter:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.forecasts: list[Forecast] = []
+        self.events: list[Event] = []
+        self.marks: dict[str, Any] = {}
+        self.failure: str | None = None
+
+    def write(self, marks: dict[str, Any]) -> None:
+        """`marks` say how far the monitor has come, so they are written with what it made."""
+        if marks == self.marks and not self.events:
+            return
+        try:
+            self.journal.write((), self.forecasts, self.events, marks)
+        except DriveError as error:
+            self.failure = str(error)
+            del self.forecasts[:-MOST_UNWRITTEN], self.events[:-MOST_UNWRITTEN]
+        else:
+            self.forecasts, self.events, self.marks, self.failure = [], [], marks, None

@@ -1,9 +1,15 @@
-"""The one log that a drive's tables and live samples make: whole, or condensed if it is long."""
+"""The one log that a drive's tables and live samples make: whole, or condensed if it is long.
 
-from collections.abc import Iterator, Sequence
+A stretch is made from every source that reaches into it, so files may overlap or stand side by
+side. It is cached under those sources, so a new file costs only the stretches that it touches.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +17,94 @@ import polars as pl
 
 from shieldcast.channels import in_order
 from shieldcast.drive.archive import archived, read_batch
-from shieldcast.drive.cache import Cache
-from shieldcast.drive.condensing import STANDS_FOR, condensed
+from shieldcast.drive.copies import Cache, Outline, span_of
 from shieldcast.drive.journal import Journal, as_log
-from shieldcast.drive.outline import Outline, span_of
-from shieldcast.drive.settings import DriveSettings
-from shieldcast.drive.stretches import FEWEST_ROWS, LogSource, condensed_log, joined_between
-from shieldcast.readers.cadence import OPENING_ROWS, cadence_of
-from shieldcast.readers.joining import KEYS, Joined, Named, check_clocks, join
 from shieldcast.readers.kinds import OUTCOMES
-from shieldcast.readers.log import Mapped, in_channels
-from shieldcast.readers.rings import with_rings
-from shieldcast.sensing import dates, sifting
+from shieldcast.readers.mapping import Mapped, in_channels
+from shieldcast.readers.times import OPENING_ROWS, cadence_of
 from shieldcast.sensing.faults import Fault
 from shieldcast.sensing.layout import Installation, LogLayout
 from shieldcast.sensing.record import JudgedLog
-from shieldcast.sensing.sifting import AFTER, STRAY
+from shieldcast.settings.schema import DriveSettings
+from shieldcast.tunnel import dates, sifting
+from shieldcast.tunnel.log import (
+    KEYS,
+    STANDS_FOR,
+    Account,
+    Joined,
+    Named,
+    check_clocks,
+    condensed,
+    join,
+)
+from shieldcast.tunnel.rings import with_rings
+from shieldcast.tunnel.sifting import AFTER, STRAY
+
+FEWEST_ROWS = 20_000
+"""Smaller sources share a stretch."""
 
 LIVE = "the live samples"
 
 LONG_ROWS = 100_000
 """A resampled log with more rows is condensed."""
+
+
+@dataclass(frozen=True)
+class LogSource:
+    """Some of the log's rows: a table, or a batch of live samples."""
+
+    name: str
+    key: object
+    """All that the rows depend on, or None if they are not worth caching."""
+    rows: int
+    span: tuple[int, int]
+    read: Callable[[], pl.DataFrame]
+
+    def reaches(self, start: float, end: float) -> bool:
+        return self.span[0] < end and start <= self.span[1]
+
+    def between(self, start: float, end: float) -> pl.DataFrame:
+        """Rows with no time count as being at the source's first."""
+        if start <= self.span[0] and self.span[1] < end:
+            return self.read()
+        time = pl.col("time").dt.epoch("us").fill_null(self.span[0])
+        return self.read().filter(time.is_between(start, end, closed="left"))
+
+
+def joined_between(sources: Sequence[LogSource], start: float, end: float) -> Joined:
+    within = (each for each in sources if each.reaches(start, end))
+    named = [(each.name, each.between(start, end)) for each in within]
+    return join([(name, rows) for name, rows in named if rows["time"].count()], "sample")
+
+
+def condensed_log(sources: Sequence[LogSource], step_seconds: float, cache: Cache) -> Joined:
+    starts = list(_starts(sources))
+
+    def made(start: float, end: float) -> tuple[pl.DataFrame, Account]:
+        joined = joined_between(sources, start, end)
+        return condensed(joined.log, step_seconds, opens=start == starts[0]), joined.account
+
+    logs, account = [], Account()
+    for start, end in pairwise((*starts, math.inf)):
+        within = [each for each in sources if each.reaches(start, end)]
+        # A stretch's end matters only if it cuts a source, so the last one outlives a new file.
+        cut = end if any(each.span[1] >= end for each in within) else None
+        keys, make = [(each.name, each.key) for each in within], partial(made, start, end)
+        lasting = all(each.key for each in within)
+        key = keys, start, cut, step_seconds, start == starts[0]
+        log, own = cache.get(key, Account, make) if lasting else make()
+        logs.append(log)
+        account += own
+    return Joined(pl.concat(logs, how="diagonal", rechunk=True), account)
+
+
+def _starts(sources: Sequence[LogSource]) -> Iterator[int]:
+    rows, start = FEWEST_ROWS, None
+    for source in sorted(sources, key=lambda each: each.span):
+        if max(rows, source.rows) >= FEWEST_ROWS and source.span[0] != start:
+            yield (start := source.span[0])
+            rows = 0
+        rows += source.rows
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,19 @@ import numpy as np
 import polars as pl
 
 from shieldcast.channels import ADVANCING_SPEED, ATTITUDE, DEVIATIONS, channel, family, numbered
-from shieldcast.drive.alignment_review import review_alignment
-from shieldcast.drive.citing import MOST_CITED
-from shieldcast.drive.ground_review import review_ground
-from shieldcast.drive.outline import Unread
+from shieldcast.drive.copies import Unread
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
-from shieldcast.geometry.jacks import jack_levers, thrust_centre
-from shieldcast.readers.columns import IGNORE
+from shieldcast.geometry.cross_section import jack_levers, thrust_centre
 from shieldcast.readers.headers import fold
 from shieldcast.readers.mapping import METRES_BELOW, quoted
+from shieldcast.readers.table import MOST_CITED
 from shieldcast.readers.times import date_order
-from shieldcast.sensing.dates import retimed
+from shieldcast.readers.units import IGNORE
 from shieldcast.sensing.faults import LASTING
 from shieldcast.sensing.record import foremost
+from shieldcast.tunnel.dates import retimed
+from shieldcast.tunnel.review import review_alignment, review_ground
 
 LOPSIDED = 0.08
 """A mean thrust centre this many radii out shows which way is down: the lower jacks push harder."""

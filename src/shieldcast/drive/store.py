@@ -17,35 +17,27 @@ from typing import Self
 
 import polars as pl
 
-from shieldcast.channels import ATTITUDE
-from shieldcast.drive import aims, commits, copies, settings_file
-from shieldcast.drive.built_rings import RingSurveys, against_axis, locate, read_rings
-from shieldcast.drive.cache import Cache
+from shieldcast.drive import aims, commits, copies
 from shieldcast.drive.clock_changes import with_clock_changes
-from shieldcast.drive.design_axis import read_alignment
-from shieldcast.drive.files import Content
-from shieldcast.drive.ground import Ground
-from shieldcast.drive.ground_rows import read_ground
+from shieldcast.drive.commits import Entry
+from shieldcast.drive.copies import Cache, Outline, span_of
 from shieldcast.drive.journal import NEWEST, Journal
 from shieldcast.drive.logbook import Logbook, Page
-from shieldcast.drive.manifest import Entry
-from shieldcast.drive.outline import Outline, span_of
-from shieldcast.drive.prior import Prior
-from shieldcast.drive.route import DesignAxis, direction_of
-from shieldcast.drive.settings import DriveSettings
-from shieldcast.drive.sheets import arrivals
-from shieldcast.drive.survey import Survey, read_survey
 from shieldcast.errors import DriveError, InputError, ShieldcastError
+from shieldcast.files import Content
 from shieldcast.geometry.alignment import Alignment
+from shieldcast.priors import Prior
 from shieldcast.readers.kinds import KINDS
-from shieldcast.readers.log import Mapped, in_channels, lead_after
-from shieldcast.readers.mapping import columns_of
-from shieldcast.readers.rings import with_rings
+from shieldcast.readers.mapping import Mapped, columns_of, in_channels, lead_after
 from shieldcast.readers.table import Table
-from shieldcast.sensing.record import JudgedLog
-
-SIMULATED = "simulated"
-"""A column of this name marks simulated rows, in every file that shieldcast writes or reads."""
+from shieldcast.sensing.record import JudgedLog, JudgedTunnel
+from shieldcast.settings import document
+from shieldcast.settings.schema import Aims, DriveSettings
+from shieldcast.tunnel.alignment import DesignAxis
+from shieldcast.tunnel.built_rings import RingSurveys
+from shieldcast.tunnel.ground import Ground
+from shieldcast.tunnel.rings import with_rings
+from shieldcast.tunnel.survey import Survey
 
 Folder = str | os.PathLike[str]
 
@@ -82,12 +74,12 @@ class Drive:
                 f"There is no drive in {path}. Begin one with `shieldcast run {path} LOG.csv`."
             )
         # Faults are reported before any work starts, but for those that --map may yet mend.
-        settings_file.parse(toml, path / "drive.toml", with_columns=False)
+        document.parse(toml, path / "drive.toml", with_columns=False)
         return cls(path, toml, entries, cache=Cache(path / "cache"))
 
     @cached_property
     def settings(self) -> DriveSettings:
-        return settings_file.parse(self.toml, self.folder / "drive.toml")
+        return document.parse(self.toml, self.folder / "drive.toml")
 
     @cached_property
     def prior(self) -> Prior:
@@ -122,7 +114,7 @@ class Drive:
 
     def carried(self) -> Self:
         """Return the drive in memory, with no prior, for a process that cannot see its folder."""
-        toml = settings_file.with_key(self.toml, "name", self.name)
+        toml = document.with_key(self.toml, "name", self.name)
         nowhere = Path(os.devnull) / "drive"
         return replace(
             self,
@@ -247,59 +239,57 @@ class Drive:
     def outlines(self) -> list[Outline]:
         return [page.outline(self.cache) for page in self._pages]
 
+    @cached_property
+    def tunnel(self) -> JudgedTunnel:
+        live = self.live is not None or self.newest_live > 0
+        known = self.name, str(self.folder), self.simulated, self.settings
+        return JudgedTunnel(*known, self.log, self.mapped, self.entries, live, self.judged)
+
+    @property
+    def aims(self) -> Aims:
+        """Each recorded change to the settings that make the target line."""
+        return aims.read(self.folder)
+
+    @property
+    def models(self) -> Path | None:
+        """The folder of fitted models. A drive that is only in memory has none."""
+        return self.folder / "models" if self.on_disk else None
+
     @property
     def has_attitude(self) -> bool:
-        return not set(ATTITUDE).isdisjoint(self.log.columns)
+        return self.tunnel.has_attitude
 
-    @cached_property
+    @property
     def surveyed(self) -> Survey:
-        live = self.live is not None or self.newest_live > 0
-        arrived = arrivals(self.entries, self.mapped, self.log, live=live)
-        return read_survey(self.mapped, arrived, self.ring_surveys.centres, self.log, self.settings)
+        return self.tunnel.surveyed
 
     @property
     def survey(self) -> pl.DataFrame:
-        """Every accepted reading: ring, uplift in mm, time, shield_ring, partial and source."""
-        return self.surveyed.readings
+        return self.tunnel.survey
 
-    @cached_property
+    @property
     def ground(self) -> Ground | None:
-        """What the ground tables say. Ground columns within a log are in `log`."""
-        return read_ground(self.mapped, self.settings, self.alignment)
+        return self.tunnel.ground
 
-    @cached_property
+    @property
     def alignment(self) -> Alignment | None:
-        """The design axis: the last one imported."""
-        return read_alignment(self.mapped, self.settings)
+        return self.tunnel.alignment
 
-    @cached_property
+    @property
     def direction(self) -> int | None:
-        """1 if the drive runs the way its alignment does, -1 if against, None if nothing shows."""
-        if not self.alignment:
-            return None
-        stationing = self.alignment.stationing
-        if stated := self.settings.machine.chainage_direction:
-            return stationing.sign * (1 if stated == "increasing" else -1)
-        logged = self.log.get_column("chainage", default=pl.Series(dtype=pl.Float64))
-        return direction_of(stationing.station(logged.to_numpy())) or direction_of(
-            locate(self.ring_surveys.centres, self.alignment)[0]
-        )
+        return self.tunnel.direction
 
-    @cached_property
+    @property
     def route(self) -> DesignAxis | None:
-        """The design axis, looking in the direction of drive."""
-        if not self.alignment:
-            return None
-        return DesignAxis(self.alignment, self.direction or self.alignment.stationing.sign)
+        return self.tunnel.route
 
-    @cached_property
+    @property
     def ring_surveys(self) -> RingSurveys:
-        return read_rings(self.mapped, self.log, self.settings)
+        return self.tunnel.ring_surveys
 
-    @cached_property
+    @property
     def built_rings(self) -> pl.DataFrame:
-        """Each survey of each ring: its centre and radius in m, its deviations and misfit in mm."""
-        return against_axis(self.ring_surveys.centres, self.route)
+        return self.tunnel.built_rings
 
     def save(self, before: Self, extra: Mapping[Path, Content] | None = None) -> None:
         """Write this drive over `before`, the one that it was made from: all of it, or none.

@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from shieldcast.drive import copies, settings_file
-from shieldcast.drive.files import Content
+from shieldcast.drive import copies
+from shieldcast.drive.commits import Entry
 from shieldcast.drive.journal import Journal
-from shieldcast.drive.manifest import Entry
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
-from shieldcast.readers.gathering import LISTING, SETTINGS
+from shieldcast.files import Content
+from shieldcast.readers.folders import LISTING, SETTINGS
 from shieldcast.readers.headers import fold
 from shieldcast.readers.mapping import quoted
 from shieldcast.readers.undone import Listed, Listing
+from shieldcast.settings import document
 
 UNDONE = Path("undone")
 
@@ -39,7 +40,7 @@ def take_out(drive: Drive, name: str | None) -> Undone:
     staying = [table for entry, table in held if entry not in chosen]
     headers = {fold(header) for table in gone for header in table.frame.columns}
     headers -= {fold(header) for table in staying for header in table.frame.columns}
-    toml, withdrawn = settings_file.without_columns(drive.toml, headers, _live_channels(drive))
+    toml, withdrawn = document.without_columns(drive.toml, headers, _live_channels(drive))
 
     names = (chosen[-1].digest[:12] + f"-{number}" * (number > 1) for number in count(1))
     kept = next(place for name in names if not (drive.folder / (place := UNDONE / name)).exists())

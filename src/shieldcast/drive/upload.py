@@ -9,11 +9,11 @@ import polars as pl
 from shieldcast.channels import ATTITUDE
 from shieldcast.drive import importing
 from shieldcast.drive.importing import ImportSummary
-from shieldcast.drive.sheets import AHEAD_RINGS, POSITION, STRAY_RINGS, today
 from shieldcast.drive.store import Drive
-from shieldcast.drive.survey import SurveyTally, is_accepted
 from shieldcast.errors import DriveError, InputError
 from shieldcast.readers.table import Table
+from shieldcast.tunnel.survey import SurveyTally, is_accepted
+from shieldcast.tunnel.survey_checks import AHEAD_RINGS, POSITION, STRAY_RINGS, today
 
 SURVEYS = ("survey", "ring-points")
 MOST_CAUSES = 3

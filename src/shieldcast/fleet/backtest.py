@@ -10,18 +10,19 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from shieldcast.attitude.replay import replay
+from shieldcast.arrays import Array
+from shieldcast.attitude.backtest import replay
+from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.channels import DEVIATIONS
-from shieldcast.drive.prior import Prior
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
-from shieldcast.fleet import teaching
-from shieldcast.progress import Progress
+from shieldcast.fleet import fitting
+from shieldcast.priors import Prior
 from shieldcast.sensing.layout import RING
+from shieldcast.sensing.rulings import judged
 from shieldcast.steering.situation import Situation
-from shieldcast.streaming import Array
-from shieldcast.tasks import Runner, Task
-from shieldcast.uplift.walk import WalkForward
+from shieldcast.tasks import Progress, Runner, Task
+from shieldcast.uplift.walk_forward import WalkForward
 
 ERRORS = ("naive", "alone", "informed")
 SCHEMA = {"subject": pl.String, "driven": pl.Int64, **dict.fromkeys(ERRORS, pl.Float64)}
@@ -76,14 +77,14 @@ class FleetBacktest:
         kept: Path,
         progress: Progress,
     ) -> Self:
-        total = teaching.pooled(teaching.lessons(runner, folders, kept, progress))
+        total = fitting.pooled(fitting.lessons(runner, folders, kept, progress))
         names = _names(folders)
 
         def task(folder: Path) -> Task:
             def arguments() -> tuple[Drive, Prior, int]:
-                (own,) = teaching.lessons(runner, [folder], kept, lambda *_: None)
+                (own,) = fitting.lessons(runner, [folder], kept, lambda *_: None)
                 drive = Drive.open(folder).carried()
-                return drive, teaching.without(total, own), span[1]
+                return drive, fitting.without(total, own), span[1]
 
             return Task(
                 f"backtest {Drive.open(folder).fingerprint} {total.digest} {span[1]}",
@@ -189,7 +190,14 @@ def _attitude(both: tuple[Drive, Drive], first: int, last: int) -> Array:
     if not set(DEVIATIONS) & set(both[0].log.columns):
         raise NotEnoughDataError
     alone, informed = (
-        replay(each, each.settings.overridden("forecast", model="online"), (first, last))
+        replay(
+            ForecastProblem(
+                judged(each),
+                each.settings.overridden("forecast", model="online"),
+                (first, last),
+                prior=each.prior,
+            )
+        )
         for each in both
     )
     placed = np.isin(alone.tracker.layout.channels, DEVIATIONS)
@@ -201,7 +209,10 @@ def _attitude(both: tuple[Drive, Drive], first: int, last: int) -> Array:
 
 def _uplift(both: tuple[Drive, Drive], first: int, last: int) -> Array:
     alone, informed = (
-        WalkForward(each, each.settings.overridden("uplift", model="local"), last) for each in both
+        WalkForward(
+            judged(each), each.settings.overridden("uplift", model="local"), last, prior=each.prior
+        )
+        for each in both
     )
     alone.run()
     informed.run()
@@ -217,8 +228,10 @@ def _response(both: tuple[Drive, Drive], first: int, last: int) -> Array:
     def pinned(drive: Drive) -> Iterator[int]:
         for rings in RESPONSE_RINGS:
             with suppress(NotEnoughDataError):
-                planes = Situation.of(drive, (None, min(first + rings - 1, last))).response.planes
+                planes = Situation.of(
+                    judged(drive), (None, min(first + rings - 1, last)), drive.prior
+                ).response.planes
                 yield from [rings] * all(plane.pinned_down for plane in planes)
 
-    Situation.of(both[0], (None, last))
+    Situation.of(judged(both[0]), (None, last))
     return np.array([[0, 0, *(next(pinned(each), np.nan) for each in both)]])

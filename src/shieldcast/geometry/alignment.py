@@ -1,4 +1,8 @@
-"""The design axis, looking the way that its stations rise."""
+"""The design axis, looking the way that its stations rise.
+
+Places follow the points exactly. Directions are smoothed, because points rounded to 1 mm and 1 m
+apart would otherwise give a straight the curvature of a 1 km radius.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,14 +10,33 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.linalg import solveh_banded
 
-from shieldcast.geometry.plan import HorizontalAlignment, Places
-from shieldcast.geometry.profile import VerticalAlignment
-from shieldcast.geometry.stationing import Stationing
-from shieldcast.streaming import Array
+from shieldcast.arrays import Array
+from shieldcast.geometry.elements import HorizontalAlignment, Places, Stationing, VerticalAlignment
 
 LEVEL_REACH = 0.05
 """A profile holds for this many metres beyond its ends, which are written rounded."""
+
+SPACING = 0.5
+"""Of the chords whose directions are smoothed, in m."""
+
+CROWDED = 0.4
+"""A point within this share of the usual step of the last would only magnify the rounding."""
+
+ROUNDING = 0.0003
+SMOOTHING = 2.5
+"""The scatter, in m, of points rounded to 1 mm, and the metres over which those are smoothed."""
+
+STRAIGHT = 1 / 10_000
+"""A curvature under this is a straight's."""
+
+STEADY = 1 / 20_000, 0.04
+"""From one window to the next, an arc's curvature changes by less than this, or this share."""
+
+WINDOW = 2.4
+"""In lengths of smoothing."""
 
 
 class Pose(NamedTuple):
@@ -95,3 +118,87 @@ class Alignment:
 def evenly(start: float, end: float, spacing: float) -> Array:
     """Return at least four stations from `start` to `end`, no more than `spacing` apart."""
     return np.linspace(start, end, max(math.ceil((end - start) / spacing), 3) + 1)
+
+
+class Traced:
+    def __init__(self, station: Array, place: Places, elevation: Array) -> None:
+        """`station` rises. `elevation` may be NaN anywhere."""
+        self._plan = _through(station, np.column_stack([place.real, place.imag]))
+        grid = evenly(station[0], station[-1], SPACING)
+        self._middles = (grid[1:] + grid[:-1]) / 2
+        step = grid[1] - grid[0]
+        self._smoothing = _smoothing(station, place)
+        azimuth = np.unwrap(np.angle(np.diff(self._place(grid))))
+        self._azimuth = _smoothed(azimuth, self._smoothing / step)
+        self._curvature = np.gradient(self._azimuth, step)
+        self._levels, self._gradient = None, np.zeros(len(azimuth))
+        if (known := ~np.isnan(elevation)).sum() > 1:
+            self._levels = _through(station[known], elevation[known])
+            slopes = self._levels(np.clip(self._middles, *self._levels.x[[0, -1]]), 1)
+            smoothing = _smoothing(station[known], elevation[known])
+            self._gradient = _smoothed(slopes, smoothing / step)
+
+    def at(self, station: Array) -> Pose:
+        azimuth, curvature, gradient = (
+            np.interp(station, self._middles, each)
+            for each in (self._azimuth, self._curvature, self._gradient)
+        )
+        azimuth += curvature * (station - np.clip(station, *self._middles[[0, -1]]))
+        elevation = station * np.nan
+        if self._levels:
+            beyond = np.abs(station - np.clip(station, *self._levels.x[[0, -1]]))
+            elevation = np.where(beyond <= LEVEL_REACH, self._levels(station), np.nan)
+        return Pose(self._place(station), azimuth, curvature, elevation, gradient)
+
+    def hand(self, station: Array) -> Array:
+        middles = self._middles
+        window = min(WINDOW * self._smoothing, (middles[-1] - middles[0]) / 4)
+        # Smoothing makes an arc of each end, so the ends are judged from further in.
+        centre = np.clip(middles, middles[0] + 2 * window, middles[-1] - 2 * window)
+        turns = [np.interp(centre + side * window, middles, self._azimuth) for side in (-1, 0, 1)]
+        before, after = np.diff(turns, axis=0) / window
+        curvature = (before + after) / 2
+        hand = np.sign(curvature) * (np.abs(curvature) > STRAIGHT)
+        easing = np.abs(after - before) > np.maximum(STEADY[0], STEADY[1] * np.abs(curvature))
+        # Each station takes the commonest kind around it, so that no section is a mere flicker.
+        kinds = [~easing & (hand == each) for each in (-1, 0, 1)] + [easing]
+        totals = np.pad(np.cumsum(kinds, axis=1), ((0, 0), (1, 0)))
+        first, last = np.searchsorted(middles, [station - 2 * window, station + 2 * window])
+        commonest = (totals[:, last] - totals[:, first]).argmax(axis=0)
+        hands: Array = np.array([-1, 0, 1, np.nan])[commonest]
+        return hands
+
+    def _place(self, station: Array) -> Places:
+        place: Places = self._plan(station) @ np.array([1, 1j])
+        return place
+
+
+def _through(station: Array, values: Array) -> "CubicSpline[np.float64]":
+    least = CROWDED * np.median(np.diff(station))
+    kept = [0]
+    for number in range(1, len(station) - 1):
+        if min(station[number] - station[kept[-1]], station[-1] - station[number]) > least:
+            kept.append(number)
+    return CubicSpline(station[[*kept, -1]], values[[*kept, -1]])
+
+
+def _smoothing(station: Array, values: Places | Array) -> float:
+    """Return the length, in m, that leaves curvature as steady as 1 mm rounding would."""
+    if len(station) < 20:
+        return SMOOTHING
+    step = np.median(np.diff(station))
+    # Fourth differences hold nothing of a line, arc or clothoid, and √70 times the scatter.
+    fourth = np.diff(np.diff(values) / np.diff(station), 3) * step
+    scatter = np.median(np.abs(fourth)) / np.sqrt(70)
+    return float(SMOOTHING * np.clip(scatter / ROUNDING, 1, 30 if step < 5 else 1) ** 0.4)
+
+
+def _smoothed(values: Array, samples: float) -> Array:
+    """Whittaker's smoother. It leaves a steady rise as it is, and so an arc, up to both ends."""
+    ones = np.ones(len(values) - 2)
+    bands = samples**4 * np.array(
+        [np.convolve(ones, weights) for weights in ([1, 4, 1], [-2, -2, 0], [1, 0, 0])]
+    )
+    bands[0] += 1
+    smoothed: Array = solveh_banded(bands, values, lower=True)
+    return smoothed

@@ -4,13 +4,12 @@ import math
 from concurrent.futures import Future
 from pathlib import Path
 
-from shieldcast.drive.settings import DriveSettings
 from shieldcast.live import jobs
-from shieldcast.live.jobs import Review
-from shieldcast.live.worker import Worker
+from shieldcast.live.jobs import Review, Worker
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.limits import TargetLine
 from shieldcast.sensing.present import Present
+from shieldcast.settings.schema import DriveSettings
 from shieldcast.steering.situation import MOVED
 from shieldcast.steering.track import NEEDED
 

@@ -1,16 +1,296 @@
 """Alarms that fail safe, do not chatter, and outlast a restart."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from shieldcast.live.watches import Watch, danger, unwatched
+from shieldcast import wording as say
+from shieldcast.attitude.tracker import Outlook
+from shieldcast.channels import DEVIATIONS, GLOSSARY, PLANES, ROLLS, label, numbered
+from shieldcast.phrases import Phrase, sentences
+from shieldcast.sensing.faults import described
+from shieldcast.sensing.limits import Corridor
+from shieldcast.sensing.present import Belief, Present
+from shieldcast.settings.schema import DriveSettings
+from shieldcast.uplift import target_line
+from shieldcast.uplift.advice import UpliftAdvice
+
+NEAR_HARD_LIMIT = 0.85
+LIKELY = 0.5
+GAP_MARGIN = 1.5
+"""A tail gap is yellow under this many times the least."""
+CREDIBLE = 2.0
+"""One doubted reading within this many hard limits may be true. Further out, it is a spike."""
+
+Words = Callable[[], tuple[str, str]]
+"""Gives the finding and the action. Most watches never need them."""
 
 Level = Literal["yellow", "red"]
 LEVELS: tuple[Level | None, ...] = (None, "yellow", "red")
 Change = Literal["raised", "eased", "cleared", "retired"]
+
+
+class Watch(NamedTuple):
+    key: str
+    value: float
+    """Higher is worse. NaN is unknown, which leaves an alarm as it is."""
+    yellow: float
+    red: float
+    easing: float
+    """How far under a threshold the value must fall for that level to end."""
+    words: Words
+    sure: bool
+    """Whether the value is fresh and believed, so that it may lower an alarm."""
+    doubted: bool = False
+    false_starts: int = 2
+    """How often an alarm may lately have come and gone, and still end at once."""
+
+
+def danger(key: str) -> int:
+    """Rank an alarm among those of its level. The lowest is the most dangerous."""
+    kinds = (
+        "hard:",
+        "head_",
+        "tail_horizontal",
+        "tail_vertical",
+        "articulation",
+        "tail_gap",
+        *ROLLS,
+        "data",
+        "forecast:",
+    )
+    return next((rank for rank, kind in enumerate(kinds) if key.startswith(kind)), len(kinds))
+
+
+def unwatched(key: str) -> str:
+    return Phrase("It is no longer watched: {name}.", name=label(key.rpartition(":")[2]))
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """All that the watches on one moment are made from."""
+
+    present: Present
+    settings: DriveSettings
+    target: float
+    fresh: bool
+    advised: bool
+    """Whether there is steering advice to follow."""
+
+    def measured(self) -> Iterator[Watch]:
+        for name in self._limited:
+            if corridor := self.settings.tolerance.corridor(name, self.target):
+                yield self._against(name, corridor)
+            if name in DEVIATIONS:
+                yield self._hard(name)
+        for name in self._watched(numbered("tail_gap", self.present.channels)):
+            yield self._gap(name)
+
+    def forecast(self, outlook: Outlook | None, is_red: Callable[[str], bool]) -> Iterator[Watch]:
+        chances = (
+            {each.channel: max(each.chance or [0]) for each in outlook.channels} if outlook else {}
+        )
+        for name in self._limited:
+            yield self._forecast(name, chances.get(name, math.nan), is_red(name))
+
+    def uplift(self, advice: UpliftAdvice | None) -> Watch:
+        """Yellow is over the limit. Red would leave a ring outside, even from the target line."""
+        rule, expected = self.settings.uplift, advice.expected_now if advice else math.nan
+
+        def words() -> tuple[str, str]:
+            if not advice:
+                return Phrase("The coming rings' uplift is not known yet."), Phrase(
+                    "See the engineer."
+                )
+            finding = Phrase(
+                "The coming rings should rise {uplift} mm. The limit is {limit} mm.",
+                uplift=f"{expected:.0f}",
+                limit=f"{rule.limit:g}",
+            )
+            if advice.settings:
+                return finding, Phrase("Follow the grouting advice, and steer to the target line.")
+            if advice.rings:
+                return finding, Phrase("Leave the grouting as it is, and steer to the target line.")
+            return finding, Phrase("There is no advice on it. See the engineer.")
+
+        beyond = (
+            self.settings.tolerance.plane("vertical").high - target_line.bounds(self.settings)[0]
+        )
+        sure = bool(advice and advice.decision not in ("sign doubted", "old survey"))
+        return Watch("uplift", expected, rule.limit, max(beyond, rule.limit), 3.0, words, sure)
+
+    def data(self, age: float, stale_after: float) -> Watch:
+        def words() -> tuple[str, str]:
+            return (
+                Phrase("No new data is arriving. The screen shows old values."),
+                Phrase("Steer by the guidance display, and check the link."),
+            )
+
+        return Watch("data", age, stale_after, 10 * stale_after, 0.0, words, self.fresh)
+
+    @cached_property
+    def _limited(self) -> list[str]:
+        """The joint lies between the head and the tail, and the rear rolls with the front."""
+        chosen = list(self._watched(ROLLS))[:1]
+        for plane in PLANES:
+            ends = [*self._watched((f"head_{plane}", f"tail_{plane}"))]
+            chosen += (
+                ends if len(ends) == 2 else [*ends, *self._watched((f"articulation_{plane}",))]
+            )
+        return chosen
+
+    def _watched(self, names: tuple[str, ...]) -> Iterator[str]:
+        unwatched = self.settings.live.unwatched
+        return (name for name in names if name in self.present.channels and name not in unwatched)
+
+    def _watch(
+        self,
+        key: str,
+        name: str,
+        badness: Callable[[float], tuple[float, float, float, float]],
+        words: Callable[[float], tuple[str, str]],
+    ) -> Watch:
+        """`badness` gives a reading's value, thresholds and easing.
+
+        A doubted reading counts only beyond the limit: as yellow at first, and as red if it stays.
+        """
+        belief = self.present[name]
+        reading, (value, yellow, red, easing) = belief.value, badness(belief.value)
+        worse, *bounds = badness(belief.doubted)
+        credible = abs(belief.doubted) <= CREDIBLE * self.settings.live.hard_limit
+        if worse > bounds[1] and (belief.persists or (credible and not value > red)):
+            reading, (yellow, red, easing) = belief.doubted, bounds
+            value = worse if belief.persists else (yellow + red) / 2
+
+        def said() -> tuple[str, str]:
+            if math.isnan(reading):
+                return described(belief.fault or "missing", [name]), self._check_it(name)
+            finding, action = words(reading)
+            if not belief.fault:
+                return finding, action
+            gauge = action if name.startswith("tail_gap") else None
+            return sentences(finding, _caveat(belief, reading)), sentences(
+                self._check_it(name), gauge
+            )
+
+        return Watch(
+            key,
+            value,
+            yellow,
+            red,
+            easing,
+            said,
+            self.fresh and not belief.fault,
+            bool(belief.fault),
+        )
+
+    def _against(self, name: str, corridor: Corridor) -> Watch:
+        def badness(reading: float) -> tuple[float, float, float, float]:
+            high = reading > corridor.target
+            limit, side = abs(corridor.limit_for(reading)), 1 if high else -1
+            return side * reading, side * corridor.cautions[high], limit, 0.1 * limit
+
+        def words(reading: float) -> tuple[str, str]:
+            unit = GLOSSARY[name].unit
+            said = {
+                "name": label(name),
+                "offset": say.offset(reading, name, unit),
+                "limit": say.with_unit(f"{abs(corridor.limit_for(reading)):g}", unit),
+            }
+            if name not in DEVIATIONS:
+                finding = Phrase("{name}: {offset}. The limit is {limit}.", **said)
+                return finding, Phrase("Reverse the cutterhead to roll the shield back.")
+            finding = Phrase(
+                "{name}, from the design axis: {offset}. The limit is {limit}.", **said
+            )
+            if self.advised:
+                return finding, Phrase(
+                    "Return gradually, by the steering advice. Do not correct it in one ring."
+                )
+            return finding, Phrase(
+                "Return gradually, by the guidance display. Do not correct it in one ring."
+            )
+
+        return self._watch(name, name, badness, words)
+
+    def _hard(self, name: str) -> Watch:
+        limit = self.settings.live.hard_limit
+
+        def words(reading: float) -> tuple[str, str]:
+            finding = Phrase(
+                "{name}, from the design axis: {offset}. The hard limit is {limit} mm.",
+                name=label(name),
+                offset=say.offset(reading, name, "mm"),
+                limit=f"{limit:g}",
+            )
+            return finding, Phrase(
+                "Call the engineer, and confirm the position by survey before driving on."
+            )
+
+        bounds = NEAR_HARD_LIMIT * limit, limit, 0.05 * limit
+        return self._watch(f"hard:{name}", name, lambda reading: (abs(reading), *bounds), words)
+
+    def _gap(self, name: str) -> Watch:
+        least = self.settings.steering.tail_gap
+
+        def words(gap: float) -> tuple[str, str]:
+            finding = Phrase(
+                "{name}: {gap} mm. The least allowed is {least} mm.",
+                name=label(name),
+                gap=f"{gap:.0f}",
+                least=f"{least:g}",
+            )
+            return finding, Phrase(
+                "Ease the turn towards that side, and choose the next ring's taper to open it."
+            )
+
+        watch = self._watch(name, name, lambda gap: (-gap, -GAP_MARGIN * least, -least, 2.0), words)
+        return watch._replace(false_starts=1)
+
+    def _forecast(self, name: str, chance: float, exceeded: bool) -> Watch:
+        """Once the limit is exceeded, the measured alarm says all."""
+        belief, warning = self.present[name], self.settings.tolerance.warning_chance
+        chance = chance if belief.known else math.nan
+
+        def words() -> tuple[str, str]:
+            if math.isnan(chance):
+                finding = Phrase(
+                    "{name} was heading for its limit, and has no forecast now.", name=label(name)
+                )
+                return finding, Phrase("Watch it on the guidance display.")
+            finding = Phrase(
+                "{name}: the chance of exceeding the limit is {chance}.",
+                name=label(name),
+                chance=say.chance(chance),
+            )
+            if chance < warning:
+                return finding, Phrase("Watch it on the guidance display.")
+            return finding, Phrase("Correct it now, while a small change will do.")
+
+        return Watch(
+            f"forecast:{name}",
+            0.0 if exceeded else chance,
+            warning,
+            max(LIKELY, warning),
+            warning / 2,
+            words,
+            sure=exceeded or (self.fresh and not belief.fault),
+            false_starts=2**31 * exceeded,
+        )
+
+    def _check_it(self, name: str) -> str:
+        if name.startswith("tail_gap"):
+            return Phrase("Measure the gap by hand, and check its gauge.")
+        return Phrase("Check the guidance system, and confirm the position before driving on.")
+
+
+def _caveat(belief: Belief, reading: float) -> str:
+    if reading == belief.doubted or belief.fault == "frozen":
+        return Phrase("This reading is doubted.")
+    return Phrase("That is the last sound reading, and later ones are lost or doubted.")
 
 
 @dataclass(frozen=True)

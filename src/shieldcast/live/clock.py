@@ -12,7 +12,7 @@ import polars as pl
 from shieldcast.channels import ATTITUDE
 from shieldcast.drive.journal import Retiming, Stored
 from shieldcast.errors import InputError
-from shieldcast.sensing.dates import CLOCK_LEAP, ONWARD, YEAR_LEAP
+from shieldcast.tunnel.dates import CLOCK_LEAP, ONWARD, YEAR_LEAP
 
 EPOCH, TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
 MINUTE, FAR, YEAR = (each // TICK for each in (timedelta(minutes=1), CLOCK_LEAP, YEAR_LEAP))

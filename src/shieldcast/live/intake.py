@@ -2,20 +2,23 @@
 
 import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from shieldcast.channels import LOG, channel, family
+from shieldcast.channels import LOG, SIMULATED, channel, family
 from shieldcast.channels import number as group_of
 from shieldcast.drive.journal import Journal, Stored
-from shieldcast.drive.store import SIMULATED, Drive
+from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError
 from shieldcast.live.clock import Clock
-from shieldcast.live.freshness import Freshness
 from shieldcast.live.sources.source import Sample
-from shieldcast.readers.log import LARGEST_RING
+from shieldcast.readers.mapping import LARGEST_RING
+
+FIRST_WAIT, LEAST_WAIT = 120.0, 10.0
+"""Seconds after which data is stale: before the samples' pace is known, and at the least."""
 
 MOST_SAMPLES = 20_000
 """In one delivery."""
@@ -23,6 +26,30 @@ MOST_SAMPLES = 20_000
 LARGEST = 3.5e38
 """The most that a PLC's float can hold. A misread one is kept, and doubted."""
 MOST_WAITING = 10_000
+
+
+class Freshness:
+    def __init__(self) -> None:
+        self.last, self.any = time.monotonic(), False
+        self.waits: deque[float] = deque(maxlen=12)
+
+    def note_arrival(self) -> None:
+        if self.any:
+            self.waits.append(self.age)
+        self.last, self.any = time.monotonic(), True
+
+    @property
+    def age(self) -> float:
+        """Seconds since the last arrival, or else since the start."""
+        return time.monotonic() - self.last
+
+    @property
+    def stale_after(self) -> float:
+        if not self.waits:
+            return FIRST_WAIT
+        # The upper quartile allows for samples that come in bursts, and passes over one long wait.
+        usual = sorted(self.waits)[3 * (len(self.waits) - 1) // 4]
+        return max(5 * usual, LEAST_WAIT)
 
 
 class Delivery(NamedTuple):

@@ -1,15 +1,17 @@
 """The slow work of a live drive. Each job runs in another process, on the drive up to a sample."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from shieldcast.analysis import Analysis
 from shieldcast.attitude import fitted
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.steps import Preparation, Steps
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.channels import family
 from shieldcast.drive import importing
@@ -17,13 +19,19 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError, ShieldcastError
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.limits import TargetLine
+from shieldcast.sensing.steps import Preparation, Steps
 from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.uplift import findings
-from shieldcast.uplift import fitted as fitted_uplift
-from shieldcast.uplift.strategy.advice import UpliftAdvice
+from shieldcast.tasks import end, processes
+from shieldcast.uplift import backtest, walk_forward
+from shieldcast.uplift.advice import UpliftAdvice
 
 RECENT_STEPS = 500
 WATCHED = ("advance_speed", "thrust", "torque", "face_pressure", "jack_pressure_N")
+
+Result = TypeVar("Result")
+
+JOBS_IN_A_LIFE = 200
+"""Then it starts anew, which hands back whatever memory its libraries have kept."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,11 @@ def load(folder: Path, version: ModelVersion, until: int, afresh: bool = False) 
         slowed.save(drive)
         drive = slowed
     settings = drive.settings.overridden("forecast", model=version.model)
-    brief = ForecastProblem(drive, settings, afresh=afresh, kept_in=version.folder(folder))
+    brief = replace(
+        Analysis(drive).problem(settings),
+        afresh=afresh,
+        models=version.folder(folder) or drive.models,
+    )
     tracker, layout = fitted.follow(brief), brief.layout
     steps = drive.judged.steps
     recent = Preparation(layout).push(steps[-RECENT_STEPS:])
@@ -94,9 +106,9 @@ def review(folder: Path, number: int, until: int) -> Review:
     if drive.survey.height:
         try:
             uplift = analysis.uplift
-            remarks += findings.remarks(uplift.outlook)
+            remarks += backtest.remarks(uplift.outlook)
             with suppress(ShieldcastError):  # Advice does not wait for room on the disk.
-                fitted_uplift.keep(analysis.walk)
+                walk_forward.keep(analysis.walk)
         except NotEnoughDataError as lack:
             remarks.append(lack.args[0])
     try:
@@ -111,3 +123,25 @@ def keep_house(folder: Path, version: ModelVersion | None, until: int) -> None:
     """Save the tracker, so that restarting stays quick."""
     if version:
         load(folder, version, until)
+
+
+class Worker:
+    def __init__(self, count: int = 1) -> None:
+        self.count, self.jobs, self.lock = count, 0, threading.Lock()
+        self.pool = processes(count, yielding=True)
+
+    def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        with self.lock:
+            self.jobs += 1
+            if self.jobs % JOBS_IN_A_LIFE:
+                try:
+                    return self.pool.submit(job, *arguments)
+                except BrokenExecutor:
+                    pass
+            self.pool.shutdown(wait=False)
+            self.pool = processes(self.count, yielding=True)
+            return self.pool.submit(job, *arguments)
+
+    def close(self) -> None:
+        """Stop at once. Every write that a job makes is whole or not at all."""
+        end(self.pool)

@@ -12,28 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from shieldcast.attitude.outlook import Outlook
+from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import DEVIATIONS, PLANES, numbered
 from shieldcast.drive import aims
-from shieldcast.drive.files import write_all
-from shieldcast.drive.journal import Event, Journal
-from shieldcast.drive.rulings import Ruled
+from shieldcast.drive.journal import Event, Journal, JournalWriter
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, ShieldcastError
-from shieldcast.live import health, jobs
+from shieldcast.files import write_all
+from shieldcast.jsonable import to_json
+from shieldcast.live import jobs
 from shieldcast.live.adviser import Adviser
-from shieldcast.live.alarms import Alarms
-from shieldcast.live.health import Concern
+from shieldcast.live.alarms import Alarms, Watcher
 from shieldcast.live.intake import Delivery, Intake
 from shieldcast.live.models import BATCH, Models
-from shieldcast.live.scribe import JournalWriter
 from shieldcast.live.sentry import Sentry
-from shieldcast.live.state import Position, Recent, State
-from shieldcast.live.watches import Watcher
+from shieldcast.live.state import Concern, Position, Recent, State, of_model, of_sensors
 from shieldcast.phrases import Phrase
-from shieldcast.plain import to_json
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.limits import State as Verdict
+from shieldcast.sensing.rulings import Ruled
 from shieldcast.steering.situation import unseen
 
 log = logging.getLogger("shieldcast")
@@ -345,9 +342,9 @@ class Monitor:
     def _state(self, outlook: Outlook | None) -> State:
         active, sentry, freshness = self.models.active, self.sentry, self.intake.freshness
         present, settings = sentry.present, self.settings
-        concerns = [*self._troubles(), *health.of_sensors(present, sentry.jacks)]
+        concerns = [*self._troubles(), *of_sensors(present, sentry.jacks)]
         if active and outlook:
-            concerns += health.of_model(active, outlook)
+            concerns += of_model(active, outlook)
             channels = [replace(each, state=self._aged(each.state)) for each in outlook.channels]
             outlook = replace(outlook, channels=channels)
         forecast = {each.channel: each.state for each in outlook.channels} if outlook else {}

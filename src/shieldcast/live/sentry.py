@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from shieldcast.arrays import Array
 from shieldcast.channels import ADVANCING_SPEED, numbered
 from shieldcast.drive.journal import Stored, as_log
 from shieldcast.drive.store import Drive
 from shieldcast.live.intake import Delivery
-from shieldcast.readers.cadence import OPENING_ROWS
-from shieldcast.readers.rings import RETRACTION
-from shieldcast.sensing.counter import LEAP
+from shieldcast.readers.times import OPENING_ROWS
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.present import Present
 from shieldcast.steering.situation import jack_groups
-from shieldcast.streaming import Array
+from shieldcast.tunnel.counter import LEAP
+from shieldcast.tunnel.rings import RETRACTION
 
 JUDGED_SINGLY = 64
 """In a longer backlog, the present is looked at once in `JUDGED_TOGETHER` samples."""

@@ -1,32 +1,73 @@
-"""Starts and stops everything that follows a drive."""
+"""Starts and stops everything that follows a drive.
+
+It is a thread of the serving process, since no other process may write to the journal.
+"""
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from shieldcast.drive import commits
-from shieldcast.drive.files import make_folder, writing
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
-from shieldcast.errors import DriveError
-from shieldcast.live.archiver import archive
+from shieldcast.errors import DriveError, require
+from shieldcast.files import make_folder, writing
 from shieldcast.live.intake import Intake
 from shieldcast.live.monitor import Monitor
-from shieldcast.live.sources import catalogue
 from shieldcast.live.sources.source import Source
 
+KEPT_FRESH = 5000
+"""Samples that stay out of the archive."""
+PAUSE_SECONDS = 10.0
+
+SOURCES = {
+    "opcua": ("OpcUaSource", "live"),
+    "mqtt": ("MqttSource", "live"),
+    "modbus": ("ModbusSource", "live"),
+    "files": ("FilesSource", None),
+    "replay": ("ReplaySource", None),
+}
+"""By kind, which is also the module's name: its class, and the extra that it needs."""
+
 RETRY_SECONDS = 5.0
+
+
+def archive(journal: Journal, stop: threading.Event) -> None:
+    failing = False
+    while not stop.is_set():
+        try:
+            journal.tidy(journal.newest - KEPT_FRESH, stop)
+            failing = False
+        except Exception:  # The samples are safe in the journal meanwhile.
+            if not failing:
+                logging.getLogger("shieldcast").exception("Archiving failed, and will try again.")
+            failing = True
+        stop.wait(PAUSE_SECONDS)
+
+
+def build(drive: Drive) -> Source | None:
+    """Return the source that drive.toml sets, if any. Nothing is connected until it is followed."""
+    if (settings := drive.settings.source) is None:
+        return None
+    name, extra = SOURCES[settings.kind]
+    if extra:
+        require(extra, f'A source of kind "{settings.kind}"')
+    source: Source = getattr(import_module(f"{__package__}.sources.{settings.kind}"), name)(
+        settings, drive
+    )
+    return source
 
 
 @contextmanager
 def following(folder: Path) -> Iterator[Monitor]:
     """Yield a monitor that is running, and fed by the drive's source if it has one."""
     drive = Drive.open(folder, create=True)
-    source, stop = catalogue.build(drive), threading.Event()
+    source, stop = build(drive), threading.Event()
     replays_simulation = getattr(source, "simulated", None)
     if (
         replays_simulation is not None

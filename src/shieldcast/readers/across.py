@@ -8,11 +8,11 @@ import polars as pl
 
 from shieldcast.channels import ATTITUDE
 from shieldcast.errors import InputError
+from shieldcast.readers.cells import as_number
 from shieldcast.readers.headers import recognise, split_unit
-from shieldcast.readers.numbers import as_number
-from shieldcast.readers.survey_words import SURVEY_WORDS
 from shieldcast.readers.table import Table
 from shieldcast.readers.times import MONTHS
+from shieldcast.readers.vocabularies import GROUND_WORDS, SURVEY_WORDS
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
 _CLOCK = r"(?:[ T,]*(?:[上下]午)? ?\d{1,2}[:时][\d:.分秒]*(?: ?[ap]m)?(?: ?(?:z|[-+]\d\d:?\d\d))?)?"
@@ -28,6 +28,8 @@ _SAYABLE = {"uplift", "elevation", "cumulative", "segment", "ring", "place", "da
 
 STEADY = 0.3
 """One ring's elevations, in m, lie this close together. Its uplifts, in mm, seldom do."""
+
+RANGE = r"^(.*?\d)环? ?(?:[-–—~～至]+|to|\.\.) ?(.*\d)环?$"
 
 
 @dataclass(frozen=True)
@@ -154,3 +156,19 @@ def _are_elevations(numbers: pl.DataFrame, table: Table) -> bool:
     fine = ((most - most.round(2)).abs() > 1e-9).mean() > 0.5
     steady = (most.abs().median() > STEADY) & ((most - least).median() < STEADY)
     return bool(numbers.select(fine & steady).item())
+
+
+def with_ends(table: Table) -> Table:
+    """Return a table with each column of ranges parted into its two ends."""
+    frame = table.frame
+    for cells in table.frame.select(pl.selectors.string()):
+        guess = recognise(cells.name, GROUND_WORDS)
+        if guess and guess.channel in ("ring", "chainage"):
+            ends = cells.str.extract_groups(RANGE).struct.unnest()
+            if 2 * ends["1"].count() >= max(cells.count(), 1):
+                unit = f" ({guess.unit})" if guess.unit else ""
+                frame = frame.drop(cells.name).with_columns(
+                    end.fill_null(cells).alias(f"{guess.channel}_{name}{unit}")
+                    for end, name in zip(ends, ("from", "to"), strict=True)
+                )
+    return replace(table, frame=frame)

@@ -10,7 +10,7 @@ import fastexcel
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers import archives, limits
+from shieldcast.readers import folders, limits
 from shieldcast.readers.grid import OPENING_ROWS, find_header
 from shieldcast.readers.table import Table
 
@@ -26,8 +26,8 @@ FEW_CELLS = 5_000_000
 
 def read(path: Path) -> list[Table]:
     if is_zipfile(path):
-        with archives.opened(path, path.name) as archive:
-            for member in archives.members(archive, path.name, limits.WORKBOOK_BYTES):
+        with folders.opened(path, path.name) as archive:
+            for member in folders.members(archive, path.name, limits.WORKBOOK_BYTES):
                 with archive.open(member) as part:
                     _check_extent(part, f"{path.name}, {PurePosixPath(member.filename).stem}")
     try:

@@ -3,18 +3,28 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import polars as pl
+
 from shieldcast.channels import ATTITUDE, GROUND, LEVELS, LOG, family
 from shieldcast.errors import InputError
-from shieldcast.readers.columns import IGNORE, Column
-from shieldcast.readers.coordinate_words import AXIS_WORDS, POINT_WORDS, is_bare_letter
-from shieldcast.readers.ground_words import GROUND_WORDS
-from shieldcast.readers.headers import LOG_WORDS, UNITLESS, recognise
+from shieldcast.readers.headers import LOG_WORDS, UNITLESS, Vocabulary, recognise
 from shieldcast.readers.landxml import is_landxml
-from shieldcast.readers.mapping import columns_of, option, propose
-from shieldcast.readers.ring_points import go_round_rings
-from shieldcast.readers.survey_words import SURVEY_WORDS
+from shieldcast.readers.mapping import columns_of, in_channels, option, propose
 from shieldcast.readers.table import Table
-from shieldcast.readers.vocabulary import Vocabulary
+from shieldcast.readers.units import IGNORE, Column
+from shieldcast.readers.vocabularies import (
+    AXIS_WORDS,
+    GROUND_WORDS,
+    POINT_WORDS,
+    SURVEY_WORDS,
+    is_bare_letter,
+)
+
+LABEL = r"(?i)^(?:ring|r|第)?[ _]?(-?\d{1,6})(?:环[-_ ]?|[.,\-_/: ])(\w+)$"
+"""A ring and a point on it, as in 10.3, R10-3 or 10_L."""
+
+LEAST_HEIGHT = 0.2
+"""Points round a ring differ by more than this many metres in level. A ring's uplift is less."""
 
 OUTCOMES = ("uplift", "shield_ring")
 """A log with these is a survey too. They are kept out of the log itself."""
@@ -31,6 +41,26 @@ OF_AN_AXIS = {"chainage", "elevation", "axis_elevation", "front_azimuth", "front
 
 MOST_UNKNOWN = 12
 """With more columns unknown, a table is a logger's export, even if its ground is recognised."""
+
+
+def with_ring_numbers(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return points with a `ring` and a `point`, which a label may give where no column does."""
+    if "point" not in frame.columns:
+        frame = frame.with_columns(point=pl.lit(None, pl.String))
+    if "ring" in frame.columns:
+        return frame
+    parts = pl.col("point").str.normalize("NFKC").str.extract_groups(LABEL).struct
+    return frame.with_columns(ring=parts["1"].cast(pl.Int64, strict=False), point=parts["2"])
+
+
+def go_round_rings(table: Table, lines: Mapping[str, Column]) -> bool:
+    """Tell points round each ring from a survey that follows one point on each."""
+    wanted = {h: c for h, c in lines.items() if c.channel in ("ring", "point", "elevation")}
+    points = with_ring_numbers(in_channels(table, wanted, None))
+    ring, level = pl.col("ring"), pl.col("elevation")
+    round_it = (level.max() - level.min() > LEAST_HEIGHT) & (level.count() > 2)
+    rings = points.group_by(ring.forward_fill()).agg(round_it).drop_nulls()
+    return 2 * rings["elevation"].sum() >= max(rings.height, 1)
 
 
 @dataclass(frozen=True)

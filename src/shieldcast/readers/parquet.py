@@ -7,8 +7,7 @@ import polars as pl
 
 from shieldcast.errors import InputError
 from shieldcast.readers import limits
-from shieldcast.readers.parts import LARGE_BYTES, set_aside
-from shieldcast.readers.table import Table
+from shieldcast.readers.table import LARGE_BYTES, Table, set_aside
 
 PART_CELLS = 8_000_000
 

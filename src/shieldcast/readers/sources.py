@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers import delimited, excel, limits, parquet, splicing, undone, wincc
-from shieldcast.readers.formulas import unguarded
-from shieldcast.readers.gathering import File, Gathering
+from shieldcast.readers import delimited, excel, limits, parquet, stacking, undone, wincc
+from shieldcast.readers.cells import unguarded
+from shieldcast.readers.folders import File, Gathering
+from shieldcast.readers.headers import distinct
 from shieldcast.readers.mapping import quoted
-from shieldcast.readers.pandas_frames import PandasFrame, from_pandas
 from shieldcast.readers.stacking import FEWEST, stacked
 from shieldcast.readers.table import Table
 
@@ -27,6 +29,35 @@ READERS: dict[bytes, Callable[[Path], list[Table]]] = {
 """By a file's first four bytes. Anything else is taken for delimited text."""
 
 MOST_LISTED = 10
+
+
+class PandasFrame(Protocol):
+    index: Any
+
+    def reset_index(self) -> Any: ...
+
+
+def from_pandas(frame: Any) -> pl.DataFrame:
+    """Return the frame's columns, and its index where that has a name or holds times."""
+    if frame.index.dtype.kind == "M" and frame.index.name is None:
+        frame = frame.rename_axis("time")
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if levels:
+        frame = frame.reset_index(levels)
+    names = distinct(
+        [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame]
+    )
+    return pl.DataFrame({name: _cells(frame.iloc[:, at]) for at, name in enumerate(names)})
+
+
+def _cells(column: Any) -> pl.Series:
+    if column.dtype.kind in "iuf":
+        return pl.Series(column.to_numpy(dtype=float, na_value=np.nan))
+    if column.dtype.kind == "M" and column.dt.tz is None:
+        return pl.Series(column.to_numpy(dtype="datetime64[us]"))
+    cells = zip(column, column.isna(), strict=True)
+    return pl.Series([None if blank else str(cell) for cell, blank in cells], dtype=pl.String)
+
 
 Source = str | os.PathLike[str] | pl.DataFrame | PandasFrame
 
@@ -107,11 +138,11 @@ def _spliced(files: Sequence[File], draft: Path) -> Iterator[tuple[File, Table |
     """Read the small text files that share their header with many others."""
     alike: dict[tuple[bytes, ...], list[File]] = defaultdict(list)
     for file in files if len(files) >= FEWEST else ():
-        if file.signature() not in READERS and (text := splicing.Text.of(file.path)):
+        if file.signature() not in READERS and (text := stacking.Text.of(file.path)):
             alike[text.header].append(file)
     for series in alike.values():
         if len(series) >= FEWEST:
-            tables = splicing.read_together([file.path for file in series], draft, _read_text)
+            tables = stacking.read_together([file.path for file in series], draft, _read_text)
             yield from zip(series, tables, strict=True)
 
 

@@ -1,17 +1,25 @@
 """A table as its file holds it: the site's own headers, units and spellings."""
 
+import hashlib
+import io
 import math
-from collections.abc import Sequence
+import tempfile
+import uuid
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from shieldcast.errors import DriveError, InputError
-from shieldcast.readers.coordinate_words import POINT_WORDS
+from shieldcast.readers.cells import EITHER_WAY, as_number, decimal_mark
 from shieldcast.readers.headers import distinct, recognise
-from shieldcast.readers.numbers import EITHER_WAY, as_number, decimal_mark
+from shieldcast.readers.times import OPENING_ROWS
+from shieldcast.readers.vocabularies import POINT_WORDS
 
 SUMMARY = (
     r"(?i)^((grand |sub)?totals?|sum|summe|average|avg|mean|max(imum)?|min(imum)?"
@@ -25,6 +33,13 @@ ROW = "shieldcast: row in file"
 """The column of a stored table that holds where each row was."""
 
 TYPING_ROWS = 100
+
+LARGE_BYTES = 4 * 2**20
+"""A file up to this size is one table, in memory."""
+
+SPREAD_ROWS = 400
+
+MOST_CITED = 6
 
 
 @dataclass(frozen=True)
@@ -202,3 +217,93 @@ def _typed(cells: pl.Series, thousands: str) -> pl.Series:
         if (numbers := as_number(some, thousands)).count() < some.count():
             return cells
     return numbers
+
+
+def set_aside(tables: Iterable[Table]) -> list[Table]:
+    """Return an excerpt of each of a file's parts. The parts last as long as their excerpts do."""
+    excerpts, follows = [], ""
+    try:
+        for table in _read_ahead(iter(tables)):
+            path = Path(tempfile.gettempdir()) / f"shieldcast-{uuid.uuid4().hex}.parquet"
+            part = Part(path, table.frame.height, _digest(table.frame), follows)
+            weakref.finalize(part, path.unlink, missing_ok=True)
+            _write(table, path)
+            excerpts.append(replace(excerpt(table), part=part))
+            follows = part.digest
+    except OSError as error:
+        raise InputError(
+            f"A large file cannot be read by way of {tempfile.gettempdir()}: {error}. Free some "
+            "space there, or set TMPDIR to another folder."
+        ) from None
+    return excerpts
+
+
+def _read_ahead(tables: Iterator[Table]) -> Iterator[Table]:
+    """Read each part while the one before it is being set aside."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, tables, None)
+        while table := coming.result():
+            coming = reader.submit(next, tables, None)
+            yield table
+
+
+def _write(table: Table, path: Path) -> None:
+    path.touch(mode=0o600, exist_ok=False)
+    try:
+        table.numbered().write_parquet(path, compression="lz4", statistics=False)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(error) from None
+
+
+def excerpt(table: Table) -> Table:
+    """Keep the rows at each end, some between, and those that show what each column holds."""
+    frame, ends = table.frame, np.arange(min(OPENING_ROWS, table.frame.height))
+    spread = np.linspace(0, frame.height - 1, SPREAD_ROWS).astype(int)
+    telling = [row for cells in frame for row in _telling(cells)]
+    rows = np.unique([*ends, *spread, *frame.height - 1 - ends, *telling])
+    # Gathered text would go on pointing into the whole column, and keep it in memory.
+    copy = pl.DataFrame(
+        pl.Series(cells.name, cells.to_list(), pl.String) if cells.dtype == pl.String else cells
+        for cells in frame[rows]
+    )
+    return replace(table, frame=copy, rows=table.row_numbers[rows])
+
+
+def _telling(cells: pl.Series) -> Iterator[int]:
+    """Yield the first and last row that is filled, and the first that is infinite."""
+    if 0 < cells.count() < len(cells):
+        yield from cells.is_not_null().arg_true().gather([0, -1])
+    if cells.dtype.is_float() and not math.isfinite(cells.sum()):
+        yield from cells.is_infinite().arg_true().head(1)
+
+
+def _digest(frame: pl.DataFrame) -> str:
+    digest = hashlib.sha256(repr(frame.columns).encode())
+    for cells in frame:
+        if cells.dtype.is_numeric():
+            digest.update(cells.cast(pl.Float64).to_numpy().data)
+        else:
+            cells.to_frame().write_csv(text := io.BytesIO())
+            digest.update(text.getbuffer())
+    return digest.hexdigest()[:24]
+
+
+def with_places(frame: pl.DataFrame, table: Table, order: int) -> pl.DataFrame:
+    """Add each row's `file` and `place` in it, and the `order` in which the file was imported."""
+    place = "row " + table.row_numbers.cast(pl.String)
+    for header, words in (("time across", " under "), ("shield_ring across", " under ring ")):
+        if header in table.frame.columns:
+            place += words + table.frame[header]
+    placed = pl.DataFrame([*frame, place.alias("place")])  # A frame may have no column left.
+    return placed.with_columns(file=pl.lit(table.name), order=pl.lit(order))
+
+
+def cite(rows: pl.DataFrame, detail: pl.Expr, finding: str) -> list[str]:
+    """Return one note for each file that these rows come from."""
+    notes = []
+    for (file,), found in rows.group_by("file", maintain_order=True):
+        each = pl.coalesce(pl.format("{} ({})", "place", detail), "place")
+        cited = ", ".join(found.head(MOST_CITED).select(each).to_series())
+        more = f" and {found.height - MOST_CITED:,} more" * (found.height > MOST_CITED)
+        notes.append(f"{file}, {cited}{more}: {finding}")
+    return notes

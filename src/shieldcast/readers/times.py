@@ -2,11 +2,12 @@
 
 import re
 from datetime import datetime
+from typing import Literal
 
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers.columns import DATE_ORDERS
+from shieldcast.readers.units import DATE_ORDERS
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 DATE = (
@@ -40,6 +41,14 @@ NUMBERINGS = (
     (3e11, 4e12, datetime(1970, 1, 1), 1),  # Unix milliseconds
 )
 """The range in which each falls in our times, its zero, and its milliseconds per count."""
+
+Cadence = Literal["ring", "sample", "reading"]
+"""One row per ring; a logger's steady samples; or sparse readings, many minutes apart."""
+
+OPENING_ROWS = 30
+"""Only a log's first rows are looked at, so later ones can never change the answer."""
+
+SPARSE_SECONDS = 300
 
 
 def date_order(dates: pl.Series) -> str | None:
@@ -242,3 +251,19 @@ def _at(days: pl.Series, clock: pl.Series) -> pl.Series:
         ahead = (stated.sign() * minutes).fill_null(pl.when(pl.col("zone").is_not_null()).then(0))
         time = (time - pl.duration(minutes=ahead)).dt.replace_time_zone("UTC")
     return parts.select(time).to_series()
+
+
+def cadence_of(log: pl.DataFrame) -> Cadence:
+    opening = log.head(OPENING_ROWS)
+    if "ring" in log.columns and opening["ring"].drop_nulls().n_unique() > 0.8 * opening.height:
+        return "ring"
+    interval = row_interval(opening)
+    return "reading" if interval is not None and interval > SPARSE_SECONDS else "sample"
+
+
+def row_interval(log: pl.DataFrame) -> float | None:
+    """Return the median seconds between rows, if the log has times."""
+    if "time" not in log.columns:
+        return None
+    seconds: float | None = log.select(pl.col("time").dt.epoch("ms").diff().median() / 1e3).item()
+    return seconds

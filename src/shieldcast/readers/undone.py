@@ -9,12 +9,11 @@ import polars as pl
 from pydantic import BaseModel, Field, ValidationError
 
 from shieldcast.errors import DriveError, InputError
-from shieldcast.readers.columns import Column
-from shieldcast.readers.gathering import LISTING, SETTINGS, File
+from shieldcast.readers.folders import LISTING, SETTINGS, File
 from shieldcast.readers.headers import fold
 from shieldcast.readers.kinds import check_kind
-from shieldcast.readers.parts import set_aside
-from shieldcast.readers.table import Table
+from shieldcast.readers.table import Table, set_aside
+from shieldcast.readers.units import Column
 
 
 class Listed(BaseModel):

@@ -12,10 +12,9 @@ import polars as pl
 
 from shieldcast.errors import InputError
 from shieldcast.readers import limits
+from shieldcast.readers.cells import as_number
 from shieldcast.readers.headers import distinct
-from shieldcast.readers.numbers import as_number
-from shieldcast.readers.parts import set_aside
-from shieldcast.readers.table import Table
+from shieldcast.readers.table import Table, set_aside
 from shieldcast.readers.times import as_time
 
 LONG = {"VarName", "TimeString", "VarValue"}

@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from shieldcast.streaming import Array, Due, History, Schedule, Stream
+from shieldcast.arrays import Array
+from shieldcast.streaming import Due, History, Schedule, Stream
 
 ERROR_GROWTH = 0.75
 """Errors grow as this power of the steps ahead: between a random walk's 0.5 and a drift's 1."""

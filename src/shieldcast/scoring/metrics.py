@@ -1,11 +1,16 @@
-"""Errors of a forecast, beside those of the naive one."""
+"""Scores of forecasts and warnings, and whether a gain over a rival could be luck."""
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from shieldcast.streaming import Array
+from shieldcast.arrays import Array, Mask
+
+RESAMPLES = 2000
+FEWEST_BLOCKS = 4
+LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,3 +70,75 @@ def _errors(actual: Array, forecast: Array) -> Errors:
 def _mean(values: Array) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if known.size else math.nan
+
+
+@dataclass(frozen=True)
+class Significance:
+    skill_low: float
+    skill_high: float
+    """With `skill_low`, a 90% confidence interval of the skill."""
+    p_value: float
+    """One-sided: how often a forecast no better than the naive one would do this well."""
+    significant: bool
+
+
+@dataclass(frozen=True)
+class Trust:
+    verdict: Literal["better", "unproven", "no better"]
+    """How a forecast compares with the naive one."""
+    sentence: str
+
+
+def block_bootstrap(loss: Array, naive_loss: Array, horizon: int) -> Significance:
+    """Test two forecasts' absolute errors, each summed per origin, in order of origin.
+
+    Neighbouring origins share their errors, so they are resampled in blocks, round a circle.
+    With too few blocks to tell, the figures are NaN and the gain is not significant.
+    """
+    count = len(loss)
+    length = max(2 * horizon, math.isqrt(count))
+    blocks = count // length
+    if blocks < FEWEST_BLOCKS or not naive_loss.any():
+        return Significance(math.nan, math.nan, math.nan, significant=False)
+    both = np.stack((loss, naive_loss))
+    running = np.cumsum(np.pad(both, ((0, 0), (0, length)), mode="wrap"), axis=1)
+    sums = running[:, length:] - running[:, :-length]
+    starts = np.random.default_rng(0).integers(count, size=(RESAMPLES, blocks))
+    own, naive = sums[:, starts].sum(axis=-1)
+    skills = 1 - own[naive > 0] / naive[naive > 0]
+    low, high = np.quantile(skills, [LEVEL, 1 - LEVEL])
+    p_value = (1 + int((skills <= 0).sum())) / (1 + len(skills))
+    return Significance(float(low), float(high), p_value, significant=p_value < LEVEL)
+
+
+@dataclass(frozen=True)
+class WarningScore:
+    exits: int
+    """Times that a series left tolerance, after a whole horizon inside it."""
+    hits: int
+    """Exits that had a warning within the horizon before them."""
+    false_alarms: int
+    """Unbroken runs of warning that no reading out of tolerance followed within the horizon."""
+    mean_lead: float
+    """Steps from a hit's first warning to its exit. At most the horizon."""
+
+
+def score_warnings(warned: Mask, outside: Mask, horizon: int) -> WarningScore:
+    """Score `warned`, (origins, series), against `outside`, which may run on past the origins."""
+    exits, false_alarms = 0, 0
+    leads: list[int] = []
+    for warning, out in zip(warned.T, outside.T, strict=True):
+        passed = np.flatnonzero(out)
+        fresh = passed[np.diff(passed, prepend=-horizon - 1) > horizon]
+        for step in fresh[(fresh > 0) & (fresh < len(warning) + horizon)]:
+            exits += 1
+            first = max(step - horizon, 0)
+            if (before := warning[first:step]).any():
+                leads.append(int(step - first - before.argmax()))
+        edges = np.flatnonzero(np.diff(warning, prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2):
+            settled = stop + horizon <= len(out)
+            false_alarms += bool(settled and not out[start : stop + horizon].any())
+    return WarningScore(
+        exits, len(leads), false_alarms, sum(leads) / len(leads) if leads else math.nan
+    )

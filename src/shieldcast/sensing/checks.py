@@ -1,7 +1,11 @@
 """Runs each check on the channels that it suits. Each sees only what has passed those before."""
 
+from collections.abc import Sequence
+from datetime import datetime
+
 import numpy as np
 
+from shieldcast.arrays import Array, Mask
 from shieldcast.channels import (
     ATTITUDE,
     DEVIATIONS,
@@ -14,12 +18,13 @@ from shieldcast.channels import (
     number,
 )
 from shieldcast.sensing import sizes
-from shieldcast.sensing.faults import Fault
+from shieldcast.sensing.faults import Fault, ReadingRuling
 from shieldcast.sensing.layout import RING, USUAL_LENGTH, Installation, LogLayout
 from shieldcast.sensing.motion import Motion, Movement
 from shieldcast.sensing.signals import Agreement, ChannelGroup, Drift, Freezes, Spikes
-from shieldcast.sensing.verdicts import Columns, Verdicts
-from shieldcast.streaming import Array, History, Mask, Previous
+from shieldcast.streaming import History, Previous
+
+Columns = Sequence[int]
 
 FAR = {
     **dict.fromkeys(ATTITUDE, (1.0, 20.0)),
@@ -42,6 +47,70 @@ WHOLE_LOGGER = 8
 """So many channels do not all keep still for an hour, even at a standstill."""
 GAP_RINGS, GAP_METRES = 2, 5.0
 """Between rows further apart than this, the shield and the axis may have gone anywhere."""
+
+
+class Verdicts:
+    """Some rows, with what the checks have so far made of each reading."""
+
+    def __init__(
+        self, rows: Array, place: Array, layout: LogLayout, rulings: Sequence[ReadingRuling]
+    ) -> None:
+        self.place, self.layout, self.rulings = place, layout, rulings
+        self.believed = rows.copy()
+        """NaN where a reading is doubted."""
+        self.meant = rows.copy()
+        """What each reading says in the channel's unit, doubted or not. NaN if it says nothing."""
+        self.fault = np.isnan(rows) * np.int8(Fault.MISSING)
+
+    def doubt(
+        self, fault: Fault, columns: Columns, which: Mask, meant: Array | float | None = None
+    ) -> None:
+        """Set readings aside, unless they have been already, or the user has accepted them."""
+        if not which.any():
+            return
+        at, among = np.nonzero(which & (self.fault[:, columns] == Fault.NONE))
+        cells = at, np.asarray(columns)[among]
+        values = self.believed[cells]
+        said = (
+            np.broadcast_to(meant, (len(which), len(columns)))[at, among]
+            if meant is not None
+            else values
+        )
+        said, faults = said.copy(), np.full(len(at), fault, dtype=np.int8)
+        for ruling in self.rulings:
+            if ruling.fault != fault.key:
+                continue
+            for name in filter(self.layout.columns.__contains__, ruling.channels):
+                ruled = covers(ruling, self.place[at], self.layout)
+                ruled &= cells[1] == self.layout.columns.index(name)
+                if ruling.verdict == "withdraw":
+                    faults[ruled], said[ruled] = Fault.WITHDRAWN, np.nan
+                    continue
+                faults[ruled] = Fault.NONE
+                as_read = ruled & (np.isnan(said) | bool(ruling.unit))
+                said[as_read] = values[as_read] * ruling.multiplier(name)
+        self.fault[cells], self.meant[cells] = faults, said
+        self.believed[cells] = np.where(faults == Fault.NONE, said, np.nan)
+
+    def vouched_for(self, fault: Fault) -> Mask:
+        """Mark the last row of each stretch in which the user has accepted a fault."""
+        ends = np.zeros(len(self.place), dtype=bool)
+        for ruling in self.rulings:
+            if (ruling.verdict, ruling.fault) == ("accept", fault.key) and ruling.last is not None:
+                ends |= covers(
+                    ruling.model_copy(update={"first": ruling.last}), self.place, self.layout
+                )
+        return ends
+
+
+def covers(ruling: ReadingRuling, place: Array, layout: LogLayout) -> Mask:
+    """Mark the places that lie within a ruling's span."""
+    first, last = (
+        layout.seconds(end) if isinstance(end, datetime) else end
+        for end in (ruling.first, np.inf if ruling.last is None else ruling.last)
+    )
+    within: Mask = (place > first - 1e-5) & (place < last + 1e-5)
+    return within
 
 
 class Checks:

@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from shieldcast.arrays import Array, Mask
 from shieldcast.channels import DEVIATIONS, IMPOSSIBLE
-from shieldcast.sensing.checks import Checks
-from shieldcast.sensing.counter import Counted, RingCounter
+from shieldcast.sensing.checks import Checks, Verdicts, covers
 from shieldcast.sensing.faults import Fault, ReadingRuling
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.motion import Odometer
 from shieldcast.sensing.present import Memory, Present
-from shieldcast.sensing.verdicts import Verdicts, covers
-from shieldcast.streaming import Array, Hold, Mask, Previous, Tally
+from shieldcast.streaming import Hold, Previous, Tally
+from shieldcast.tunnel.counter import Counted, RingCounter
 
 BATCH_ROWS = 4096
 LONGEST_RING = 5.0

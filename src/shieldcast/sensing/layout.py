@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from shieldcast.arrays import Array
 from shieldcast.channels import ATTITUDE, in_order, is_channel, numbered
-from shieldcast.readers.cadence import Cadence, cadence_of
-from shieldcast.streaming import Array
+from shieldcast.readers.times import Cadence, cadence_of
 
 TIME, RING = 0, 1
 """The first two columns of every matrix of rows. Either is NaN where the log lacks it."""

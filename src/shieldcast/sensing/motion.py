@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shieldcast.arrays import Array, Mask
 from shieldcast.channels import ADVANCING_SPEED
 from shieldcast.sensing.layout import RING, TIME, LogLayout
-from shieldcast.streaming import Array, History, Hold, Latch, Mask, Previous, Stream, Tally
+from shieldcast.streaming import History, Hold, Latch, Previous, Stream, Tally
 
 LONGEST_WAIT = 300.0
 """Seconds. A speed says nothing of a longer gap between rows."""

@@ -10,10 +10,11 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from shieldcast.arrays import Array, Mask
 from shieldcast.phrases import sentences
 from shieldcast.sensing.faults import Fault, FaultName, described
 from shieldcast.sensing.layout import RING, TIME, LogLayout
-from shieldcast.streaming import Array, Mask, Stream
+from shieldcast.streaming import Stream
 
 BLIND_TICKS = 5
 """After more ticks than this with no sound reading, a channel's value is not known."""

@@ -10,14 +10,15 @@ import numpy as np
 import polars as pl
 
 from shieldcast import wording as say
+from shieldcast.arrays import Indices, Mask
 from shieldcast.channels import channel, label, numbered
 from shieldcast.phrases import Phrase, sentences
 from shieldcast.sensing.faults import LASTING, Fault, FaultName, ReadingRuling, described
 from shieldcast.sensing.judge import Judge, Judgement
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.present import Present
-from shieldcast.sensing.sifting import AFTER, STRAY
-from shieldcast.streaming import Indices, Mask
+from shieldcast.tunnel.records import Tunnel
+from shieldcast.tunnel.sifting import AFTER, STRAY
 
 JOINED_ROWS = {"sample": 30, "reading": 2, "ring": 2}
 """Faults of one kind that are no further apart than this are one doubt."""
@@ -249,6 +250,13 @@ class JudgedLog:
             if shares_place
             else None,
         )
+
+
+@dataclass(frozen=True)
+class JudgedTunnel(Tunnel):
+    """A tunnel with the verdict on each reading of its log. The models are given this."""
+
+    judged: JudgedLog
 
 
 def _if_accepted(

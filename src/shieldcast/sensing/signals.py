@@ -5,20 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldcast.geometry.angles import shortest_turn
+from shieldcast.arrays import Array, Indices, Mask, shortest_turn
 from shieldcast.sensing.motion import Movement
-from shieldcast.streaming import (
-    Array,
-    History,
-    Indices,
-    Latch,
-    Mask,
-    Previous,
-    Schedule,
-    Streak,
-    Stream,
-    Tally,
-)
+from shieldcast.streaming import History, Latch, Previous, Schedule, Streak, Stream, Tally
 
 
 class ChannelGroup(NamedTuple):

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.linalg import norm
 
+from shieldcast.arrays import Array, Mask
 from shieldcast.channels import IMPOSSIBLE
-from shieldcast.streaming import Array, History, Hold, Latch, Mask, Previous, Stream, Tally
+from shieldcast.streaming import History, Hold, Latch, Previous, Stream, Tally
 
 MODULI = (2**16 / 10, 2**16, 2**32 / 10, 2**32)
 """What an unsigned register adds to a negative number, when it counts tenths or whole mm."""

@@ -8,25 +8,16 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from shieldcast.simulator.cabin import Instruments
-from shieldcast.simulator.cases import Case
-from shieldcast.simulator.faults import FAULTS, add_faults
-from shieldcast.simulator.ground import STRATA, Stratum, draw_ground
-from shieldcast.simulator.grouting import GroutOrder
-from shieldcast.simulator.guidance import guidance_channels, true_attitude
-from shieldcast.simulator.hydraulics import draw_hydraulics, hydraulic_channels
-from shieldcast.simulator.lining import Lining, build_lining
+from shieldcast.simulator.ground import STRATA, Case, Stratum, draw_ground, draw_soil, investigate
+from shieldcast.simulator.grouting import GroutOrder, draw_support
+from shieldcast.simulator.guidance import FAULTS, add_faults, guidance_channels, true_attitude
+from shieldcast.simulator.jacks import Tail, draw_hydraulics, gap_channels, hydraulic_channels
+from shieldcast.simulator.lining import Lining, Surveying, build_lining, take_readings
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.motion import Trajectory
-from shieldcast.simulator.operator import HumanOperator, Operator
-from shieldcast.simulator.route import SECTIONS, Route
+from shieldcast.simulator.operator import HumanOperator, Instruments, Operator
+from shieldcast.simulator.route import SECTIONS, Route, Trajectory
 from shieldcast.simulator.series import Indices
-from shieldcast.simulator.shaking import draw_shaking
-from shieldcast.simulator.shield import move_shield
-from shieldcast.simulator.soil import draw_soil, investigate
-from shieldcast.simulator.support import draw_support
-from shieldcast.simulator.survey import Surveying, take_readings
-from shieldcast.simulator.tail import Tail, gap_channels
+from shieldcast.simulator.shield import draw_shaking, move_shield
 from shieldcast.simulator.timeline import draw_timeline
 
 _START = datetime(2024, 3, 4, 7)  # the start of a day shift

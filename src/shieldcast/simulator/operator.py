@@ -6,10 +6,83 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from shieldcast.simulator.cabin import Display
+from shieldcast.simulator.jacks import Tail
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.series import directions
+from shieldcast.simulator.route import Trajectory
+from shieldcast.simulator.series import Floats, Indices, directions
 from shieldcast.simulator.timeline import SHIFT_SECONDS
+
+_CORRECTION = 0.016  # mm/m of turn per metre, asked for each mm of expected deviation
+_LEARNING_DISTANCE = 40.0  # m over which a lasting correction becomes the usual setting
+_AIM = (26.0, 28.0)  # mm to either side, and up or down, within which a shift picks its line
+_SLOPPINESS = 0.015  # spread of the jack moment set around the one intended
+_MOST_MOMENT = 0.35
+_JACK_NOTCH = 5.0  # % of the mean pressure
+_ARTICULATION_NOTCH = 0.35  # mm/m, or 0.02°
+
+
+@dataclass(frozen=True)
+class Instruments:
+    """What a `Display` works its readings out from. It is no part of the operator's view."""
+
+    motion: Trajectory
+    tail: Tail
+    mean_pressure: Floats
+    """By step: the thrust over the area of all pistons, bar."""
+
+
+class Display(NamedTuple):
+    """What the cabin shows before a step. Complex values are right + 1j * up.
+
+    The properties are worked out only when read, and a display that is kept goes on showing its
+    own moment.
+    """
+
+    seconds: int
+    """Time since the start of the drive."""
+    ring: int
+    chainage: float
+    """Of the face, m."""
+    head: complex
+    """Deviation from the design axis, mm."""
+    tail: complex
+    """Deviation from the design axis, mm."""
+    bend: complex
+    """The articulation that fits the shield to the design axis here, mm/m."""
+    step: int
+    """How many advancing rows have been logged."""
+    instruments: Instruments
+
+    @property
+    def pressures(self) -> tuple[float, ...]:
+        """Each jack group's pressure in the latest step, bar."""
+        motion, step = self.instruments.motion, self._latest[0]
+        shares = motion.jack_shares[step] / motion.machine.area_shares
+        return tuple((self.instruments.mean_pressure[step] * shares).tolist())
+
+    @property
+    def strokes(self) -> tuple[float, ...]:
+        """Each jack group's stroke, mm."""
+        return tuple(self.instruments.tail.strokes(*self._on_last_ring)[0].tolist())
+
+    @property
+    def articulation(self) -> complex:
+        """Heading of the front body less that of the rear, as the joint now stands, mm/m."""
+        return complex(self.instruments.motion.articulation(self._latest)[0])
+
+    @property
+    def tail_gaps(self) -> tuple[float, ...]:
+        """The clearance at each of `Machine.tail_gap_bearings`, mm."""
+        return tuple(self.instruments.tail.gaps(*self._on_last_ring)[0].tolist())
+
+    @property
+    def _latest(self) -> Indices:
+        return np.array([max(self.step - 1, 0)])
+
+    @property
+    def _on_last_ring(self) -> tuple[Indices, Indices, Floats]:
+        ring = np.array([self.ring - 1])
+        return self._latest, ring, self.chainage - ring * self.instruments.motion.machine.ring_width
 
 
 class Settings(NamedTuple):
@@ -47,13 +120,6 @@ _CREWS = (
     _Habits(delay=30, hold=60.0, deadband=12.0, eagerness=1.4, foresight=6.0),
     _Habits(delay=40, hold=75.0, deadband=16.0, eagerness=0.8, foresight=8.0),
 )
-_CORRECTION = 0.016  # mm/m of turn per metre, asked for each mm of expected deviation
-_LEARNING_DISTANCE = 40.0  # m over which a lasting correction becomes the usual setting
-_AIM = (26.0, 28.0)  # mm to either side, and up or down, within which a shift picks its line
-_SLOPPINESS = 0.015  # spread of the jack moment set around the one intended
-_MOST_MOMENT = 0.35
-_JACK_NOTCH = 5.0  # % of the mean pressure
-_ARTICULATION_NOTCH = 0.35  # mm/m, or 0.02°
 
 
 class HumanOperator:

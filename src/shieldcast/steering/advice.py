@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 
 from shieldcast import wording as say
-from shieldcast.attitude.ahead import Pressures, checked
+from shieldcast.arrays import Array
 from shieldcast.channels import PLANES, label, number, numbered
 from shieldcast.phrases import Phrase, listed, sentences, together
+from shieldcast.sensing.steps import Pressures, checked
 from shieldcast.steering import planner
-from shieldcast.steering.controls import Controls
+from shieldcast.steering.constraints import Controls
 from shieldcast.steering.planner import Steer
 from shieldcast.steering.response import FEWEST_RINGS, Paths, PlaneResponse
 from shieldcast.steering.situation import Situation
 from shieldcast.steering.track import MRAD, NEEDED
-from shieldcast.streaming import Array
 
 LIMITS = {
     "pressure": (Phrase("the pressure range"), "bar"),

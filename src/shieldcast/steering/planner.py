@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldcast.drive.steering_settings import SteeringSettings
-from shieldcast.steering.controls import Controls
-from shieldcast.steering.limits import Limit, limits
+from shieldcast.arrays import Array
+from shieldcast.settings.schema import SteeringSettings
+from shieldcast.steering.constraints import Controls, Limit, limits
 from shieldcast.steering.response import Paths, Response
 from shieldcast.steering.track import MRAD, Track
-from shieldcast.streaming import Array
 
 # Chosen in closed loop, on simulator seeds below 100.
 HEAD_WEIGHT = 4.0

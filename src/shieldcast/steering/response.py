@@ -16,15 +16,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from shieldcast.arrays import Array, Indices
 from shieldcast.channels import PLANES
-from shieldcast.drive.prior import Part
-from shieldcast.drive.route import DesignAxis
-from shieldcast.drive.settings import DriveSettings
+from shieldcast.priors import Part
 from shieldcast.sensing.layout import USUAL_LENGTH, USUAL_RING
-from shieldcast.steering import prior
-from shieldcast.steering.law import Law
+from shieldcast.settings.schema import DriveSettings
+from shieldcast.steering import identification
+from shieldcast.steering.identification import Law
 from shieldcast.steering.track import Track
-from shieldcast.streaming import Array, Indices
+from shieldcast.tunnel.alignment import DesignAxis
 
 LEARNED_RINGS, RECENT_RINGS, SLOW_RINGS = 400, 100, 25
 FEWEST_RINGS = 30
@@ -112,7 +112,7 @@ class Response:
             turning=with_jacks(np.tile([[0.0], [1e4]], (len(PLANES), 1, JACK_LAGS))),
             following=laws(following, np.array([np.transpose(following_prior)] * 2)),
         )
-        expected = prior.expected(lessons, spacing, step * blank.length) if sized else None
+        expected = identification.expected(lessons, spacing, step * blank.length) if sized else None
         if expected is None or not alone._agrees_with(expected):
             return alone
         return replace(alone, turning=with_jacks(expected), informed=True)
@@ -122,7 +122,7 @@ class Response:
         if not (self.sized and all(plane.pinned_down for plane in self.planes)):
             return {}
         effects = np.array([law.effect[:JACK_LAGS] for law in self.turning])
-        return prior.taught(effects, self.spacing, self.step * self.length)
+        return identification.taught(effects, self.spacing, self.step * self.length)
 
     def _agrees_with(self, expected: Array) -> bool:
         """Only the drive's own log can show that the jacks are mapped the right way round."""

@@ -7,24 +7,22 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from shieldcast.attitude.ahead import Axis
-from shieldcast.attitude.layout import StepLayout
-from shieldcast.attitude.split import Rings
-from shieldcast.attitude.steps import Preparation, Steps
+from shieldcast.arrays import Array
 from shieldcast.channels import label, number, numbered
-from shieldcast.drive.settings import DriveSettings, MachineSettings
-from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, NotEnoughDataError
-from shieldcast.geometry.jacks import clock_bearing, even_bearings, jack_levers
+from shieldcast.geometry.cross_section import clock_bearing, even_bearings, jack_levers
 from shieldcast.phrases import Phrase, listed
+from shieldcast.priors import Prior
 from shieldcast.sensing.judge import Judgement
 from shieldcast.sensing.layout import RING
 from shieldcast.sensing.present import Present
-from shieldcast.sensing.record import JudgedLog
-from shieldcast.steering.controls import Controls, Gauges
+from shieldcast.sensing.record import JudgedLog, JudgedTunnel
+from shieldcast.sensing.steps import Axis, Preparation, StepLayout, Steps
+from shieldcast.settings.schema import DriveSettings, MachineSettings
+from shieldcast.steering.constraints import Controls, Gauges
 from shieldcast.steering.response import LEARNED_RINGS, RECENT_RINGS, Response
 from shieldcast.steering.track import NEEDED, Track
-from shieldcast.streaming import Array
+from shieldcast.tunnel.rings import Rings
 
 FEWEST_STEPS = 20
 STRAY = 0.02
@@ -51,19 +49,21 @@ class Situation:
     """The pressure channels of the machine's groups."""
 
     @classmethod
-    def of(cls, drive: Drive, rings: Rings = (None, None)) -> Self:
+    def of(
+        cls, tunnel: JudgedTunnel, rings: Rings = (None, None), prior: Prior | None = None
+    ) -> Self:
         """As at the last of `rings`, with the response learned from the first."""
-        lacking = [label(name).inflected(name) for name in NEEDED if name not in drive.log.columns]
-        if len(jacks := jack_groups(drive.log)) < 3:
+        lacking = [label(name).inflected(name) for name in NEEDED if name not in tunnel.log.columns]
+        if len(jacks := jack_groups(tunnel.log)) < 3:
             lacking.append(Phrase("the pressures of three or more jack groups"))
         if lacking:
             raise NotEnoughDataError(
                 Phrase("Steering needs {channels}, which the log lacks.", channels=listed(lacking))
             )
-        judged = drive.judged.until(_last_ring(drive, rings))
+        judged = tunnel.judged.until(_last_ring(tunnel, rings))
         strays = set(numbered("jack_pressure", judged.layout.columns)) - set(jacks)
         columns = tuple(name for name in judged.layout.columns if name not in strays)
-        layout = StepLayout.of(replace(judged.layout, columns=columns), drive.settings)
+        layout = StepLayout.of(replace(judged.layout, columns=columns), tunnel.settings)
         rows, kept = _learned_from(judged, rings[0]), judged.layout.find(columns)
         if strays:
             rows = replace(rows, rows=rows.rows[:, kept], fault=rows.fault[:, kept])
@@ -75,9 +75,11 @@ class Situation:
                     fewest=FEWEST_STEPS,
                 )
             )
-        track = Track.of(steps, layout, drive.settings.machine, Axis.of(drive, layout))
-        response = Response.learn(track, drive.settings, drive.route, drive.prior["steering"])
-        return cls(steps, layout, drive.settings, track, response, judged.present, jacks)
+        track = Track.of(steps, layout, tunnel.settings.machine, Axis.of(tunnel, layout))
+        response = Response.learn(
+            track, tunnel.settings, tunnel.route, prior["steering"] if prior else {}
+        )
+        return cls(steps, layout, tunnel.settings, track, response, judged.present, jacks)
 
     @property
     def ring(self) -> int | None:
@@ -163,13 +165,13 @@ def unseen(present: Present, jacks: Sequence[str]) -> str | None:
     return present.blindness([*NEEDED, *jacks, *["ring"] * stuck])
 
 
-def _last_ring(drive: Drive, rings: Rings) -> int | None:
+def _last_ring(tunnel: JudgedTunnel, rings: Rings) -> int | None:
     first, last = rings
     if rings == (None, None):
         return None
-    if "ring" not in drive.log.columns:
-        raise InputError(f"{drive.name} has no ring numbers, so rings cannot be chosen.")
-    held = drive.log["ring"]
+    if "ring" not in tunnel.log.columns:
+        raise InputError(f"{tunnel.name} has no ring numbers, so rings cannot be chosen.")
+    held = tunnel.log["ring"]
     if not held.is_between(
         -np.inf if first is None else first, np.inf if last is None else last
     ).any():

@@ -5,18 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from shieldcast.attitude.ahead import Axis
-from shieldcast.attitude.features import ThrustCentre
-from shieldcast.attitude.layout import StepLayout
-from shieldcast.attitude.steps import Steps
+from shieldcast.arrays import Array, shortest_turn
 from shieldcast.channels import AZIMUTHS, PITCHES, PLANES
-from shieldcast.drive.settings import MachineSettings
 from shieldcast.errors import NotEnoughDataError
-from shieldcast.geometry.angles import shortest_turn
-from shieldcast.geometry.jacks import thrust_centre
+from shieldcast.geometry.cross_section import thrust_centre
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.layout import RING, TIME
-from shieldcast.streaming import Array
+from shieldcast.sensing.steps import Axis, StepLayout, Steps, ThrustCentre
+from shieldcast.settings.schema import MachineSettings
 
 NEEDED = tuple(f"{station}_{plane}" for station in ("head", "tail") for plane in PLANES)
 MRAD = 1000 * np.pi / 180

@@ -12,8 +12,8 @@ from shieldcast.channels import label
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, listed
 from shieldcast.uplift.features import CONTROLLED, FEATURES, RECENT, Cause
-from shieldcast.uplift.models.published import NAIVE_READINGS
-from shieldcast.uplift.walk import Origin, WalkForward
+from shieldcast.uplift.models import NAIVE_READINGS
+from shieldcast.uplift.walk_forward import Origin, WalkForward
 
 USUAL_SPAN = 50
 NOTABLE = 1.0
@@ -145,7 +145,7 @@ class UpliftExplanation:
         }
         return cls(
             model=walk.rule.model,
-            simulated=walk.drive.simulated,
+            simulated=walk.tunnel.simulated,
             rings=(min(by_ring), max(by_ring)),
             sentence=chosen.sentence(),
             ranking=ranking,

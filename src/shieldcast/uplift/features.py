@@ -1,14 +1,18 @@
 """What uplift is forecast from, and who has a say in each."""
 
-from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from shieldcast.channels import GLOSSARY, GROUND
-from shieldcast.drive.settings import MachineSettings
-from shieldcast.streaming import Array
-from shieldcast.uplift.ports import GROUPS, Ports
+from shieldcast.arrays import Array
+from shieldcast.channels import GLOSSARY, GROUND, number, numbered
+from shieldcast.errors import DriveError
+from shieldcast.settings.schema import MachineSettings
+
+GROUPS = ("upper", "middle", "lower")
 
 Cause = Literal["grouting", "driving", "ground", "survey"]
 CONTROLLED: tuple[Cause, ...] = ("grouting", "driving")
@@ -24,27 +28,6 @@ RISING = {"ring_hours": "h", "jack_height": ""}
 """How the shield goes on while a ring rises: its pace, and how high its thrust acts."""
 AGES = {"hours_since_grouting": "h", "rings_advanced": "rings"}
 RECENT = "recent_readings"
-
-
-class UpliftFeature(NamedTuple):
-    unit: str
-    cause: Cause
-
-
-FEATURES: dict[str, UpliftFeature] = {
-    **{f"{group}_grout_volume": UpliftFeature("m³", "grouting") for group in GROUPS},
-    "grout_volume": UpliftFeature("m³", "grouting"),
-    "upper_middle_ratio": UpliftFeature("", "grouting"),
-    "lower_share": UpliftFeature("", "grouting"),
-    "grout_pressure_difference": UpliftFeature("bar", "grouting"),
-    "grout_density": UpliftFeature("t/m³", "grouting"),
-    "net_buoyancy": UpliftFeature("kN/m", "grouting"),
-    **{name: UpliftFeature(GLOSSARY[name].unit, "driving") for name in FACE},
-    **{name: UpliftFeature(unit, "driving") for name, unit in (STEERING | RISING).items()},
-    **{name: UpliftFeature(GLOSSARY[name].unit, "ground") for name in GROUND},
-    **{name: UpliftFeature(unit, "survey") for name, unit in AGES.items()},
-    RECENT: UpliftFeature("mm", "survey"),
-}
 
 CANDIDATES = (
     *FACE,
@@ -67,6 +50,58 @@ CONCRETE = 25.0
 
 THICKNESS = 0.045
 """Of a lining over its diameter, where drive.toml does not say. Most lie from 4 to 5.5%."""
+
+
+@dataclass(frozen=True)
+class Ports:
+    volumes: tuple[str, ...]
+    pressures: tuple[str, ...]
+    """With `volumes`, the channels that the log has."""
+    clock: tuple[float, ...]
+    """Of every port, from port 1."""
+
+    @classmethod
+    def of(cls, columns: Sequence[str], machine: MachineSettings) -> Self:
+        volumes, pressures = numbered("grout_volume", columns), numbered("grout_pressure", columns)
+        count = max(map(number, volumes + pressures), default=0)
+        if machine.grout_clock is not None and len(machine.grout_clock) < count:
+            raise DriveError(
+                f"drive.toml, machine.grout_clock: it lists {len(machine.grout_clock)} ports, but "
+                f"the log has {count}. Give one value for each port."
+            )
+        evenly = tuple(12 * (port + 0.5) / count for port in range(count))
+        return cls(volumes, pressures, machine.grout_clock or evenly)
+
+    def within(self, group: str, channels: Sequence[str]) -> list[str]:
+        return [name for name in channels if self._groups[name] == group]
+
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        """Ports from 10 to 2 o'clock are upper, from 4 to 8 lower, and the rest middle."""
+        hours = {name: self.clock[number(name) - 1] for name in self.volumes + self.pressures}
+        from_crown = {name: min(at, 12 - at) for name, at in hours.items()}
+        return {name: GROUPS[(at > 2) + (at >= 4)] for name, at in from_crown.items()}
+
+
+class UpliftFeature(NamedTuple):
+    unit: str
+    cause: Cause
+
+
+FEATURES: dict[str, UpliftFeature] = {
+    **{f"{group}_grout_volume": UpliftFeature("m³", "grouting") for group in GROUPS},
+    "grout_volume": UpliftFeature("m³", "grouting"),
+    "upper_middle_ratio": UpliftFeature("", "grouting"),
+    "lower_share": UpliftFeature("", "grouting"),
+    "grout_pressure_difference": UpliftFeature("bar", "grouting"),
+    "grout_density": UpliftFeature("t/m³", "grouting"),
+    "net_buoyancy": UpliftFeature("kN/m", "grouting"),
+    **{name: UpliftFeature(GLOSSARY[name].unit, "driving") for name in FACE},
+    **{name: UpliftFeature(unit, "driving") for name, unit in (STEERING | RISING).items()},
+    **{name: UpliftFeature(GLOSSARY[name].unit, "ground") for name in GROUND},
+    **{name: UpliftFeature(unit, "survey") for name, unit in AGES.items()},
+    RECENT: UpliftFeature("mm", "survey"),
+}
 
 
 def grout_features(settings: Columns, ports: Ports, machine: MachineSettings) -> dict[str, Array]:

@@ -2,23 +2,32 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 
+from shieldcast.arrays import Array, Indices
 from shieldcast.channels import ADVANCING_SPEED, GROUND, numbered
-from shieldcast.drive.placing import ring_chainage
-from shieldcast.drive.settings import DriveSettings, MachineSettings
-from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
-from shieldcast.geometry.jacks import jack_levers
+from shieldcast.geometry.cross_section import jack_levers
 from shieldcast.phrases import Phrase
-from shieldcast.readers.cadence import cadence_of
-from shieldcast.streaming import Array, Indices
-from shieldcast.uplift.counters import volume_by_ring
-from shieldcast.uplift.features import FACE, RISING, STEERING, Columns, grout_features
-from shieldcast.uplift.ports import Ports
+from shieldcast.readers.times import cadence_of
+from shieldcast.sensing.record import JudgedTunnel
+from shieldcast.settings.schema import DriveSettings, MachineSettings
+from shieldcast.tunnel.rings import ring_chainage
+from shieldcast.uplift.features import FACE, RISING, STEERING, Columns, Ports, grout_features
+
+Counter = Literal["within rings", "ring to ring", "totals"]
+
+OPENING_RINGS = 30
+"""Only these tell what kind a column is, so later ones can never change the answer."""
+
+RESET = 0.9
+"""A counter that falls below this share of its last reading has been reset."""
+
+LEAST, MOST = 0.05, 150.0
+"""m³ in a ring. Less is a meter's jitter, and the largest shields take under half of the most."""
 
 MOST_RINGS = 50_000
 AHEAD = 60
@@ -43,6 +52,61 @@ STEERING_KEPT = 0.75
 """The share of a change of steering that is expected to be left a ring later."""
 
 
+def volume_by_ring(log: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Return `ring` and the volume pumped in it: null where no ring could have taken that."""
+    value, ring = pl.col(name), pl.col("ring")
+    rows = log.select("ring", name).drop_nulls()
+    before, after = value.shift().over("ring"), value.shift(-1).over("ring")
+    spike = (before <= after) & ((value < before - LEAST) | (value > after + LEAST))
+    # A zero is a reset or a lost reading, and the next figure tells which.
+    counted = rows.filter(value > 0).filter(~spike.fill_null(False))
+    step = (
+        pl.when((value < RESET * value.shift()) & (value < MOST))
+        .then(value)
+        .when(ring.diff().abs() <= 1)
+        .then(pl.when(value.diff() < -10 * LEAST).then(0.0).otherwise(value.diff()))
+    )
+    rings = (
+        counted.with_columns(step=step)
+        .group_by("ring")
+        .agg(
+            first=value.first(),
+            last=value.last(),
+            pumped=pl.sum("step"),
+            joined=pl.first("step").is_not_null(),
+        )
+        .sort("ring")
+    )
+    first, pumped, joined = pl.col("first"), pl.col("pumped"), pl.col("joined")
+    last = pl.col("last")
+    begins_at_zero = (pl.int_range(pl.len()) == 0) & (last < 2 * last.diff(-1).abs())
+    volume = {
+        "within rings": pumped + first * (~joined & (first < pumped)),
+        "ring to ring": pl.when(joined).then(last.diff()).when(begins_at_zero).then(last),
+        "totals": last,
+    }[_kind(rings.head(OPENING_RINGS))]
+    idle = rows.group_by("ring").agg(value.max()).filter(value == 0)
+    possible = pl.when(volume.is_between(0, MOST)).then(volume)
+    return pl.concat([rings.select("ring", possible.alias(name)), idle])
+
+
+def _kind(rings: pl.DataFrame) -> Counter:
+    last = pl.col("last")
+    within, rising, step, size = (
+        rings.select(
+            within=(last - pl.col("first")).median(),
+            rising=(last.diff() >= 0).mean(),
+            step=last.diff().median(),
+            size=last.median(),
+        )
+        .fill_null(0)
+        .row(0)
+    )
+    if within > LEAST:
+        return "within rings"
+    return "ring to ring" if size > MOST or (rising >= 0.9 and step > LEAST) else "totals"
+
+
 @dataclass(frozen=True)
 class Fused:
     """Every ring from the log's first to some past its last. A row is a ring, less the first."""
@@ -57,15 +121,15 @@ class Fused:
     """The ground channels that are known ahead of the shield."""
 
     @classmethod
-    def of(cls, drive: Drive, to_ring: int | None = None) -> Self:
-        settings, log = drive.settings, _rows(drive, to_ring)
+    def of(cls, tunnel: JudgedTunnel, to_ring: int | None = None) -> Self:
+        settings, log = tunnel.settings, _rows(tunnel, to_ring)
         machine, ports = settings.machine, Ports.of(log.columns, settings.machine)
         table = _by_ring(log, settings, ports)
-        if log.height == drive.log.height:
+        if log.height == tunnel.log.height:
             table = _without_part_ring(table, log)
         ring = table["ring"].cast(pl.Float64).to_numpy()
         chainage = ring_chainage(settings, ring, table["chainage"].to_numpy())
-        ground = drive.ground.at(ring, chainage) if drive.ground else pl.DataFrame()
+        ground = tunnel.ground.at(ring, chainage) if tunnel.ground else pl.DataFrame()
         surveyed = tuple(name for name in GROUND if name in ground and ground[name].count())
         shift = round((machine.face_to_tail or 0) / (machine.ring_width or np.inf))
         table = table.with_columns(
@@ -183,22 +247,22 @@ class Fused:
         return floats.to_numpy(order="c").reshape(self.table.height, len(self.names))
 
 
-def _rows(drive: Drive, to_ring: int | None) -> pl.DataFrame:
-    if "ring" not in drive.log.columns:
+def _rows(tunnel: JudgedTunnel, to_ring: int | None) -> pl.DataFrame:
+    if "ring" not in tunnel.log.columns:
         raise NotEnoughDataError(
             Phrase(
                 "Uplift is forecast ring by ring, but {drive} has no log with ring numbers. "
                 "Import one, or map its column to ring.",
-                drive=drive.name,
+                drive=tunnel.name,
             )
         )
-    log = drive.judged.believed.filter(pl.col("ring") <= (np.inf if to_ring is None else to_ring))
-    first, last = drive.log.select(first=pl.min("ring"), last=pl.max("ring")).row(0)
+    log = tunnel.judged.believed.filter(pl.col("ring") <= (np.inf if to_ring is None else to_ring))
+    first, last = tunnel.log.select(first=pl.min("ring"), last=pl.max("ring")).row(0)
     if log.is_empty():
         raise NotEnoughDataError(
             Phrase(
                 "{drive} has rings {first} to {last}. Choose among those.",
-                drive=drive.name,
+                drive=tunnel.name,
                 first=first,
                 last=last,
             )
@@ -208,7 +272,7 @@ def _rows(drive: Drive, to_ring: int | None) -> pl.DataFrame:
             Phrase(
                 "The log of {drive} runs from ring {first} to ring {last}, and the most that a "
                 "drive can span is {most:,}. Correct its ring column.",
-                drive=drive.name,
+                drive=tunnel.name,
                 first=first,
                 last=last,
                 most=MOST_RINGS,

@@ -6,12 +6,12 @@ from typing import Self
 
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase
-from shieldcast.scoring.significance import Trust
-from shieldcast.uplift import findings
+from shieldcast.scoring.metrics import Trust
+from shieldcast.uplift import backtest as findings
+from shieldcast.uplift.advice import UpliftAdvice
 from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.strategy.advice import UpliftAdvice
-from shieldcast.uplift.walk import WalkForward
+from shieldcast.uplift.walk_forward import WalkForward
 
 
 @dataclass(frozen=True)

@@ -3,21 +3,21 @@
 import numpy as np
 import polars as pl
 
-from shieldcast.drive.store import Drive
+from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.uplift.features import AGES, CANDIDATES, FEATURES, RECENT
 from shieldcast.uplift.fusion import Fused
-from shieldcast.uplift.models.local import AVERAGES
+from shieldcast.uplift.local_level import AVERAGES
 from shieldcast.uplift.readings import Readings
 
 
-def ring_table(drive: Drive) -> pl.DataFrame:
+def ring_table(tunnel: JudgedTunnel) -> pl.DataFrame:
     """Return one row for each logged ring, with null for whatever the drive lacks.
 
     Nothing is filled in, but for the age of a ring with no stable reading, which is the one
     expected when it was built.
     """
-    fused = Fused.of(drive)
-    readings = Readings(drive.survey, fused, drive.settings.uplift, {})
+    fused = Fused.of(tunnel)
+    readings = Readings(tunnel.survey, fused, tunnel.settings.uplift, {})
     rows = fused.logged
     recent, age = np.full((len(rows), len(AVERAGES)), np.nan), np.full((len(rows), 2), np.nan)
     for at, row in enumerate(rows):

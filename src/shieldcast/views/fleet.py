@@ -7,10 +7,9 @@ import polars as pl
 
 from shieldcast import wording as say
 from shieldcast.fleet.backtest import REACHED, FleetBacktest, mean_curve
-from shieldcast.fleet.teaching import FleetFit
+from shieldcast.fleet.fitting import FleetFit
 from shieldcast.views import page, style
-from shieldcast.views.tables import TextTable
-from shieldcast.views.terminal import flag, table
+from shieldcast.views.tables import TextTable, flag, table
 
 KEY = (
     "Skill is over persistence for attitude, and over the mean of the last 5 readings for uplift. "

@@ -3,10 +3,10 @@
 import plotly.graph_objects as go
 import polars as pl
 
-from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED
-from shieldcast.attitude.study.plan import AS_PUBLISHED, CAUSAL, Study
+from shieldcast.attitude.networks.dataset import PRODUCT, PUBLISHED
 from shieldcast.channels import GLOSSARY, label
-from shieldcast.views import explanation, page, study_tables, style
+from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, Study
+from shieldcast.views import page, report, study_tables, style
 
 LINES = {
     "actual": {"color": style.INK, "width": 1.5},
@@ -88,12 +88,12 @@ def render(study: Study) -> str:
             name: (
                 dict(part.filter(by="group").select("name", "share").rows()),
                 part.filter(by="additivity error")["share"].item(),
-                explanation.importance(part, simulated),
+                report.importance(part, simulated),
             )
             for (name,), part in found["shap"].group_by("explained", maintain_order=True)
         },
         responses=[
-            explanation.responses(
+            report.responses(
                 dict(part.group_by("channel", maintain_order=True).agg("response").rows()),
                 f"{model}: response",
                 simulated,

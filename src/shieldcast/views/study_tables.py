@@ -6,11 +6,10 @@ from typing import Any
 import polars as pl
 
 from shieldcast import wording as say
-from shieldcast.attitude.networks.recipes import PUBLISHED
-from shieldcast.attitude.study.plan import StudyDesign
-from shieldcast.attitude.study.scores import GROUPS
+from shieldcast.attitude.networks.dataset import PUBLISHED
 from shieldcast.channels import label
-from shieldcast.scoring.significance import LEVEL
+from shieldcast.research.attitude_scores import GROUPS, StudyDesign
+from shieldcast.scoring.metrics import LEVEL
 from shieldcast.views.tables import TextTable
 
 FIGURES = {

@@ -1,17 +1,32 @@
 """Results as rows of text, for the report and the terminal alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import singledispatch
+
+from rich.cells import cell_len
 
 from shieldcast import wording as say
 from shieldcast.attitude.backtest import Backtest, Scores, Warnings
-from shieldcast.attitude.explain.response import JackLag
-from shieldcast.attitude.outlook import Outlook
-from shieldcast.attitude.quality import Quality
+from shieldcast.attitude.explanation import JackLag
+from shieldcast.attitude.findings import Quality
+from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase, listed
+from shieldcast.readers.mapping import quoted
 from shieldcast.scoring.metrics import Score
+
+_FIGURES = (
+    Phrase("MAE"),
+    Phrase("naive MAE"),
+    Phrase("RMSE"),
+    "R²",
+    Phrase("skill"),
+    Phrase("coverage"),
+)
+
+MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -88,16 +103,6 @@ def forecast(outlook: Outlook) -> TextTable:
             for each in outlook.channels
         ],
     )
-
-
-_FIGURES = (
-    Phrase("MAE"),
-    Phrase("naive MAE"),
-    Phrase("RMSE"),
-    "R²",
-    Phrase("skill"),
-    Phrase("coverage"),
-)
 
 
 def _figures(score: Score) -> tuple[str, ...]:
@@ -191,3 +196,37 @@ def jack_lags(found: Sequence[JackLag], step: str) -> TextTable:
             for each in found
         ],
     )
+
+
+@singledispatch
+def describe(result: object) -> Iterator[str]:
+    raise TypeError(f"There is no text for a {type(result).__name__}.")
+
+
+def flag(simulated: bool) -> str:
+    return "SIMULATED DATA. " * simulated
+
+
+def some(names: Sequence[str]) -> str:
+    more = len(names) - MOST_LISTED
+    return quoted(names[:MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def section(title: str, items: Iterable[str]) -> Iterator[str]:
+    for number, item in enumerate(items):
+        if not number:
+            yield f"\n{title}"
+        yield f"  - {item}"
+
+
+def table(text: TextTable, words: int = 1) -> Iterator[str]:
+    """Set the first `words` columns to the left and figures to the right, cutting nothing short."""
+    widths = [max(map(cell_len, column)) for column in zip(text.headers, *text.rows, strict=True)]
+    yield ""
+    for row in (text.headers, *text.rows):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [
+            cell + gap if at < words else gap + cell
+            for at, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        yield ("  " + "  ".join(cells)).rstrip()

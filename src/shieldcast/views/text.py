@@ -7,23 +7,38 @@ from shieldcast import wording as say
 from shieldcast.analysis import Run
 from shieldcast.attitude import findings
 from shieldcast.attitude.backtest import Backtest
-from shieldcast.attitude.explain.explanation import Explanation
+from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.fitted import Fitted
-from shieldcast.attitude.networks.tuning import Tuning
-from shieldcast.attitude.outlook import Outlook
-from shieldcast.attitude.study.plan import AS_PUBLISHED, CAUSAL, Cost, Study
+from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import label
 from shieldcast.drive.importing import ImportSummary
-from shieldcast.drive.rulings import Doubts, Ruled
 from shieldcast.drive.undo import Undone
-from shieldcast.views import fleet, study_tables, tables
-from shieldcast.views.alignment import axis_point
-from shieldcast.views.steering import text as steering_text
-from shieldcast.views.tables import TextTable
-from shieldcast.views.terminal import MOST_LISTED, describe, flag, section, some, table
-from shieldcast.views.uplift import text as uplift_text
+from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, Cost, Study
+from shieldcast.research.tuning import Tuning
+from shieldcast.sensing.rulings import Doubts, Ruled
+from shieldcast.tunnel.alignment import AxisPoint
+from shieldcast.views import fleet, steering_text, study_tables, tables, uplift_text
+from shieldcast.views.tables import MOST_LISTED, TextTable, describe, flag, section, some, table
 
 __all__ = ["describe"]
+
+
+def axis_point(point: AxisPoint) -> Iterator[str]:
+    yield f"{flag(point.simulated)}Chainage {point.chainage:.3f} on {point.alignment}"
+    yield f"Looking the way of the drive, with chainage {point.direction}: {point.section}.\n"
+    radius = "none"
+    if point.radius:
+        radius = f"{abs(point.radius):.1f} m to the {'right' if point.radius > 0 else 'left'}"
+    lines = {
+        "easting": f"{point.easting:.4f} m",
+        "northing": f"{point.northing:.4f} m",
+        "elevation": "not given" if point.elevation is None else f"{point.elevation:z.4f} m",
+        "azimuth": f"{point.azimuth:.4f}°",
+        "radius": radius,
+        "gradient": "not given" if point.gradient is None else f"{point.gradient:z.2f} mm/m",
+    }
+    yield from (f"  {name:11}{value}" for name, value in lines.items())
+
 
 describe.register(axis_point)
 describe.register(fleet.fitted)

@@ -9,11 +9,10 @@ import torch
 from numpy.testing import assert_allclose
 
 import shieldcast
-from shieldcast.attitude.explain import gradients
-from shieldcast.attitude.networks import fitting
-from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED, RECIPES
+from shieldcast.attitude.networks import fitting, gradients
+from shieldcast.attitude.networks.dataset import PRODUCT, PUBLISHED, RECIPES
 from shieldcast.attitude.networks.training import Trainer
-from shieldcast.drive.network_settings import NetworkSettings
+from shieldcast.settings.schema import NetworkSettings
 from shieldcast.simulator import simulate
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.operator import Settings

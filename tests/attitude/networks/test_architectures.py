@@ -3,9 +3,15 @@ import pytest
 import torch
 from plain import PlainCnnPatchTST
 
-from shieldcast.attitude.networks.architectures import ARCHITECTURES, Dimensions, DLinear, OnLevels
-from shieldcast.attitude.networks.layers import ConvolutionBlock, Dropout
-from shieldcast.drive.network_settings import NetworkSettings
+from shieldcast.attitude.networks.architectures import (
+    ARCHITECTURES,
+    ConvolutionBlock,
+    Dimensions,
+    DLinear,
+    Dropout,
+    OnLevels,
+)
+from shieldcast.settings.schema import NetworkSettings
 
 PAPER = Dimensions(features=56, channels=12, horizon=5)
 

@@ -4,9 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import savgol_filter
 
-from shieldcast.attitude.networks import causal
-from shieldcast.attitude.networks.course import fed_at
-from shieldcast.attitude.networks.published import Published, inputs
+from shieldcast.attitude.networks.dataset import fed_at
+from shieldcast.attitude.networks.inputs import Published, inputs, symmetries
 
 
 @pytest.fixture
@@ -77,8 +76,8 @@ def test_each_symmetry_is_what_a_mirrored_log_gives(brief_of, ring_log):
         fed_at(each.steps, each.layout, None, np.array([200])).windows
         for each in (brief, brief_of(flipped))
     )
-    images = causal.symmetries(brief.layout)
+    images = symmetries(brief.layout)
     assert len(np.unique(images, axis=0)) == 8
     assert_allclose(own @ images[2], seen, atol=1e-4)
     with_pitch = brief_of(ring_log.with_columns(front_pitch=pl.col("head_vertical") / 100))
-    assert len(causal.symmetries(with_pitch.layout)) == 4
+    assert len(symmetries(with_pitch.layout)) == 4

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from shieldcast.attitude.brief import ForecastProblem
+from shieldcast.analysis import Analysis
 from shieldcast.attitude.networks import fitting
-from shieldcast.attitude.networks.model_file import Card
+from shieldcast.attitude.networks.dataset import COARSE, PRODUCT
 from shieldcast.attitude.networks.prior import NAMED_AXES, start_from, taught
-from shieldcast.attitude.networks.recipes import COARSE, PRODUCT
-from shieldcast.drive.network_settings import NetworkSettings
-from shieldcast.drive.prior import Prior
+from shieldcast.attitude.networks.serving import Card
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
+from shieldcast.priors import Prior
+from shieldcast.settings.schema import NetworkSettings
 
 OUTPUT = "inner.body.main.head.6.bias"
 
@@ -35,7 +35,7 @@ def fitted(folder, part, afresh=True):
     lent = Prior.from_bytes(Prior({"network": part}).as_bytes())
     drive = replace(Drive.open(folder), lent=lent)
     settings = drive.settings.overridden("forecast", model=PRODUCT)
-    return fitting.forecaster(ForecastProblem(drive, settings, afresh=afresh)).card
+    return fitting.forecaster(replace(Analysis(drive).problem(settings), afresh=afresh)).card
 
 
 def test_weights_follow_their_channels_between_unlike_drives(

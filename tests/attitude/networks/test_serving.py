@@ -13,8 +13,8 @@ from polars.testing import assert_frame_equal
 
 import shieldcast
 from shieldcast import DriveError
-from shieldcast.attitude.networks import export, model_file
-from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED, RECIPES
+from shieldcast.attitude.networks import serving, training
+from shieldcast.attitude.networks.dataset import PRODUCT, PUBLISHED, RECIPES
 
 WITHOUT_EXTRAS = """
 import sys
@@ -39,10 +39,10 @@ def rings(by_ring, wandering):
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_network_is_served_as_pytorch_computes_it_at_any_batch_size(drive_of, rings, name):
     drive = drive_of(rings, name)
-    served = model_file.OnnxModel.load(shieldcast.fit_attitude(drive, model=name).file)
+    served = serving.OnnxModel.load(shieldcast.fit_attitude(drive, model=name).file)
     tracker = shieldcast.track_attitude(drive, model=name)
-    module = export.from_weights(
-        model_file.weights_path(drive / "models", name), served.card, tracker.layout
+    module = training.from_weights(
+        serving.weights_path(drive / "models", name), served.card, tracker.layout
     )
     features = len(tracker.predictor.model.feed.features)
     for batch in (1, 3, 70):

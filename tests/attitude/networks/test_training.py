@@ -6,9 +6,9 @@ import torch
 
 from shieldcast import DriveError
 from shieldcast.attitude.networks import fitting
-from shieldcast.attitude.networks.recipes import PRODUCT, PUBLISHED, RECIPES
+from shieldcast.attitude.networks.dataset import PRODUCT, PUBLISHED, RECIPES
 from shieldcast.attitude.networks.training import Trainer
-from shieldcast.drive.network_settings import NetworkSettings
+from shieldcast.settings.schema import NetworkSettings
 
 
 @pytest.fixture

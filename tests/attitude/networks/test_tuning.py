@@ -3,8 +3,8 @@ import tomllib
 import pytest
 
 import shieldcast
-from shieldcast.attitude.networks import stints
-from shieldcast.attitude.networks.tuning import CHOICES, RANGES
+from shieldcast.research import trainings
+from shieldcast.research.tuning import CHOICES, RANGES
 from shieldcast.tasks import Runner
 
 
@@ -27,7 +27,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one_and_never_reads_the_test_
             if len(finished) == 13:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(stints, "STINT_SECONDS", 0)
+    monkeypatch.setattr(trainings, "STINT_SECONDS", 0)
     monkeypatch.setattr(Runner, "run", stumbling)
     with pytest.raises(KeyboardInterrupt):
         shieldcast.tune_attitude(drive, workers=2, **options)

@@ -3,8 +3,7 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.attitude.study.exams import sections
-from shieldcast.attitude.study.plan import AS_PUBLISHED, CAUSAL
+from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, sections
 from shieldcast.simulator import simulate
 from shieldcast.tasks import Runner
 

@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
-from shieldcast.live.sources import catalogue, feed
+from shieldcast.live import service
+from shieldcast.live.sources import source
 from shieldcast.phrases import Phrase
 from shieldcast.phrases import catalogue as translations
 
@@ -88,8 +89,8 @@ def until():
 
 @pytest.fixture
 def sink(monkeypatch):
-    monkeypatch.setattr(feed, "FIRST_WAIT", 0.02)
-    monkeypatch.setattr(feed, "LONGEST_WAIT", 0.1)
+    monkeypatch.setattr(source, "FIRST_WAIT", 0.02)
+    monkeypatch.setattr(source, "LONGEST_WAIT", 0.1)
     recorder = Recorder()
     yield recorder
     recorder.stop()
@@ -98,7 +99,7 @@ def sink(monkeypatch):
 @pytest.fixture
 def build(tmp_path):
     """Build the source that some lines under [source] describe."""
-    return lambda lines: catalogue.build(Drive(tmp_path, f"[source]\n{lines}"))
+    return lambda lines: service.build(Drive(tmp_path, f"[source]\n{lines}"))
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from shieldcast import extras, phrases
-from shieldcast.drive import settings_file, source_settings
-from shieldcast.drive.source_settings import PASSWORD
+from shieldcast import errors, phrases
 from shieldcast.errors import DriveError, MissingExtraError
-from shieldcast.live.sources import catalogue
+from shieldcast.live import service
+from shieldcast.settings import document, sources
+from shieldcast.settings.sources import PASSWORD
 
 MQTT = 'kind = "mqtt"\nhost = "127.0.0.1"\ntopics = ["a"]\n'
 MODBUS = 'kind = "modbus"\nhost = "127.0.0.1"\n'
@@ -17,7 +17,7 @@ OPCUA = 'kind = "opcua"\nurl = "opc.tcp://127.0.0.1:4840"\ntags."i=1" = {channel
 
 def test_an_empty_section_is_no_source(build):
     assert build("") is None
-    assert set(catalogue.SOURCES) == set(source_settings.KINDS)
+    assert set(service.SOURCES) == set(sources.KINDS)
 
 
 @pytest.mark.parametrize(
@@ -55,14 +55,14 @@ def test_a_fault_names_its_key_and_no_secret(build, monkeypatch, lines, message)
 
 
 def test_only_machine_links_need_the_extra(build, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda _: None)
+    monkeypatch.setattr(errors, "find_spec", lambda _: None)
     assert build('kind = "files"\npath = "a"')
     with pytest.raises(MissingExtraError, match='"mqtt" needs the "live" extra'):
         build(MQTT)
 
 
 def test_every_phrase_is_in_chinese_too():
-    for path in Path(catalogue.__file__).parent.glob("*.py"):
+    for path in Path(service.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Phrase":
                 english = node.args[0].value
@@ -73,5 +73,5 @@ def test_every_phrase_is_in_chinese_too():
 def test_the_examples_in_the_docs_are_valid(tmp_path):
     page = (Path(__file__).parents[3] / "docs" / "sources.md").read_text("utf-8")
     examples = re.findall(r"^```toml\n(.*?)^```", page, flags=re.S | re.M)
-    kinds = {settings_file.parse(text, tmp_path).source.kind for text in examples}
-    assert kinds == set(catalogue.SOURCES)
+    kinds = {document.parse(text, tmp_path).source.kind for text in examples}
+    assert kinds == set(service.SOURCES)

@@ -2,7 +2,7 @@ import threading
 from itertools import islice
 
 from shieldcast.errors import InputError
-from shieldcast.live.sources.feed import LONGEST_WAIT, BaseSource, back_off
+from shieldcast.live.sources.source import LONGEST_WAIT, BaseSource, back_off
 
 
 def test_waits_grow_up_to_a_bound():

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shieldcast.live.sources import files, layout
+from shieldcast.live.sources import files
 
 HEADER = "Time,Ring,DY\n"
 COLUMNS = """
@@ -132,9 +132,9 @@ def test_a_restart_reads_only_what_is_new(log, follow, sink, monkeypatch):
     sink.full = False
     sink.gets(ring=4)
     sink.stop()
-    parsed, read = [], layout.CsvLayout.read
+    parsed, read = [], files.CsvLayout.read
     monkeypatch.setattr(
-        layout.CsvLayout, "read", lambda *given: parsed.extend(given[2]) or read(*given)
+        files.CsvLayout, "read", lambda *given: parsed.extend(given[2]) or read(*given)
     )
     append(path, rows(5))
     follow()

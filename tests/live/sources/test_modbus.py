@@ -7,8 +7,8 @@ import pytest
 from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
-from shieldcast.drive.source_settings import Register
 from shieldcast.live.sources.modbus import fewest_reads
+from shieldcast.settings.sources import Register
 
 RING = "holding.0 = {channel = 'ring'}\n"
 

@@ -11,8 +11,8 @@ import pytest
 from paho.mqtt import publish
 from paho.mqtt.client import Client
 
-from shieldcast.drive.source_settings import KEY_PASSWORD, PASSWORD
 from shieldcast.errors import DriveError
+from shieldcast.settings.sources import KEY_PASSWORD, PASSWORD
 
 MOSQUITTO = shutil.which("mosquitto", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
 pytestmark = pytest.mark.skipif(not MOSQUITTO, reason="the mosquitto broker is not installed")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from shieldcast.drive.source_settings import KEY_PASSWORD, PASSWORD
 from shieldcast.errors import DriveError
+from shieldcast.settings.sources import KEY_PASSWORD, PASSWORD
 
 TAGS = """
 [source.tags]

@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.drive.source_settings import ReplaySettings
 from shieldcast.errors import DriveError
 from shieldcast.live.sources.replay import schedule
+from shieldcast.settings.sources import ReplaySettings
 
 SECONDS = [0, 10, 20, 30, 1000, 2000, 2010, 90_000]
 LOG = pl.DataFrame(

@@ -1,13 +1,15 @@
 """Chronos-2, a pretrained general forecaster, used zero-shot."""
 
+from pathlib import Path
+
 import numpy as np
 
-from shieldcast import extras
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.models.forecaster import Forecaster, Wait
-from shieldcast.attitude.steps import Steps
-from shieldcast.errors import InputError
-from shieldcast.streaming import Array, History
+from shieldcast.arrays import Array
+from shieldcast.attitude.models.baselines import Forecaster, Wait
+from shieldcast.attitude.problem import ForecastProblem
+from shieldcast.errors import InputError, require
+from shieldcast.sensing.steps import Steps
+from shieldcast.streaming import History
 
 CONTEXT = 512
 CALIBRATION_STEPS = 60
@@ -18,11 +20,11 @@ class Chronos(Forecaster):
     """Forecasts all channels together, and gives its median."""
 
     def __init__(self, brief: ForecastProblem) -> None:
-        extras.require("chronos", "The chronos-2 model")
+        require("chronos", "The chronos-2 model")
         from chronos import Chronos2Pipeline
 
         source = brief.settings.forecast.chronos
-        beside = brief.drive.folder / source
+        beside = Path(brief.tunnel.source, source)
         try:
             self.pipeline = Chronos2Pipeline.from_pretrained(
                 str(beside) if beside.is_dir() else source, device_map="auto"

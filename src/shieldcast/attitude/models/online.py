@@ -2,19 +2,40 @@
 
 Predicting each step's own movement and adding those up, instead of the whole change to each
 horizon, lets a jump spoil one target instead of five, and every target is known a step later.
+
+Its inputs are free of units: each is a movement, or a departure in its own usual sizes times the
+usual movement. So one drive's normal equations hold for another, once divided by their own size.
 """
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from shieldcast.attitude.ahead import Axis, ThrustPlan
-from shieldcast.attitude.layout import StepLayout
-from shieldcast.attitude.models.blend import Blend
-from shieldcast.attitude.models.forecaster import Forecaster
-from shieldcast.attitude.models.learner import Hyperparameters, Learner
+from shieldcast.arrays import Array
+from shieldcast.attitude.inputs import ThrustPlan
+from shieldcast.attitude.models.baselines import Forecaster
 from shieldcast.attitude.models.planes import ROLLING, STEERING, Spans
-from shieldcast.attitude.models.regression import Forgetting
-from shieldcast.attitude.steps import Steps
-from shieldcast.streaming import Array, RunningMean
+from shieldcast.attitude.models.regression import (
+    Forgetting,
+    Hyperparameters,
+    Learner,
+    SharedRegression,
+)
+from shieldcast.priors import Evidence, Part, Prior, as_part, evidence_in
+from shieldcast.scoring.conformal import ERROR_GROWTH
+from shieldcast.sensing.steps import Axis, StepLayout, Steps
+from shieldcast.streaming import Due, RunningMean, Stream
+
+LEARNING_RATE = 0.1
+"""A rival's weight falls by a factor of e for each ten usual movements of extra error."""
+
+TOGETHER = 15.0
+"""All channels and steps ahead say about as much as this many separate ones."""
+
+WORST_LOSS = 2.0
+"""No one forecast counts for more than this many usual movements."""
 
 # Chosen on the first 85% of each real drive, and on simulator seeds that are never reported.
 COARSE = Hyperparameters(
@@ -29,6 +50,52 @@ FINE = Hyperparameters(
     huber=1.5,
     refit_every=256,
 )
+
+BATCH_STEPS = 4096
+
+# Chosen on later stretches of the public drives, each taken as a new one, and on simulator seeds.
+FULL_WEIGHT = {"sample": 20_000, "coarse": 1500}
+"""A drive with fewer rows than this counts for less."""
+WEIGHT = {"sample": 10_000.0, "coarse": 300.0}
+"""The most rows of the new drive that a prior counts for."""
+PENALTY = 0.1
+"""Of an input's own size, in the other drives' fit."""
+SHARED_PENALTY = 200
+"""Rows for which coefficients are held to that fit. It can be firmer than one towards zero."""
+
+
+class Blend(Stream):
+    """Exponential weights over rivals, for each channel and step ahead."""
+
+    def __init__(
+        self, shape: tuple[int, int], prior: Sequence[float], memory: int, *, as_one: bool = False
+    ) -> None:
+        """`shape` is (channels, steps ahead). `prior` is each rival's weight before any record.
+
+        `as_one` judges a rival on all channels and steps together, which tells much sooner.
+        """
+        self.as_one = as_one
+        self.memory = memory
+        self.prior = np.array(prior, dtype=float)[:, None, None]
+        self.growth = np.arange(1.0, shape[1] + 1) ** ERROR_GROWTH
+        self.due = Due((len(prior), *shape))
+        self.record = RunningMean(memory, (len(prior), *shape))
+        self.scored = np.zeros(shape)
+
+    def push(self, steps: Steps, rivals: Array) -> Array:
+        """Map (steps, rivals, channels, steps ahead) to the blend, without the rivals' axis."""
+        due = self.due.push(rivals + steps.level[:, None, :, None])
+        error = np.abs(due - steps.believed[:, None, :, None])
+        loss = (error - error[:, :1]) / (steps.scale[:, None, :, None] * self.growth)
+        loss = np.minimum(np.maximum(loss, -WORST_LOSS), WORST_LOSS)
+        scored = self.scored + np.add.accumulate(~np.isnan(loss[:, 0]), axis=0, dtype=float)
+        self.scored = scored[-1]
+        total = self.record.push(loss) * np.minimum(scored, self.memory)[:, None]
+        if self.as_one:
+            total = TOGETHER * total.mean(axis=(2, 3), keepdims=True)
+        weight = self.prior * np.exp(LEARNING_RATE * (total.min(axis=1, keepdims=True) - total))
+        blend: Array = (weight * rivals).sum(axis=1) / weight.sum(axis=1)
+        return blend
 
 
 def tuning_for(layout: StepLayout) -> Hyperparameters:
@@ -119,3 +186,67 @@ def _rounded(change: Array, resolution: Array) -> Array:
     """On a display of whole millimetres, the likeliest reading is a whole millimetre."""
     rounded: Array = np.rint(change / resolution) * resolution
     return rounded
+
+
+def taught(steps: Steps, layout: StepLayout, axis: Axis | None) -> Part:
+    """Return what one drive teaches."""
+    tuning, kind = tuning_for(layout), _kind(layout)
+    lasting = replace(
+        tuning,
+        memory=replace(tuning.memory, shared=np.inf),
+        refit_every=max(tuning.refit_every, 16),
+    )
+    found = {}
+    for learner in learners(layout, lasting, axis):
+        for start in range(0, len(steps), BATCH_STEPS):
+            batch = steps[start : start + BATCH_STEPS]
+            learner.push(batch, np.empty((*batch.level.shape, layout.horizon)))
+        for regression, at, key, inputs in _equations(learner, kind):
+            equations, rows = regression.shared[at], regression.rows[at][0]
+            if size := np.trace(equations) / len(inputs):
+                weight = min(rows / FULL_WEIGHT[kind], 1.0)
+                found[key] = Evidence(inputs, equations * weight / size)
+    return as_part(found)
+
+
+class OnlineWithPrior(Forecaster):
+    """The default's learners, drawn towards what other drives taught instead of towards zero."""
+
+    def __init__(
+        self, layout: StepLayout, axis: Axis | None, prior: Prior, plan: ThrustPlan | None = None
+    ) -> None:
+        """A prior says nothing of a `plan`'s inputs, which are learned from this drive alone."""
+        tuning, kind, evidence = tuning_for(layout), _kind(layout), evidence_in(prior["attitude"])
+        tuning = replace(tuning, memory=replace(tuning.memory, shared_penalty=SHARED_PENALTY))
+        self.horizon, self.identity = layout.horizon, prior.digest
+        self.learners, self.knows_any = learners(layout, tuning, axis, plan), False
+        for learner in self.learners:
+            for regression, at, key, inputs in _equations(learner, kind):
+                if key in evidence:
+                    regression.believe(at, evidence[key].on(inputs), WEIGHT[kind], PENALTY)
+                    self.knows_any = True
+
+    def push(self, steps: Steps) -> Array:
+        change = np.zeros((*steps.level.shape, self.horizon))
+        for learner in self.learners:
+            learner.push(steps, change)
+        return change
+
+
+def _kind(layout: StepLayout) -> str:
+    return "sample" if layout.cadence == "sample" else "coarse"
+
+
+def _equations(
+    learner: Learner, kind: str
+) -> Iterator[tuple[SharedRegression, tuple[int, int], str, tuple[str, ...]]]:
+    """Yield each set of equations: where it is, its name, and its inputs' names."""
+    for (planes, quantities), regression in zip(learner.parts, learner.regressions, strict=True):
+        plane, seen = planes.start or 0, Counter[str]()
+        inputs = []
+        for term in learner.terms(plane):
+            seen[name := f"{term.feature.name} {term.span} {term.lag}"] += 1
+            inputs.append(f"{name} {seen[name]}")
+        for target, channel in enumerate(learner.planes.names[plane][quantities]):
+            for step in range(learner.horizon):
+                yield regression, (target, step), f"{kind} {channel} {step + 1}", tuple(inputs)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldcast.attitude.ahead import Axis, ThrustPlan
-from shieldcast.attitude.features import (
+from shieldcast.arrays import Array
+from shieldcast.attitude.inputs import (
     Feature,
-    ThrustCentre,
+    ThrustPlan,
     bend,
     clipped,
     eased,
@@ -18,10 +18,9 @@ from shieldcast.attitude.features import (
     position,
     slope,
 )
-from shieldcast.attitude.layout import StepLayout
-from shieldcast.attitude.steps import Steps
 from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, PLANES, ROLLS, STATIONS
-from shieldcast.streaming import Array, History, RunningMean, Stream
+from shieldcast.sensing.steps import Axis, StepLayout, Steps, ThrustCentre
+from shieldcast.streaming import History, RunningMean, Stream
 
 Counterparts = tuple[tuple[str, ...], ...]
 """Each entry is one quantity, named once for each plane."""

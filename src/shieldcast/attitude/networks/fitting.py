@@ -4,19 +4,24 @@ from pathlib import Path
 
 import numpy as np
 
-from shieldcast import extras
-from shieldcast.attitude import split
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.networks import model_file, prior
-from shieldcast.attitude.networks.course import FEWEST_STEPS, Dataset, feed_for, online_changes
-from shieldcast.attitude.networks.feed import Run
-from shieldcast.attitude.networks.forecaster import SavedNetwork
-from shieldcast.attitude.networks.model_file import Card, OnnxModel, Training
-from shieldcast.attitude.networks.recipes import PRODUCT, RECIPES, network_for
-from shieldcast.drive.files import write_all
+from shieldcast.attitude import problem
+from shieldcast.attitude.networks import prior, serving
+from shieldcast.attitude.networks.dataset import (
+    FEWEST_STEPS,
+    PRODUCT,
+    RECIPES,
+    Dataset,
+    feed_for,
+    network_for,
+    online_changes,
+)
+from shieldcast.attitude.networks.inputs import Run
+from shieldcast.attitude.networks.serving import Card, OnnxModel, SavedNetwork, Training
+from shieldcast.attitude.problem import ForecastProblem
+from shieldcast.errors import require
+from shieldcast.files import write_all
 from shieldcast.phrases import Phrase
-from shieldcast.scoring.metrics import skill
-from shieldcast.scoring.significance import block_bootstrap
+from shieldcast.scoring.metrics import block_bootstrap, skill
 
 WORTHWHILE_GAIN = 0.01
 """The least share of the default's error that `cnn-patchtst` must save, to join it."""
@@ -32,12 +37,10 @@ def forecaster(brief: ForecastProblem) -> SavedNetwork:
     if file and not brief.afresh:
         served = OnnxModel.load(file)
         if cause := served.card.mismatch(name, brief.layout, brief.steps):
-            raise model_file.refusal(file, f"does not suit this drive: {cause}")
+            raise serving.refusal(file, f"does not suit this drive: {cause}")
         if served.card.network != network_for(name, brief.layout, brief.settings):
-            raise model_file.refusal(
-                file, "was trained with other settings than drive.toml now has"
-            )
-        passed_over = brief.drive.lent and _offered(brief, name) not in (None, served.card.prior)
+            raise serving.refusal(file, "was trained with other settings than drive.toml now has")
+        passed_over = brief.prior_given and _offered(brief, name) not in (None, served.card.prior)
         if _is_fair(served.card, brief) and not passed_over:
             return SavedNetwork(served, brief.layout)
     return _train(brief, name)
@@ -59,8 +62,8 @@ def ally(brief: ForecastProblem) -> SavedNetwork | None:
 
 def course_for(brief: ForecastProblem, name: str, fewest: int = FEWEST_STEPS) -> Dataset:
     """Return what a network may learn from: the steps up to the first origin."""
-    extras.require("deep", f"Training {name}")
-    ends = split.training_ends(brief.origins.start)
+    require("deep", f"Training {name}")
+    ends = problem.training_ends(brief.origins.start)
     _require_enough(brief, fewest)
     return Dataset.of(RECIPES[name], brief.steps, brief.layout, ends)
 
@@ -70,7 +73,7 @@ def checkpoints(brief: ForecastProblem) -> Path | None:
 
 
 def _saved(brief: ForecastProblem, name: str) -> Path | None:
-    file = model_file.path(brief.models, name) if brief.models else None
+    file = serving.path(brief.models, name) if brief.models else None
     return file if file and file.exists() else None
 
 
@@ -84,18 +87,18 @@ def _require_enough(brief: ForecastProblem, fewest: int) -> None:
 
 
 def _offered(brief: ForecastProblem, name: str) -> str | None:
-    given = brief.drive.prior
+    given = brief.prior
     return given.digest if name == PRODUCT and given["network"] else None
 
 
 def _train(brief: ForecastProblem, name: str) -> SavedNetwork:
     recipe, layout = RECIPES[name], brief.layout
     network = network_for(name, layout, brief.settings)
-    extras.require("deep", f"Training {name}")
-    from shieldcast.attitude.networks import export
+    require("deep", f"Training {name}")
+    from shieldcast.attitude.networks import training
     from shieldcast.attitude.networks.training import Trained, Trainer
 
-    part = brief.drive.prior["network"] if name == PRODUCT else {}
+    part = brief.prior["network"] if name == PRODUCT else {}
     start = prior.start_from(part, layout, network)
     fewest = min(max(FEWEST_FROM_PRIOR, 10 * layout.horizon), FEWEST_STEPS)
     course, runs = course_for(brief, name, fewest if start else FEWEST_STEPS), []
@@ -112,18 +115,18 @@ def _train(brief: ForecastProblem, name: str) -> SavedNetwork:
         _require_enough(brief, FEWEST_STEPS)
     final = course.to_forecast()
     trained = judged if final is course else train(final, start)
-    ends, record = split.training_ends(brief.origins.start), judged.record
+    ends, record = problem.training_ends(brief.origins.start), judged.record
     gain, joins = _gain(judged, brief, ends) if name == PRODUCT else (None, False)
-    weights = export.as_weights(trained.module)
+    weights = training.as_weights(trained.module)
     card = Card(
         model=name,
-        made_for=model_file.made_for(layout, course.scaling),
+        made_for=serving.made_for(layout, course.scaling),
         network=network,
         scaling=course.scaling,
         ends=ends,
         learned=ends[0] if trained is judged else ends[1],
-        sample=model_file.sample(brief.steps, ends[1], layout).tolist(),
-        weights=model_file.digest(weights),
+        sample=serving.sample(brief.steps, ends[1], layout).tolist(),
+        weights=serving.digest(weights),
         training=Training(
             trained.parameters,
             len(record.losses),
@@ -135,12 +138,12 @@ def _train(brief: ForecastProblem, name: str) -> SavedNetwork:
         ),
         prior=_offered(brief, name),
     )
-    content = export.as_onnx(trained.module, course.training.rows.shape[1], card)
+    content = training.as_onnx(trained.module, course.training.rows.shape[1], card)
     if brief.afresh and brief.models:
         write_all(
             {
-                model_file.weights_path(brief.models, name): weights,
-                model_file.path(brief.models, name): content,
+                serving.weights_path(brief.models, name): weights,
+                serving.path(brief.models, name): content,
             }
         )
     for run in runs:

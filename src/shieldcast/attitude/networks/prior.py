@@ -12,16 +12,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shieldcast import extras
-from shieldcast.attitude import split
-from shieldcast.attitude.brief import ForecastProblem
-from shieldcast.attitude.layout import StepLayout
-from shieldcast.attitude.networks.causal import CausalInputs
-from shieldcast.attitude.networks.course import FEWEST_STEPS, Dataset
-from shieldcast.attitude.networks.recipes import PRODUCT, RECIPES, network_for
-from shieldcast.drive.network_settings import NetworkSettings
-from shieldcast.drive.prior import Part, packed, unpacked
-from shieldcast.errors import NotEnoughDataError
+from shieldcast.attitude import problem
+from shieldcast.attitude.networks.dataset import (
+    FEWEST_STEPS,
+    PRODUCT,
+    RECIPES,
+    Dataset,
+    network_for,
+)
+from shieldcast.attitude.networks.inputs import CausalInputs
+from shieldcast.attitude.problem import ForecastProblem
+from shieldcast.errors import NotEnoughDataError, require
+from shieldcast.priors import Part, packed, unpacked
+from shieldcast.sensing.steps import StepLayout
+from shieldcast.settings.schema import NetworkSettings
 
 Weights = dict[str, NDArray[Any]]
 Names = Mapping[str, list[str]]
@@ -44,7 +48,7 @@ NAMED_AXES = {
 
 def taught(brief: ForecastProblem, so_far: Part) -> dict[str, NDArray[Any]]:
     """Return the part after it has learned all of one more drive, unless that is too short."""
-    extras.require("deep", "Teaching a network")
+    require("deep", "Teaching a network")
     from shieldcast.attitude.networks.training import Trainer, weights_of
 
     try:
@@ -55,7 +59,7 @@ def taught(brief: ForecastProblem, so_far: Part) -> dict[str, NDArray[Any]]:
     network = network_for(PRODUCT, layout, brief.settings).changed(
         **NetworkSettings().model_dump(include=SIZE)
     )
-    course = Dataset.of(recipe, brief.steps, layout, split.training_ends(len(brief.steps) - 1))
+    course = Dataset.of(recipe, brief.steps, layout, problem.training_ends(len(brief.steps) - 1))
     start = start_from(so_far, layout, network)
     trainer = Trainer(recipe, course.with_validation_learned(), network, start)
     weights, names = weights_of(trainer.train(None, brief.progress).module), _names(layout)

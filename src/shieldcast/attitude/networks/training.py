@@ -1,9 +1,11 @@
 """The one trainer. It uses CUDA where there is one, and carries on after an interruption."""
 
 import hashlib
+import io
 import json
 import math
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,26 +14,26 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import onnx
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.nn import functional
 
-from shieldcast.attitude.features import WINDOW
-from shieldcast.attitude.layout import StepLayout
-from shieldcast.attitude.networks import causal
-from shieldcast.attitude.networks.architectures import Dimensions, OnIncrements, OnLevels
-from shieldcast.attitude.networks.course import Dataset
-from shieldcast.attitude.networks.feed import Examples, Floats
-from shieldcast.attitude.networks.layers import MASK_CUTS
-from shieldcast.attitude.networks.recipes import Recipe
+from shieldcast.attitude.inputs import WINDOW
+from shieldcast.attitude.networks import inputs, serving
+from shieldcast.attitude.networks.architectures import MASK_CUTS, Dimensions, OnIncrements, OnLevels
+from shieldcast.attitude.networks.dataset import RECIPES, Dataset, Recipe, feed_for
+from shieldcast.attitude.networks.inputs import Examples, Floats
+from shieldcast.attitude.networks.serving import Card
 from shieldcast.channels import AZIMUTHS
-from shieldcast.drive.files import write_all
-from shieldcast.drive.network_settings import NetworkSettings
-from shieldcast.drive.prior import Part
 from shieldcast.errors import DriveError, InputError
-from shieldcast.progress import Progress, silent
+from shieldcast.files import write_all
+from shieldcast.priors import Part
+from shieldcast.sensing.steps import StepLayout
+from shieldcast.settings.schema import NetworkSettings
+from shieldcast.tasks import Progress, silent
 
 HUBER = 0.7
 """In usual movements. The product's loss is absolute beyond it."""
@@ -40,6 +42,9 @@ WARM_UP = 0.1
 """The share of the product's schedule over which the rate rises, before falling as a cosine."""
 
 JUDGING_BATCH = 256
+
+OPSET = 17
+"""ONNX Runtime has run this since 2022, so an old site PC can too."""
 
 
 @dataclass
@@ -104,7 +109,7 @@ def build(recipe: Recipe, features: int, layout: StepLayout, network: NetworkSet
         module = OnLevels(recipe.architecture, shape, network)
     else:
         # A log by sample has data enough that averaging over images is not worth its time.
-        images = causal.symmetries(layout)[: 1 if layout.cadence == "sample" else None]
+        images = inputs.symmetries(layout)[: 1 if layout.cadence == "sample" else None]
         module = OnIncrements(recipe.architecture, shape, network, torch.tensor(images))
     return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
@@ -167,7 +172,7 @@ class Trainer:
             network.azimuth_weight if name in AZIMUTHS else 1.0 for name in course.layout.channels
         ]
         self.weights = torch.tensor(weights, device=device)
-        self.images = None if self.published else self._resident(causal.symmetries(course.layout))
+        self.images = None if self.published else self._resident(inputs.symmetries(course.layout))
         self.record = LossHistory()
         self.best: dict[str, Tensor] = {}
 
@@ -295,3 +300,47 @@ def _in_one_piece(module: nn.Module) -> Tensor:
         part.grad = whole.grad.as_strided(part.shape, part.stride(), offset)
         offset += part.numel()
     return whole.requires_grad_()
+
+
+def as_onnx(module: nn.Module, features: int, card: Card) -> bytes:
+    traced = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracer warns of its own age and of fixed sizes. Tests run every network at several.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module.cpu(),
+            (torch.zeros(2, WINDOW, features),),
+            traced,  # type: ignore[arg-type]
+            input_names=["windows"],
+            output_names=["outputs"],
+            dynamic_axes={"windows": {0: "batch"}, "outputs": {0: "batch"}},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(traced.getvalue())
+    model.metadata_props.add(key=serving.CARD, value=card.model_dump_json())
+    model.metadata_props.add(key=serving.CHECKSUM, value="0" * 64)
+    content: bytes = model.SerializeToString()[:-64]
+    return content + serving.digest(content).encode()
+
+
+def as_weights(module: nn.Module) -> bytes:
+    return save(
+        {
+            name: value.cpu().clone(memory_format=torch.contiguous_format)
+            for name, value in module.state_dict().items()
+        }
+    )
+
+
+def from_weights(weights: Path | bytes, card: Card, layout: StepLayout) -> nn.Module:
+    """Return the PyTorch network behind an ONNX file, for its gradients."""
+    if isinstance(weights, Path):
+        file, weights = weights, weights.read_bytes() if weights.exists() else b""
+        if serving.digest(weights) != card.weights:
+            raise serving.refusal(file, "is missing, damaged or from another training")
+    module = build(
+        RECIPES[card.model], len(feed_for(layout, card.scaling).features), layout, card.network
+    )
+    module.load_state_dict(load(weights))
+    return module.eval()

@@ -10,11 +10,11 @@ from typing import Self
 from pymodbus.client import AsyncModbusTcpClient
 from pymodbus.exceptions import ModbusIOException
 
-from shieldcast.drive.source_settings import ModbusSettings, Register
 from shieldcast.drive.store import Drive
-from shieldcast.live.sources.periodic import Gather, Periodic, Values
-from shieldcast.live.sources.values import reading
+from shieldcast.live.sources.payloads import reading
+from shieldcast.live.sources.source import Gather, Periodic, Values
 from shieldcast.phrases import Phrase
+from shieldcast.settings.sources import ModbusSettings, Register
 
 LONGEST_READ = 125
 REFUSALS = (1, 2, 3)

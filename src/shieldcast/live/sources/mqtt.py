@@ -12,13 +12,20 @@ from paho.mqtt.client import Client, MQTTMessage, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from shieldcast.drive.source_settings import MqttSettings
 from shieldcast.drive.store import Drive
-from shieldcast.live.sources.credentials import KEY_REMEDY, Credentials
-from shieldcast.live.sources.feed import GLANCE, BaseSource, Reconnecting, refusal, turned_away
 from shieldcast.live.sources.payloads import LARGEST, PayloadError, samples_in, value_in
-from shieldcast.live.sources.source import Sample
+from shieldcast.live.sources.source import (
+    GLANCE,
+    KEY_REMEDY,
+    BaseSource,
+    Credentials,
+    Reconnecting,
+    Sample,
+    refusal,
+    turned_away,
+)
 from shieldcast.phrases import Phrase
+from shieldcast.settings.sources import MqttSettings
 
 KEEP_ALIVE = 15
 CONNECT_SECONDS = 2.0

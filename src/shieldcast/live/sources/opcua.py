@@ -17,13 +17,20 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
-from shieldcast.drive.source_settings import OpcUaSettings
 from shieldcast.drive.store import Drive
-from shieldcast.live.sources.credentials import KEY_REMEDY, Credentials
-from shieldcast.live.sources.feed import LinkError, reason, turned_away
-from shieldcast.live.sources.periodic import Gather, Periodic, Values
-from shieldcast.live.sources.values import reading
+from shieldcast.live.sources.payloads import reading
+from shieldcast.live.sources.source import (
+    KEY_REMEDY,
+    Credentials,
+    Gather,
+    LinkError,
+    Periodic,
+    Values,
+    reason,
+    turned_away,
+)
 from shieldcast.phrases import Phrase
+from shieldcast.settings.sources import OpcUaSettings
 
 SESSION_MILLISECONDS = 30_000
 """A PLC allows few sessions, so one left by a cut cable must lapse soon."""
@@ -54,7 +61,7 @@ class OpcUaSource(Periodic):
         client = self._client()
         try:
             await self._connect(client)
-            watch = Subscription(client, self.settings)
+            watch = MonitoredItems(client, self.settings)
             await watch.start()
             yield watch.gather
         finally:
@@ -102,7 +109,7 @@ class OpcUaSource(Periodic):
         return client
 
 
-class Subscription:
+class MonitoredItems:
     """One session's subscription, and the last value that it told of for each tag."""
 
     subscription: Subscription

@@ -1,6 +1,7 @@
 """What a message's bytes say, in channel names and units."""
 
 import json
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,13 +11,26 @@ import polars as pl
 
 from shieldcast.channels import LOG, family, is_channel
 from shieldcast.errors import InputError
-from shieldcast.live.sources.values import reading
 from shieldcast.phrases import Phrase
-from shieldcast.readers.columns import Column
+from shieldcast.readers.mapping import LARGEST_RING
 from shieldcast.readers.times import FIRST_YEAR, NUMBERINGS, as_time
+from shieldcast.readers.units import Column
 
 LARGEST = 2**20
 ABSENT = object()
+
+
+def reading(raw: object, column: Column, scale: float = 1.0) -> float | None:
+    """Return None for anything that is not a finite number. A ring is a whole one."""
+    if isinstance(raw, bool) or not isinstance(raw, int | float | str):
+        return None
+    try:
+        value = float(raw) * scale * column.multiplier()
+    except (ValueError, OverflowError):
+        return None
+    if column.channel == "ring":
+        return math.floor(value) if abs(value) <= LARGEST_RING else None
+    return value if math.isfinite(value) else None
 
 
 class PayloadError(ValueError):

@@ -6,13 +6,13 @@ import time
 import numpy as np
 import polars as pl
 
+from shieldcast.arrays import Array
 from shieldcast.channels import ADVANCING_SPEED
-from shieldcast.drive.source_settings import ReplaySettings
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
-from shieldcast.live.sources.feed import BaseSource, Reconnecting
+from shieldcast.live.sources.source import BaseSource, Reconnecting
 from shieldcast.phrases import Phrase
-from shieldcast.streaming import Array
+from shieldcast.settings.sources import ReplaySettings
 
 BATCH = 200
 

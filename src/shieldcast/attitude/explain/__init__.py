@@ -1,1 +1,0 @@
-"""Why a forecast is what it is."""

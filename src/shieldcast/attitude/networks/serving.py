@@ -1,0 +1,170 @@
+"""A trained network on disk: an ONNX file that says what it is for, and ends in its checksum."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from shieldcast.arrays import Array
+from shieldcast.attitude.models.baselines import Forecaster, Wait
+from shieldcast.attitude.models.online import Online
+from shieldcast.attitude.networks.dataset import RECIPES, feed_for
+from shieldcast.attitude.networks.inputs import Floats, Run, Scaling, spread
+from shieldcast.errors import DriveError
+from shieldcast.sensing.layout import RING, TIME
+from shieldcast.sensing.steps import StepLayout, Steps
+from shieldcast.settings.schema import NetworkSettings
+
+SAMPLE_STEPS = 20
+
+CARD, CHECKSUM = "shieldcast", "sha256"
+"""Keys of the file's metadata. The checksum is its last 64 bytes, and covers all before them."""
+
+
+@dataclass(frozen=True)
+class Training:
+    parameters: int
+    epochs: int
+    best_epoch: int
+    validation_loss: float
+    gain: float | None
+    """On validation, the default model's error that is saved by averaging it with this one."""
+    joins_default: bool
+    from_prior: bool = False
+    """Whether it started from other drives' weights."""
+
+
+class Card(BaseModel):
+    model: str
+    made_for: dict[str, str]
+    network: NetworkSettings
+    scaling: Scaling | None
+    ends: tuple[int, int]
+    """Of the training and validation parts. The network has seen no later step."""
+    learned: int
+    """The steps that it was trained on."""
+    sample: list[list[float]]
+    """Some of the readings that it has seen, by which to know its drive."""
+    weights: str
+    """A digest of the weights file beside it."""
+    training: Training
+    prior: str | None = None
+    """A digest of the prior that it was offered, if that held a network."""
+
+    def mismatch(self, name: str, layout: StepLayout, steps: Steps) -> str | None:
+        """Say how this network does not suit a drive, if it does not."""
+        if self.model != name:
+            return f"it holds {self.model}"
+        for key, value in made_for(layout, self.scaling).items():
+            if (held := self.made_for.get(key)) != value:
+                return f"it was trained for {key} {held}, and not {value}"
+        # A few corrected rows do not make it another drive. A changed sign or unit does.
+        alike = np.isclose(self.sample, sample(steps, self.ends[1], layout), rtol=1e-12)
+        if len(steps) < self.ends[1] or alike.mean(axis=0).min() < 0.8:
+            return "it was trained on other readings"
+        return None
+
+
+def made_for(layout: StepLayout, scaling: Scaling | None) -> dict[str, str]:
+    return {
+        "a horizon of": str(layout.horizon),
+        "the channels": ", ".join(layout.channels),
+        "steps by": f"{layout.step_seconds:g} s" if layout.step_seconds else layout.cadence,
+        "the inputs": ", ".join(
+            dict.fromkeys(feature.name for feature in feed_for(layout, scaling).features)
+        ),
+        "jack groups at": ", ".join(f"{bearing:g}°" for bearing in layout.jack_bearings),
+    }
+
+
+def sample(steps: Steps, seen: int, layout: StepLayout) -> Array:
+    rows = steps.rows.take(spread(seen, SAMPLE_STEPS), axis=0, mode="clip")
+    return np.nan_to_num(rows[:, (TIME, RING, *layout.find(layout.channels))])
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.onnx"
+
+
+def weights_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.weights.safetensors"
+
+
+def refusal(file: Path, cause: str) -> DriveError:
+    name = file.name.partition(".")[0]
+    return DriveError(
+        f"{file} {cause}. Train it again with "
+        f"`shieldcast attitude fit DRIVE --model {name}`, or delete it."
+    )
+
+
+class OnnxModel:
+    """A network run by ONNX Runtime, at any batch size."""
+
+    BATCH = 256
+
+    def __init__(self, content: bytes) -> None:
+        import onnxruntime
+
+        self.content, self.checksum = content, content[-64:].decode()
+        self.session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        self.card = Card.model_validate_json(self.session.get_modelmeta().custom_metadata_map[CARD])
+
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
+        """A session cannot pass between processes, but its file can."""
+        return type(self), (self.content,)
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        content = file.read_bytes()
+        if digest(content[:-64]).encode() != content[-64:]:
+            raise refusal(file, "is damaged, or is not a shieldcast model")
+        try:
+            return cls(content)
+        except (KeyError, ValidationError):
+            raise refusal(file, "is from another release of shieldcast") from None
+
+    def __call__(self, windows: Floats) -> Floats:
+        batches = (
+            np.ascontiguousarray(windows[at : at + self.BATCH])
+            for at in range(0, len(windows), self.BATCH)
+        )
+        return np.concatenate([self.session.run(None, {"windows": batch})[0] for batch in batches])
+
+
+class NetworkForecaster(Forecaster):
+    """It makes no forecast of the steps that it learned, whose errors would flatter its record."""
+
+    def __init__(
+        self, run: Run, layout: StepLayout, scaling: Scaling | None, trained_steps: int
+    ) -> None:
+        self.run, self.layout, self.scaling = run, layout, scaling
+        self.feed = feed_for(layout, scaling)
+        self.wait = Wait(trained_steps)
+        self.base: Online | None = None
+        """The model whose errors the network forecasts, if it was trained on those."""
+
+    def push(self, steps: Steps) -> Array:
+        wanted = self.wait.push(len(steps))
+        fed = self.feed.push(steps, wanted)
+        change = np.full((*steps.level.shape, self.layout.horizon), np.nan)
+        if len(fed.windows):
+            change[wanted] = self.layout.shortest(fed.change(self.run))
+        return change + self.base.push(steps) if self.base else change
+
+
+class SavedNetwork(NetworkForecaster):
+    def __init__(self, served: OnnxModel, layout: StepLayout, weights: bytes | None = None) -> None:
+        super().__init__(served, layout, served.card.scaling, served.card.learned - 1)
+        self.card, self.identity = served.card, served.checksum
+        self.weights = weights
+        """For PyTorch, where it has just been trained and they may not be on disk."""
+        if RECIPES[self.card.model].on_residuals:
+            self.base = Online(layout)

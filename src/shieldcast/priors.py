@@ -1,0 +1,137 @@
+"""Priors: what other drives show about each model, in a small file with none of their rows."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from shieldcast.arrays import Array
+from shieldcast.errors import InputError
+
+FORMAT = 1
+MOST_BYTES = 64 * 2**20
+ABOUT = "about"
+
+Part = Mapping[str, NDArray[Any]]
+"""One model's share. Each model owns the form of its own."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Normal equations by the names of their inputs.
+
+    Unlike coefficients, they can be added up over drives, and cut down to the inputs that a new
+    drive has. They are sums over many rows, from which no row can be read back.
+    """
+
+    names: tuple[str, ...]
+    equations: Array
+    """(..., inputs, inputs + 1), with the right-hand side last."""
+
+    def on(self, names: Sequence[str]) -> Array:
+        """Return the equations for other inputs. Those that are not known here have none."""
+        known = {name: at for at, name in enumerate(self.names)}
+        at = np.array([known.get(name, len(known)) for name in names], dtype=int)
+        padded = np.insert(
+            np.insert(self.equations, len(known), 0, axis=-1), len(known), 0, axis=-2
+        )
+        return padded[..., at[:, None], np.append(at, len(known) + 1)].astype(float)
+
+    def __add__(self, other: Self) -> Self:
+        names = tuple(dict.fromkeys(self.names + other.names))
+        return type(self)(names, self.on(names) + other.on(names))
+
+
+@dataclass(frozen=True)
+class Prior:
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    sources: tuple[str, ...] = ()
+    """A digest that tells each of its drives."""
+    simulated: bool = False
+    """Whether any of the drives was."""
+
+    def __getitem__(self, model: str) -> Part:
+        return self.parts.get(model, {})
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.as_bytes()).hexdigest()[:24]
+
+    def as_bytes(self) -> bytes:
+        arrays = {
+            f"{model}/{name}": np.ascontiguousarray(array)
+            for model, part in self.parts.items()
+            for name, array in part.items()
+        }
+        about = {"format": FORMAT, "sources": self.sources, "simulated": self.simulated}
+        return save(arrays | {ABOUT: packed(about)})
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str = "The prior") -> Self:
+        try:
+            arrays = load(content)
+            about = unpacked(arrays.pop(ABOUT))
+            if about["format"] > FORMAT:
+                raise InputError(f"{name} is from a later release. Upgrade shieldcast to use it.")
+            parts: dict[str, dict[str, NDArray[Any]]] = {}
+            for key, array in arrays.items():
+                model, _, own = key.partition("/")
+                parts.setdefault(model, {})[own] = array
+            return cls(parts, tuple(about["sources"]), bool(about["simulated"]))
+        except (SafetensorError, KeyError, TypeError, ValueError):
+            raise InputError(
+                f"{name} is damaged, or is no prior. Make one with `shieldcast fleet fit`."
+            ) from None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with path.open("rb") as file:
+                return cls.from_bytes(file.read(MOST_BYTES), str(path))
+        except OSError as error:
+            raise InputError(
+                f"The prior {path} cannot be opened: {error.strerror}. Check --prior, or prior in "
+                "drive.toml."
+            ) from None
+
+
+def packed(value: object) -> NDArray[np.uint8]:
+    """Return names or other JSON as an array."""
+    return np.frombuffer(json.dumps(value).encode(), dtype=np.uint8)
+
+
+def unpacked(array: NDArray[Any]) -> Any:
+    return json.loads(array.tobytes())
+
+
+def as_part(evidence: Mapping[str, Evidence]) -> Part:
+    return {
+        key: array
+        for name, each in evidence.items()
+        for key, array in (
+            (name, each.equations.astype(np.float32)),
+            (f"{name} inputs", packed(each.names)),
+        )
+    }
+
+
+def evidence_in(part: Part) -> dict[str, Evidence]:
+    names = (name for name in sorted(part) if f"{name} inputs" in part)
+    return {name: Evidence(tuple(unpacked(part[f"{name} inputs"])), part[name]) for name in names}
+
+
+def pooled(one: Part, other: Part, sign: int = 1) -> Part:
+    """Add up two parts that hold evidence, or take the second out of the first."""
+    total = evidence_in(one)
+    for name, each in evidence_in(other).items():
+        signed = Evidence(each.names, sign * each.equations)
+        total[name] = total[name] + signed if name in total else signed
+    return as_part({name: each for name, each in total.items() if each.equations.any()})

@@ -1,0 +1,279 @@
+"""Prepared steps: what every forecaster is given, made from the rows as they were judged."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shieldcast.arrays import Array, Mask, shortest_turn
+from shieldcast.channels import AZIMUTHS, DEVIATIONS, PLANES, SIMULATED, channel, numbered
+from shieldcast.errors import InputError
+from shieldcast.geometry.cross_section import jack_levers, thrust_centre
+from shieldcast.sensing.faults import AS_MEASURED, Fault
+from shieldcast.sensing.judge import Judgement
+from shieldcast.sensing.layout import RING, TIME, USUAL_LENGTH, USUAL_RING, LogLayout
+from shieldcast.sensing.record import JudgedTunnel
+from shieldcast.settings.schema import DriveSettings, MachineSettings
+from shieldcast.streaming import History, Hold, Previous, RunningMean, Streak, Stream
+from shieldcast.tunnel.alignment import DesignAxis
+
+JUMP_MULTIPLE = 8.0
+JUMP_LEAST = 2.5
+"""A jump moves two deviations at once, by that many usual movements and this many mm."""
+
+BATCH_ROWS = 8192
+
+Pressures = Sequence[float]
+"""One for each jack group, in bar."""
+
+
+@dataclass(frozen=True)
+class StepLayout(LogLayout):
+    """A log's layout, with its jacks and how far ahead to look."""
+
+    horizon: int
+    jack_bearings: tuple[float, ...]
+    jack_areas: tuple[float, ...]
+
+    @classmethod
+    def of(cls, log: LogLayout, settings: DriveSettings) -> Self:
+        shape = log.columns, log.channels, log.cadence, log.step_seconds, log.time_zone
+        jacks = settings.machine.jacks(numbered("jack_pressure", log.columns))
+        return cls(*shape, settings.forecast.horizon, *jacks)
+
+    def whole_turns(self, values: Array) -> Array:
+        """Return what to take from unwrapped (rows, channels, ...) values to show them.
+
+        An azimuth then lies from 0° to 360°, and a roll or pitch within 180° of level.
+        """
+        lowest = [
+            0.0 if name in AZIMUTHS else np.nan if name in DEVIATIONS else -180.0
+            for name in self.channels
+        ]
+        turns = (values - np.reshape(lowest, (-1, *[1] * (values.ndim - 2)))) // 360
+        return np.where(np.isnan(turns), 0.0, 360 * turns)
+
+    def shortest(self, change: Array) -> Array:
+        """Return (rows, channels, steps ahead) with changes of angle taken the short way."""
+        return np.where(np.isin(self.channels, DEVIATIONS)[:, None], change, shortest_turn(change))
+
+    def row(self, sample: Mapping[str, Any]) -> Array:
+        """Return one sample, keyed by channel name, as a matrix of one row."""
+        for name in sample.keys() - {*self.columns, SIMULATED}:
+            channel(str(name))
+        values = [sample.get(name) for name in self.columns]
+        try:
+            if (time := values[TIME]) is not None:
+                time = time if isinstance(time, datetime) else datetime.fromisoformat(time)
+                values[TIME] = self.seconds(time)
+            return np.array([values], dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"A sample takes numbers, and a datetime or ISO time: {error}."
+            ) from None
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A batch of steps. Angles are unwrapped, so they run on smoothly past north."""
+
+    rows: Array
+    """(steps, columns): the attitude as recorded, and the other channels as believed."""
+    logged: Mask
+    """(steps,): false for a ring that the log lacks."""
+    measured: Array
+    """(steps, channels): the raw readings, which forecasts are scored against. NaN if none."""
+    fault: NDArray[np.int8]
+    level: Array
+    """The last believed reading, from which forecasts start."""
+    age: Array
+    """Steps since that reading."""
+    motion: Array
+    """The machine's own movement over this step. NaN where a fault hides it."""
+    scale: Array
+    """The usual size of `motion` lately. Always positive."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, span: slice) -> Self:
+        return type(self)(*(part[span] for part in vars(self).values()))
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self | None:
+        parts = zip(*(vars(batch).values() for batch in batches), strict=True)
+        return cls(*(np.concatenate(part) for part in parts)) if batches else None
+
+    def ahead(self, origins: NDArray[np.int64], horizon: int) -> Array:
+        """Return (origins, channels, steps ahead): the raw readings after each. NaN if none."""
+        later = origins[:, None] + np.arange(1, horizon + 1)
+        readings = self.measured.take(later, axis=0, mode="clip")
+        readings[later >= len(self)] = np.nan
+        return readings.swapaxes(1, 2)
+
+    @property
+    def believed(self) -> Array:
+        """The readings, with NaN for those that are doubted."""
+        return np.where(self.age == 0, self.level, np.nan)
+
+    @property
+    def sound(self) -> int:
+        """How many of the steps have a believed reading."""
+        return int((self.age == 0).any(axis=1).sum())
+
+
+class Preparation(Stream):
+    """Turns judged rows into steps. Backtests and live forecasts share it."""
+
+    def __init__(self, layout: StepLayout) -> None:
+        width = len(layout.channels)
+        self.attitude = layout.find(layout.channels)
+        self.controls = tuple(sorted(set(range(RING + 1, len(layout.columns))) - {*self.attitude}))
+        # The glossary's order puts deviations before angles.
+        self.deviations = slice(sum(name in DEVIATIONS for name in layout.channels))
+        is_deviation = np.isin(layout.channels, DEVIATIONS)
+        self.finest = np.where(is_deviation, 1e-3, 1e-6)
+        # No forecast reaches across a gap longer than the horizon, so more would add nothing.
+        self.longest_gap = layout.horizon if layout.cadence == "ring" else 0
+        self.ring = History(1)
+        self.unwrapping = Unwrapping(~is_deviation)
+        self.level = Hold(width)
+        self.age = Streak(width)
+        self.before = History(1, (width,))
+        self.rough = RunningMean(50, (width,))
+        self.usual = RunningMean([[40], [1000]], (1, width))
+
+    def push(self, judged: Judgement) -> Steps | None:
+        """Return the steps among these rows, if there are any."""
+        if len(judged) > BATCH_ROWS:
+            starts = range(0, len(judged), BATCH_ROWS)
+            batches = [self.push(judged[at : at + BATCH_ROWS]) for at in starts]
+            return Steps.join([steps for steps in batches if steps])
+        if not judged.step.any():
+            return None
+        rows, faults, logged = self._with_gaps(judged.steps)
+        if faults.any():
+            controls = rows[:, self.controls]
+            rows[:, self.controls] = np.where(faults[:, self.controls], np.nan, controls)
+        fault = faults[:, self.attitude]
+        is_measured = (fault[..., None] == np.array(AS_MEASURED)).any(axis=-1)
+        measured = self.unwrapping.push(np.where(is_measured, rows[:, self.attitude], np.nan))
+        doubted = fault > Fault.JUMP
+        believed = np.where(doubted, np.nan, measured)
+        motion = believed - self.before.previous(believed)
+        scale = self._scale(np.abs(motion))
+        jumps = self._jumps(motion, scale)
+        fault[jumps] = Fault.JUMP
+        motion[jumps] = np.nan
+        level, age = self.level.push(believed), self.age.push(doubted)
+        return Steps(rows, logged, measured, fault, level, age, motion, scale)
+
+    def _with_gaps(self, steps: Judgement) -> tuple[Array, NDArray[np.int8], Mask]:
+        """Add an empty step for each ring that a log by ring lacks, and mark the others."""
+        rings = steps.rows[:, RING]
+        skipped = rings - self.ring.previous(rings) - 1
+        if not (self.longest_gap and (skipped > 0).any()):
+            return steps.rows, steps.fault, np.ones(len(steps), dtype=bool)
+        places = np.cumsum(np.clip(np.nan_to_num(skipped), 0, self.longest_gap).astype(int) + 1) - 1
+        logged = np.isin(np.arange(places[-1] + 1), places)
+        rows = np.full((len(logged), steps.rows.shape[1]), np.nan)
+        fault = np.full(rows.shape, Fault.MISSING, dtype=np.int8)
+        rows[places], fault[places] = steps.rows, steps.fault
+        return rows, fault, logged
+
+    def _scale(self, size: Array) -> Array:
+        """Return the usual movement, little moved by a jump or by a long flat stretch."""
+        usual = self.usual.push(np.minimum(size, 3 * self.rough.push(size))[:, None])
+        scale: Array = 0.9 * usual[:, 0] + 0.1 * usual[:, 1] + self.finest
+        return scale
+
+    def _jumps(self, motion: Array, scale: Array) -> Mask:
+        jumped = np.abs(motion) > JUMP_MULTIPLE * scale
+        large = jumped[:, self.deviations] & (np.abs(motion[:, self.deviations]) > JUMP_LEAST)
+        jumps: Mask = (large.sum(axis=1, keepdims=True) >= 2) & jumped
+        return jumps
+
+
+class Unwrapping(Stream):
+    """Adds whole turns to angles, so that 359° is followed by 360° and not 0°."""
+
+    def __init__(self, is_angle: Mask) -> None:
+        self.is_angle, self.before = is_angle, Previous(len(is_angle))
+        self.added = np.zeros(is_angle.shape)
+
+    def push(self, readings: Array) -> Array:
+        change = readings - self.before.push(readings)
+        turns = np.where(self.is_angle & (np.abs(change) > 180), shortest_turn(change) - change, 0)
+        added = self.added + np.add.accumulate(turns, axis=0)
+        self.added = added[-1]
+        unwrapped: Array = readings + added
+        return unwrapped
+
+
+class ThrustCentre(Stream):
+    """Where the thrust last acted, right and up. It takes three jack groups to tell."""
+
+    def __init__(self, layout: StepLayout) -> None:
+        jacks = layout.find(numbered("jack_pressure", layout.columns))
+        self.jacks = jacks if len(jacks) > 2 else ()
+        self.areas, self.levers = np.array(layout.jack_areas), jack_levers(layout.jack_bearings)
+        self.held = Hold(len(PLANES))
+
+    def push(self, rows: Array) -> Array:
+        centre = thrust_centre(rows[:, self.jacks] * self.areas, self.levers)
+        return self.held.push(np.where(np.abs(centre) <= 1, centre, np.nan))
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The design axis, and where a log's rows lie on it."""
+
+    route: DesignAxis
+    machine: MachineSettings
+    layout: StepLayout
+
+    @classmethod
+    def of(cls, tunnel: JudgedTunnel, layout: StepLayout) -> Self | None:
+        machine = tunnel.settings.machine
+        counted = machine.first_ring_chainage is not None and machine.ring_width
+        placed = "chainage" in layout.columns or counted
+        return cls(tunnel.route, machine, layout) if tunnel.route and placed else None
+
+    @property
+    def identity(self) -> str:
+        return f"{self.route.digest} {self.machine}"
+
+    def face(self, rows: Array) -> Array:
+        """Return the face's distance along the route at each row, in m."""
+        machine = self.machine
+        if at := self.layout.find(["chainage"]):
+            return self.route.distance(rows[:, at[0]])
+        built = (rows[:, RING] - machine.first_ring) * (machine.ring_width or 0)
+        first = self.route.distance([machine.first_ring_chainage or 0.0])
+        return first + built + (machine.face_to_tail or 0.0)
+
+    def bends(self, rows: Array) -> Array:
+        """Return (rows, planes, 2): the axis's turn along the shield and ahead of it, in mrad/m."""
+        length = self.machine.face_to_tail or USUAL_LENGTH
+        rings = self.layout.horizon if self.layout.cadence == "ring" else 1
+        places = np.array([-length, 0.0, rings * (self.machine.ring_width or USUAL_RING)])
+        heading = self.route.heading(self.face(rows)[:, None] + places).swapaxes(1, 2)
+        # Rounding leaves a straight exactly straight.
+        bends: Array = np.round(np.diff(heading) / np.diff(places), 2)
+        return bends
+
+
+def checked(plan: Sequence[Pressures], jacks: Sequence[str]) -> Array:
+    """Return a plan as (steps, groups)."""
+    for pressures in plan:
+        sound = all(isinstance(p, int | float) and 0 <= p < math.inf for p in pressures)
+        if len(pressures) != len(jacks) or not sound or not sum(pressures):
+            raise InputError(
+                f"Each step of a plan takes {len(jacks)} pressures in bar, for {jacks[0]} to "
+                f"{jacks[-1]}, none negative and not all zero. {list(pressures)} does not fit."
+            )
+    return np.array(plan, dtype=float)

@@ -1,0 +1,235 @@
+"""The routes of the HTTP API."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import FastAPI, HTTPException, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response, StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from pydantic import BaseModel, ConfigDict, Field
+
+from shieldcast.drive.journal import NEWEST
+from shieldcast.errors import DriveError, InputError, ShieldcastError
+from shieldcast.live.intake import MOST_SAMPLES
+from shieldcast.live.jobs import Review, Worker
+from shieldcast.live.monitor import Monitor
+from shieldcast.live.state import Recent, State
+from shieldcast.sensing.rulings import Verdict
+from shieldcast.server import handlers
+from shieldcast.server.events import Broadcast, Figures, as_json
+from shieldcast.server.guard import Guard, Tokens
+from shieldcast.server.screens import add_pages
+
+Result = TypeVar("Result")
+Name = Annotated[str, Field(max_length=100)]
+Number = Annotated[int, Field(ge=-NEWEST, le=NEWEST)]
+
+ABOUT = """Channels are in the glossary's names and units. A sentence in an answer is an object,
+with its English under `en` and its Chinese under `zh`. A refusal has its reason under `detail`."""
+
+SAMPLES = {
+    "type": "array",
+    "maxItems": MOST_SAMPLES,
+    "items": {
+        "type": "object",
+        "properties": {"time": {"type": "string", "format": "date-time"}},
+        "additionalProperties": {"type": ["number", "null"]},
+    },
+}
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Acknowledgement(Body):
+    key: Name
+    by: Name = ""
+
+
+class Decision(Body):
+    subject: Literal["steering", "grouting"]
+    choice: Literal["followed", "changed", "declined"]
+    review: Number | None = None
+    """The `number` of the advice that it answers. The latest otherwise."""
+    note: Annotated[str, Field(max_length=2000)] = ""
+    by: Name = ""
+
+
+class Ruling(Body):
+    id: Name
+    unit: Name | None = None
+    """What accepted readings are in. As their size shows otherwise."""
+    by: Name = ""
+
+
+class Pressures(Body):
+    plan: Annotated[
+        list[Annotated[list[float], Field(max_length=99)]], Field(min_length=1, max_length=50)
+    ]
+    """Each jack group's bar, for each hold."""
+
+
+class Grouting(Body):
+    settings: Annotated[dict[Name, float], Field(max_length=200)]
+
+
+def build(monitor: Monitor, feed: Broadcast, worker: Worker, tokens: Tokens | None) -> FastAPI:
+    # The pages that FastAPI offers for browsing an API load their code from the internet.
+    app = FastAPI(
+        title="shieldcast",
+        version=version("shieldcast"),
+        description=ABOUT,
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.add_middleware(Guard, tokens=tokens)
+
+    async def ask(job: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.wrap_future(worker.submit(job, monitor.folder, *arguments))
+
+    @app.exception_handler(ShieldcastError)
+    def refuse(request: Request, error: ShieldcastError) -> Response:
+        return _json({"detail": str(error)}, 503 if isinstance(error, DriveError) else 422)
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(request: Request, error: RequestValidationError) -> Response:
+        fault = error.errors()[0]
+        return _json({"detail": f"{'.'.join(map(str, fault['loc']))[:200]}: {fault['msg']}."}, 422)
+
+    @app.get("/health", tags=["watching"])
+    def health() -> Response:
+        """200 while samples can be stored and are being dealt with, or else 503."""
+        sound = monitor.is_sound
+        return _json({"status": "ok" if sound else "failing"}, 200 if sound else 503)
+
+    registry = CollectorRegistry()
+    registry.register(Figures(feed))
+
+    @app.get("/metrics", tags=["watching"])
+    def metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/api/state", tags=["watching"], response_model=State)
+    async def state() -> Response:
+        """The newest readings, the forecast, alarms and sensor health."""
+        return Response(feed.state, media_type="application/json")
+
+    @app.get("/api/advice", tags=["watching"], response_model=Review | None)
+    async def advice() -> Response:
+        """Steering and uplift advice. Do not follow the former while the state has `withheld`."""
+        return Response(feed.advice, media_type="application/json")
+
+    @app.get("/api/events", tags=["watching"])
+    async def events() -> Response:
+        """Server-sent events: `state` at each sample and second, and `advice` as it changes."""
+        return StreamingResponse(
+            feed.events(), media_type="text/event-stream", headers={"Cache-Control": "no-store"}
+        )
+
+    @app.get("/api/recent", tags=["watching"], response_model=Recent)
+    def recent() -> Response:
+        """The latest steps' readings."""
+        return _json(monitor.recent())
+
+    @app.get("/api/journal", tags=["watching"])
+    def journal(
+        kind: Literal["alarm", "advice", "decision", "model", "data"] | None = None,
+        ring: Number | None = None,
+        before: Number = NEWEST,
+        most: Annotated[int, Query(ge=1, le=1000)] = 100,
+    ) -> Response:
+        """Events, the latest first. For more, give the last one's id as `before`."""
+        return _json(monitor.journal.events(kind, ring, before, most))
+
+    @app.post("/api/samples", tags=["changing"], openapi_extra=_takes("application/json", SAMPLES))
+    async def samples(request: Request) -> Response:
+        """Store samples, all or none. It answers once they are on disk."""
+        content = await request.body()
+
+        def store() -> int:
+            try:
+                given = json.loads(content)
+            except (ValueError, RecursionError) as error:
+                raise HTTPException(400, f"The body is not JSON: {error}.") from None
+            if not isinstance(given, list):
+                raise InputError("Send a JSON list of objects, each keyed by channel name.")
+            if len(given) > MOST_SAMPLES:
+                raise HTTPException(413, f"Send at most {MOST_SAMPLES:,} samples at a time.")
+            monitor.intake.deliver(given)
+            return len(given)
+
+        return _json({"stored": await run_in_threadpool(store)})
+
+    @app.post(
+        "/api/surveys", tags=["changing"], openapi_extra=_takes("application/octet-stream", {})
+    )
+    async def surveys(
+        request: Request,
+        name: Name = "the upload",
+        kind: Literal["survey", "ring-points"] = "survey",
+    ) -> Response:
+        """Import a surveyor's file, sent as the body."""
+        return _json(await ask(handlers.add_survey, name, await request.body(), kind))
+
+    @app.get("/api/doubts", tags=["watching"])
+    async def doubts() -> Response:
+        """The readings that are set aside."""
+        return _json(await ask(handlers.doubts))
+
+    ruling = asyncio.Lock()
+
+    @app.post("/api/doubts/{verdict}", tags=["changing"])
+    async def rule(verdict: Verdict, body: Ruling) -> Response:
+        """Accept or withdraw the readings of one doubt. Asked twice, it is done once."""
+        async with ruling:
+            ruled = await ask(handlers.rule_on, body.id, verdict, body.unit)
+        await run_in_threadpool(monitor.note_ruling, ruled, body.by)
+        return _json(ruled)
+
+    @app.post("/api/alarms/acknowledge", tags=["changing"], status_code=204)
+    def acknowledge(body: Acknowledgement) -> None:
+        """Mark an alarm as seen. It stays until its cause has gone."""
+        monitor.acknowledge(body.key, body.by)
+
+    @app.post("/api/decisions", tags=["changing"], status_code=204)
+    def decide(body: Decision) -> None:
+        """Journal what the crew did about the advice."""
+        monitor.decide(body.model_dump())
+
+    @app.post("/api/models/refit", tags=["changing"], status_code=202)
+    def refit() -> None:
+        """Fit a model afresh, and try it beside the one in use."""
+        monitor.refit()
+
+    @app.post("/api/models/roll-back", tags=["changing"], status_code=202)
+    def roll_back() -> None:
+        """Go back to the model that was in use before."""
+        monitor.roll_back()
+
+    @app.post("/api/what-if/steering", tags=["asking"])
+    async def try_pressures(body: Pressures) -> Response:
+        """The path under pressures of your own."""
+        return _json(await ask(handlers.try_pressures, body.plan))
+
+    @app.post("/api/what-if/uplift", tags=["asking"])
+    async def try_grouting(body: Grouting) -> Response:
+        """The uplift under grout settings of your own."""
+        return _json(await ask(handlers.try_grouting, body.settings))
+
+    add_pages(app, monitor, ask, tokens)
+    return app
+
+
+def _json(result: object, status: int = 200) -> Response:
+    return Response(as_json(result), status, media_type="application/json")
+
+
+def _takes(media: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {media: {"schema": schema}}}}

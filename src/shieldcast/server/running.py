@@ -1,0 +1,70 @@
+"""Serves a monitor over HTTP."""
+
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import uvicorn
+
+from shieldcast.errors import InputError
+from shieldcast.live.jobs import Worker
+from shieldcast.live.monitor import Monitor
+from shieldcast.live.service import following
+from shieldcast.server.app import build
+from shieldcast.server.events import Broadcast
+from shieldcast.server.guard import Tokens
+
+
+@dataclass(frozen=True)
+class Served:
+    url: str
+    monitor: Monitor = field(repr=False)
+
+
+@contextmanager
+def serving(folder: Path, host: str, port: int, certificate: Path | None) -> Iterator[Served]:
+    tokens = Tokens.needed_on(host)
+    with ExitStack() as stack:
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = stack.enter_context(socket.create_server((host, port), family=family))
+        except (OSError, OverflowError) as error:
+            raise InputError(
+                f"Cannot serve on {host}, port {port}: {error}. Choose another with --port."
+            ) from None
+        # Accepted connections inherit this. Without it, a small event can wait 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        monitor = stack.enter_context(following(folder))
+        feed, worker = Broadcast(monitor), Worker(2)
+        stack.callback(worker.close)
+        config = uvicorn.Config(
+            build(monitor, feed, worker, tokens),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=2,
+            ssl_certfile=certificate,
+        )
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            raise InputError(
+                f"{certificate} is not a PEM file with a certificate and its key: {error}."
+            ) from None
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), name="http")
+        name = f"[{host}]" if ":" in host else host
+        url = f"http{'s' * bool(certificate)}://{name}:{listener.getsockname()[1]}"
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(setattr, server, "should_exit", True)
+        stack.callback(feed.close)
+        while thread.is_alive() and not server.started:
+            time.sleep(0.01)
+        yield Served(url, monitor)

@@ -1,0 +1,110 @@
+"""Reads drive.toml, and adds to it without disturbing what the user wrote."""
+
+from collections.abc import Mapping, Set
+from functools import reduce
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from pydantic import ValidationError
+from tomlkit.exceptions import TOMLKitError
+
+from shieldcast.errors import DriveError
+from shieldcast.readers.headers import fold
+from shieldcast.readers.units import Column
+from shieldcast.settings.schema import DriveSettings
+
+
+def template() -> str:
+    return files(__package__).joinpath("template.toml").read_text(encoding="utf-8")
+
+
+def read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise DriveError(f"{path} is not in UTF-8. Save it again with that encoding.") from None
+    except OSError as error:
+        raise DriveError(
+            f"{path} cannot be opened: {error.strerror}. Restore it from a backup."
+        ) from None
+
+
+def parse(text: str, path: Path, *, with_columns: bool = True) -> DriveSettings:
+    try:
+        content = tomlkit.parse(text).unwrap()
+        if not with_columns and isinstance(content.get("columns"), dict):
+            del content["columns"]
+        return DriveSettings.model_validate(content)
+    except TOMLKitError as error:
+        raise DriveError(
+            f"{path}: {error}. Correct that line; text and headers need quotes."
+        ) from None
+    except ValidationError as error:
+        raise DriveError(f"{path}, {explain(error)}") from None
+
+
+def explain(error: ValidationError) -> str:
+    """Return the first fault as its key and a sentence."""
+    fault = error.errors()[0]
+    key = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        return f"{key}: there is no such setting. Check its spelling and its [section]."
+    if fault["type"] == "value_error":
+        return f"{key}: {fault['ctx']['error']}"
+    if fault["type"] == "model_type" and fault["loc"][0] == "columns":
+        return f'{key}: write it as {{channel = "{fault["input"]}"}}.'
+    given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
+    return f"{key}: {fault['msg'].replace('Input', 'it', 1)}{given}."
+
+
+def with_values(text: str, section: str, values: Mapping[str, Any]) -> str:
+    document = tomlkit.parse(text)
+    for key, value in values.items():
+        document.setdefault(section, tomlkit.table())[key] = value
+    return document.as_string()
+
+
+def with_table(text: str, name: str, values: Mapping[str, Any]) -> str:
+    """Add one more `[[name]]` table at the end."""
+    return f"{text.rstrip()}\n\n{tomlkit.dumps({name: [values]})}"
+
+
+def without_table(text: str, name: str, at: int) -> str:
+    """Remove one of the `[[name]]` tables."""
+    document: Any = tomlkit.parse(text)
+    tables = document[name].unwrap()
+    del document[name], tables[at]
+    return reduce(
+        lambda text, each: with_table(text, name, each), tables, str(document.as_string())
+    )
+
+
+def with_key(text: str, key: str, value: str) -> str:
+    document = tomlkit.parse(text)
+    document[key] = value
+    return document.as_string()
+
+
+def with_columns(text: str, columns: Mapping[str, Column]) -> str:
+    spelled = {fold(header): header for header in tomlkit.parse(text).get("columns", {})}
+    lines = {}
+    for header, column in columns.items():
+        line = lines[spelled.get(fold(header), header)] = tomlkit.inline_table()
+        line.update(column.model_dump(exclude_defaults=True))
+    return with_values(text, "columns", lines)
+
+
+def without_columns(text: str, folded: Set[str], spared: Set[str]) -> tuple[str, list[str]]:
+    """Remove the lines of these headers, but for the `spared` channels. Also return which went."""
+    document = tomlkit.parse(text)
+    lines = document.get("columns", {})
+    gone = [
+        header
+        for header, line in lines.items()
+        if fold(header) in folded and not (isinstance(line, dict) and line.get("channel") in spared)
+    ]
+    for header in gone:
+        del lines[header]
+    return document.as_string(), gone

@@ -1,0 +1,308 @@
+"""The contents of drive.toml, and what makes them valid."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from shieldcast.channels import DEVIATIONS, ROLLS, number
+from shieldcast.errors import DriveError
+from shieldcast.geometry.cross_section import clock_bearing, even_bearings
+from shieldcast.phrases import Language
+from shieldcast.readers.headers import fold
+from shieldcast.readers.times import Cadence
+from shieldcast.readers.units import Column
+from shieldcast.sensing.faults import ChannelName, ReadingRuling
+from shieldcast.sensing.limits import Corridor
+from shieldcast.settings.section import Clock, Coverage, Section, Share, Span
+from shieldcast.settings.sources import SourceSection
+
+Size = Annotated[int, Field(ge=1, le=2048)]
+
+LONGEST_HORIZON = 30
+
+
+class LiveSettings(Section):
+    stale_seconds: PositiveFloat | None = None
+    """Without it, five times the usual wait for a sample, and at least 10 s."""
+    hard_limit: PositiveFloat = 100.0
+    """mm from the design axis."""
+    refit_rings: PositiveInt = 50
+    challenger: str | None = None
+    """The model that a refit tries. Without it, `forecast.model`."""
+    unwatched: tuple[ChannelName, ...] = ()
+    """Channels that raise no alarm, such as a gauge that has been taken off."""
+
+
+class NetworkSettings(BaseModel):
+    """The defaults are the CNN-PatchTST paper's, from its Table 1."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    width: Size = 32
+    heads: Size = 4
+    layers: int = Field(default=2, ge=1, le=12)
+    feed_forward: Size = 256
+    dropout: float = Field(default=0.15, ge=0, le=0.9)
+    patch: int = Field(default=6, ge=1, le=30)
+    stride: int = Field(default=3, ge=1, le=30)
+    channels: Size = 64
+    """Of the first and last convolutions. The middle one has twice as many."""
+    learning_rate: PositiveFloat = 3e-4
+    weight_decay: NonNegativeFloat = 1e-3
+    batch: int = Field(default=64, ge=2)
+    epochs: PositiveInt = 300
+    patience: PositiveInt = 20
+    azimuth_weight: PositiveFloat = 3.0
+    seed: int = Field(default=42, ge=0, lt=2**31)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} must be a multiple of heads, {self.heads}.")
+        return self
+
+    def changed(self, **changes: object) -> Self:
+        return self.model_validate(self.model_dump() | changes)
+
+
+class SteeringSettings(Section):
+    pressure: Span | None = None
+    """bar. Without it, from zero to the highest that the drive has lately used."""
+    step: PositiveFloat = 5.0
+    change: PositiveFloat = 20.0
+    hold: float = Field(default=0.5, ge=0.5, le=5)
+    correction: PositiveFloat = 5.0
+    head_to_tail: PositiveFloat = 50.0
+    stroke_difference: PositiveFloat = 100.0
+    tail_gap: NonNegativeFloat = 10.0
+    articulation: PositiveFloat | None = None
+    """Degrees. Given only for a joint that the operator sets."""
+    target: float | None = None
+    """mm above the design axis: a target line to steer by, in place of the one for uplift."""
+    confirmed: bool = False
+
+    @model_validator(mode="after")
+    def _can_move(self) -> Self:
+        if self.step > self.change:
+            raise ValueError("step is more than change, so no pressure could ever be moved.")
+        return self
+
+
+class UpliftSettings(Section):
+    model: str = "local"
+    horizon: int = Field(default=10, ge=1, le=50)
+    interval: Coverage = 0.9
+    stable_hours: PositiveFloat = 24.0
+    stable_rings: PositiveInt = 10
+    limit: PositiveFloat = 30.0
+    deadband: NonNegativeFloat = 5.0
+    cap: NonNegativeFloat | None = None
+    ramp: PositiveFloat = 3.0
+    confirmed: bool = False
+
+
+class GroutSettings(Section):
+    """The site's limits. Advice also stays within what the drive has seen."""
+
+    least_crown_volume: NonNegativeFloat | None = None
+    port_volume: Span | None = None
+    pressure: Span | None = None
+    density: Span | None = None
+
+
+def _known_zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError(f'"{name}" is not a time zone. Use a name such as "Asia/Shanghai".')
+    return name
+
+
+def _one_line_each(columns: dict[str, Column]) -> dict[str, Column]:
+    seen: dict[str, str] = {}
+    for header in columns:
+        if (first := seen.setdefault(fold(header), header)) != header:
+            raise ValueError(f'"{first}" and "{header}" are the same header. Delete one line.')
+    return columns
+
+
+def _about_the_axis(limit: float | tuple[float, float]) -> float | tuple[float, float]:
+    low, high = limit if isinstance(limit, tuple) else (-limit, limit)
+    if not low < 0 < high:
+        raise ValueError(
+            "give a figure above zero, or the limits on each side of the axis, as in [-80, 50]."
+        )
+    return limit
+
+
+Limit = Annotated[float | tuple[float, float], AfterValidator(_about_the_axis)]
+
+
+class MachineSettings(Section):
+    diameter: PositiveFloat | None = None
+    ring_width: PositiveFloat | None = None
+    face_to_tail: PositiveFloat | None = None
+    first_ring: int = 1
+    first_ring_chainage: float | None = None
+    """Of the middle of ring `first_ring`."""
+    chainage_direction: Literal["increasing", "decreasing"] | None = None
+    lining_diameter: PositiveFloat | None = None
+    lining_thickness: PositiveFloat | None = None
+    jack_clock: tuple[Clock, ...] | None = None
+    jack_area: tuple[PositiveFloat, ...] | None = None
+    grout_clock: tuple[Clock, ...] | None = None
+    tail_gap_clock: tuple[Clock, ...] | None = None
+    tail_overlap: PositiveFloat | None = None
+
+    def jacks(self, pressures: Sequence[str]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Return the bearing and relative piston area of each of these jack pressure channels."""
+        groups = [number(name) for name in pressures]
+        count = max(groups, default=0)
+        for key, given in (("jack_clock", self.jack_clock), ("jack_area", self.jack_area)):
+            if given is not None and len(given) < count:
+                raise DriveError(
+                    f"drive.toml, machine.{key}: it lists {len(given)} jack groups, but the log "
+                    f"has {count}. Give one value for each group."
+                )
+        bearings = (
+            [clock_bearing(hours) for hours in self.jack_clock]
+            if self.jack_clock
+            else even_bearings(count)
+        )
+        areas = self.jack_area or (1.0,) * count
+        return tuple(bearings[n - 1] for n in groups), tuple(areas[n - 1] for n in groups)
+
+
+class LogSettings(Section):
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    rows: Cadence | None = None
+    step_seconds: PositiveFloat | None = None
+
+
+class SurveySettings(Section):
+    ring_offset: int = Field(default=0, ge=-1_000_000, le=1_000_000)
+    """What is added to the surveyor's ring numbers to give the logger's."""
+    partial_rings: NonNegativeInt = 3
+    largest: PositiveFloat = 300.0
+    rings_sink: bool = False
+    """Whether readings that fall are true, and not those of a survey that counts down."""
+    accepted: tuple[str, ...] = ()
+    """The names of files that are right, although they look like another tunnel's or a slip."""
+
+
+class GroundSettings(Section):
+    axis_depth: PositiveFloat | None = None
+    axis_elevation: float | None = None
+    reach: NonNegativeFloat = 0.0
+
+
+class AlignmentSettings(Section):
+    """Which to use, where a LandXML file holds several."""
+
+    name: str | None = None
+    profile: str | None = None
+
+
+class ForecastSettings(Section):
+    model: str = "online"
+    horizon: int = Field(default=5, ge=1, le=LONGEST_HORIZON)
+    interval: Coverage = 0.9
+    chronos: str = "amazon/chronos-2"
+
+
+class Tolerance(Section):
+    """From the design axis. The defaults are the action limits of GB 50446-2017."""
+
+    horizontal: Limit = 50.0
+    vertical: Limit = 50.0
+    roll: PositiveFloat = 3.0
+    caution: Share = 2 / 3
+    warning_chance: Share = 0.1
+
+    def corridor(self, channel: str, target: float = 0.0) -> Corridor | None:
+        """Return a channel's limits, if it has any. `target` is the target line's height."""
+        if channel in DEVIATIONS:
+            return self.plane(channel.rpartition("_")[2], target)
+        return Corridor(-self.roll, self.roll, self.caution) if channel in ROLLS else None
+
+    def plane(self, plane: str, target: float = 0.0) -> Corridor:
+        limit = self.horizontal if plane == "horizontal" else self.vertical
+        low, high = limit if isinstance(limit, tuple) else (-limit, limit)
+        return Corridor(low, high, self.caution, target if plane == "vertical" else 0.0)
+
+
+class DriveSettings(Section):
+    name: str | None = None
+    language: Language = "en"
+    prior: str | None = None
+    """A file made by `fleet fit`, from the drive's folder."""
+    machine: MachineSettings = MachineSettings()
+    log: LogSettings = LogSettings()
+    survey: SurveySettings = SurveySettings()
+    ground: GroundSettings = GroundSettings()
+    alignment: AlignmentSettings = AlignmentSettings()
+    forecast: ForecastSettings = ForecastSettings()
+    tolerance: Tolerance = Tolerance()
+    uplift: UpliftSettings = UpliftSettings()
+    grout: GroutSettings = GroutSettings()
+    steering: SteeringSettings = SteeringSettings()
+    live: LiveSettings = LiveSettings()
+    source: SourceSection = None
+    ruling: tuple[ReadingRuling, ...] = ()
+    networks: dict[str, NetworkSettings] = Field(default_factory=dict)
+    """By model. Only the keys that are given replace that model's own."""
+    columns: Annotated[dict[str, Column], AfterValidator(_one_line_each)] = Field(
+        default_factory=dict
+    )
+
+    def overridden(self, section: str, **changes: object) -> Self:
+        """Return these settings with some keys of a section replaced. None changes nothing."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        old: Section = getattr(self, section)
+        return self.model_copy(update={section: old.model_validate(old.model_dump() | given)})
+
+
+class Aim(BaseModel):
+    """What the target line heads for."""
+
+    model_config = ConfigDict(frozen=True)
+
+    height: float | None
+    """A line that the engineer has set, in mm above the design axis."""
+    offsets: bool
+    """Whether it makes up for the expected uplift, where no height is set."""
+    cap: float | None
+    deadband: float
+
+    @classmethod
+    def of(cls, settings: DriveSettings) -> Self:
+        rule = settings.uplift
+        return cls(
+            height=settings.steering.target,
+            offsets=rule.confirmed,
+            cap=rule.cap,
+            deadband=rule.deadband,
+        )
+
+
+Aims = list[tuple[int | None, Aim]]
+"""Each with the ring after which it holds. The first holds from the start."""
+
+
+def aims_until(recorded: Aims, settings: DriveSettings, ring: int | None) -> Aims:
+    """Return the aims up to a ring. If the settings differ from the last, they change there."""
+    aims = [each for each in recorded if each[0] is None or ring is None or each[0] <= ring]
+    now = Aim.of(settings)
+    if not aims or ring is None:
+        return [(None, now)]
+    return aims if aims[-1][1] == now else [*aims, (ring, now)]

@@ -1,0 +1,222 @@
+"""The logged channels of the thrust jacks and the articulation cylinders.
+
+Pressures, strokes and noise levels are typical of a machine of this size.
+
+Each ring is built with its middle at the tail point, and square to the rear body as it then stands,
+give or take its taper. So both measures start afresh with every ring.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shieldcast.simulator.ground import TrueGround
+from shieldcast.simulator.machine import Machine
+from shieldcast.simulator.route import Trajectory
+from shieldcast.simulator.series import (
+    Channels,
+    Floats,
+    Indices,
+    Vectors,
+    along,
+    directions,
+    lagged,
+    read,
+    vectors,
+    wander,
+)
+from shieldcast.simulator.timeline import SAMPLE_SECONDS, Timeline
+
+_START_STROKE = 450.0  # mm, with a new ring just built; typical
+
+# The brushes carry the lining's free end along with the tail. The uplift model holds it there by
+# 400 MN/m, against about 140 MN/m for the lining in young grout, so a quarter of a shift is left.
+_SHIFT_LEFT = 0.25
+_GAP_NOISE = 0.5  # mm, typical of a laser or ultrasonic gauge
+
+_KN_PER_BAR_M2 = 100.0
+_HOLDING = 0.45  # share of the working thrust that holds the face at a stop
+_RETRACTED_PRESSURE = 4.0  # bar
+_RIPPLE = 0.008  # relative wander of each group's pressure about its setting
+_PRESSURE_NOISE = 0.4  # bar
+_CLEARANCE = 250.0  # mm by which a jack draws further back to let a segment in
+_RING_MISFIT = 2.0  # mm/m between a new ring's face and the shield, for want of the exact taper
+
+_ARTICULATION_BEARINGS = (45.0, 135.0, 225.0, 315.0)
+_ARTICULATION_MID_STROKE = 120.0  # mm, at a `Machine.size` of 1
+_ARTICULATION_AREA = 1.6  # m², all cylinders together, at a `Machine.size` of 1
+_FRONT_LOAD = 0.7  # share of the thrust that passes through the joint
+
+
+class Tail:
+    """The strokes and gaps that follow from a `motion`, as far as that has been filled in.
+
+    Methods take, entry by entry, the latest `step`, the last `ring` built (0 for the one that the
+    drive starts from) and the metres `driven` since it was built.
+    """
+
+    def __init__(self, motion: Trajectory, timeline: Timeline, misfit: Vectors) -> None:
+        self._motion = motion
+        self._misfit = misfit
+        self._built_at = np.append(0, timeline.last_steps)
+        self._jacks = directions(motion.machine.jack_bearings)
+        self._gauges = directions(motion.machine.tail_gap_bearings)
+
+    def strokes(self, step: Indices, ring: Indices, driven: Floats) -> Floats:
+        """Return (entries, groups): the distance from the rear body to the ring's face, mm."""
+        tilt = self._motion.rear_heading(step) - self._facing(ring)
+        lead = self._motion.machine.jack_radius * _towards(tilt, self._jacks)
+        return _START_STROKE + 1000 * driven[:, None] - lead
+
+    def gaps(self, step: Indices, ring: Indices, driven: Floats) -> Floats:
+        """Return (entries, gauges): the clearance at the ring's leading edge, mm.
+
+        The rear body pivots on the lining at its seal, `tail_overlap` behind that edge. A gap of
+        zero or less means that the tail binds on the ring.
+        """
+        motion, machine = self._motion, self._motion.machine
+        built, facing = self._built_at[ring], self._facing(ring)
+        tilt = motion.rear_heading(step) - facing
+        moved = motion.tail_track[step] - motion.tail_track[built]
+        moved += motion.tail[step] - motion.tail[built]
+        to_seal = machine.tail_overlap - machine.ring_width / 2
+        shift = moved - facing * driven - tilt * to_seal
+        offset = machine.tail_overlap * tilt + _SHIFT_LEFT * shift
+        return machine.tail_gap + _towards(offset, self._gauges)
+
+    def _facing(self, ring: Indices) -> Vectors:
+        """Return the direction of each ring's own axis, mrad."""
+        return self._motion.rear_heading(self._built_at[ring]) + self._misfit[ring]
+
+
+def gap_channels(
+    machine: Machine, timeline: Timeline, tail: Tail, rng: np.random.Generator
+) -> Channels:
+    """Return the tail gaps (mm), by row. The gauges pass to a new ring once it is complete."""
+    ring = timeline.ring - (timeline.built < 1)
+    driven = timeline.chainage[timeline.step] - ring * machine.ring_width
+    gaps = tail.gaps(timeline.step, ring, driven)
+    return {f"tail_gap_{n}": read(rng, gap, _GAP_NOISE, 1) for n, gap in enumerate(gaps.T, start=1)}
+
+
+def _towards(vector: Vectors, sides: Vectors) -> Floats:
+    """Return (vectors, sides): the part of each vector that lies along each unit direction."""
+    return vector.real[:, None] * sides.real + vector.imag[:, None] * sides.imag
+
+
+@dataclass(frozen=True)
+class Hydraulics:
+    """What the jacks meet, however they are steered."""
+
+    speed: Floats
+    """By step, mm/min."""
+    load: Floats
+    """By row: the thrust needed, kN."""
+    mean_pressure: Floats
+    """By row: that thrust over the area of all pistons, bar."""
+    ripple: Floats
+    """(groups, rows): factor on the pressure that is set."""
+    noise: Floats
+    """(groups, rows): error of the pressure sensor, bar."""
+    misfit: Vectors
+    """By ring, from 0: the direction of its axis less the rear body's as it is built, mm/m."""
+
+
+def draw_hydraulics(
+    machine: Machine, timeline: Timeline, ground: TrueGround, rng: np.random.Generator
+) -> Hydraulics:
+    """Draw the load and the chance errors. `ground` is given at the timeline's steps."""
+    speed = timeline.advance * 1000 * 60 / SAMPLE_SECONDS
+    # Cutting faster than the ground has lately allowed takes more thrust.
+    effort = (speed / lagged(speed, 200.0)) ** 0.2 * np.exp(0.02 * wander(rng, len(speed), 30.0))
+    load = (ground.thrust * effort)[timeline.step] * np.where(timeline.advancing, 1.0, _HOLDING)
+
+    groups = len(machine.jack_bearings)
+    ripple, noise = np.empty((2, groups, len(load)))
+    for group in range(groups):
+        ripple[group] = 1 + _RIPPLE * wander(rng, len(load), 3.0)
+        noise[group] = _PRESSURE_NOISE * rng.standard_normal(len(load))
+    misfit = _RING_MISFIT * vectors(*rng.standard_normal((timeline.ring[-1] + 1, 2)).T)
+    mean = load / (groups * machine.piston_area * _KN_PER_BAR_M2)
+    return Hydraulics(speed, load, mean, ripple, noise, misfit)
+
+
+def hydraulic_channels(
+    timeline: Timeline,
+    hydraulics: Hydraulics,
+    motion: Trajectory,
+    tail: Tail,
+    rng: np.random.Generator,
+) -> Channels:
+    """Return speed (mm/min), thrust (kN), strokes (mm) and pressures (bar), by row."""
+    machine = motion.machine
+    pressures = _jack_pressures(machine, timeline, hydraulics, motion)
+    weighted = [p * area for p, area in zip(pressures.values(), machine.area_shares, strict=True)]
+    return {
+        "advance_speed": np.round(hydraulics.speed, 1)[timeline.step] * timeline.advancing,
+        "thrust": np.round(np.sum(weighted, axis=0) * machine.piston_area * _KN_PER_BAR_M2),
+        **_jack_strokes(machine, timeline, tail, rng),
+        **pressures,
+        **_articulation(machine, timeline, motion, hydraulics.load, rng),
+    }
+
+
+def _placing(machine: Machine, timeline: Timeline, group: int) -> Floats:
+    """Return, by row, how far a group is through its turn in the ring build, from 0 to 1.
+
+    Segments are placed from the invert upwards.
+    """
+    order = np.argsort(directions(machine.jack_bearings).imag.round(6), kind="stable")
+    turn: int = order.tolist().index(group)
+    return np.clip(timeline.built * len(order) - turn, 0.0, 1.0)
+
+
+def _jack_pressures(
+    machine: Machine, timeline: Timeline, hydraulics: Hydraulics, motion: Trajectory
+) -> Channels:
+    channels = {}
+    for group, area in enumerate(machine.area_shares):
+        share = motion.jack_shares[timeline.step, group] / area
+        pressure = hydraulics.mean_pressure * share * hydraulics.ripple[group]
+        placing = _placing(machine, timeline, group)
+        pressure[(placing > 0) & (placing < 1)] = _RETRACTED_PRESSURE
+        shown = np.round(pressure + hydraulics.noise[group], 1)
+        channels[f"jack_pressure_{group + 1}"] = np.maximum(shown, 0.0) + 0.0
+    return channels
+
+
+def _jack_strokes(
+    machine: Machine, timeline: Timeline, tail: Tail, rng: np.random.Generator
+) -> Channels:
+    """Return each group's stroke, which passes from the last ring to the new one in its turn."""
+    ring = timeline.ring - 1
+    driven = timeline.chainage[timeline.step] - ring * machine.ring_width
+    on_old = tail.strokes(timeline.step, ring, driven)
+    on_new = tail.strokes(timeline.step, ring + 1, np.zeros_like(driven))
+
+    channels = {}
+    for group, (old, new) in enumerate(zip(on_old.T, on_new.T, strict=True)):
+        placing = _placing(machine, timeline, group)
+        stroke = np.interp(placing, [0.0, 0.3], [1.0, 0.0]) * (old - new) + new
+        stroke -= np.interp(placing, [0.0, 0.3, 0.8, 1.0], [0.0, _CLEARANCE, _CLEARANCE, 0.0])
+        channels[f"jack_stroke_{group + 1}"] = read(rng, stroke, 0.3, 0)
+    return channels
+
+
+def _articulation(
+    machine: Machine, timeline: Timeline, motion: Trajectory, load: Floats, rng: np.random.Generator
+) -> Channels:
+    """Return the cylinders' strokes, longer on the outside of a bend, and their pressures."""
+    angle = motion.articulation(timeline.step)
+    jacks = directions(machine.jack_bearings)
+    moment = ((motion.jack_shares * jacks).mean(axis=1))[timeline.step]
+    mean = _FRONT_LOAD * load / (_ARTICULATION_AREA * machine.size * _KN_PER_BAR_M2)
+    mid_stroke = _ARTICULATION_MID_STROKE * machine.size
+    strokes, pressures = {}, {}
+    for number, direction in enumerate(directions(_ARTICULATION_BEARINGS), start=1):
+        stroke = mid_stroke - machine.jack_radius * along(angle, direction)
+        friction = 0.04 * wander(rng, len(timeline.advance), 60.0)[timeline.step]
+        pressure = mean * (1 + along(moment, direction) + friction)
+        strokes[f"articulation_stroke_{number}"] = read(rng, stroke, 0.1, 1)
+        pressures[f"articulation_pressure_{number}"] = np.maximum(read(rng, pressure, 0.5, 1), 0.0)
+    return strokes | pressures

@@ -1,0 +1,240 @@
+"""The ground along a drive, from whatever tables and boreholes describe it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from shieldcast.arrays import Array
+from shieldcast.channels import GROUND, SOIL, in_order
+from shieldcast.geometry.alignment import Alignment
+from shieldcast.geometry.cross_section import share_above
+from shieldcast.settings.schema import DriveSettings
+
+LEAST_KNOWN = 0.5
+"""Layers with a property stand for those without it, if they make up this share or more."""
+
+CHANNELS = (*SOIL, "overburden", "depth")
+
+
+@dataclass(frozen=True)
+class Points:
+    """Values at rings or chainages, and on a straight line between them."""
+
+    along: str
+    """`ring` or `chainage`."""
+    rows: pl.DataFrame
+    """In order, one for each position."""
+    reach: float = 0.0
+    """How far the first and last values hold beyond their own positions."""
+
+    def at(self, name: str, position: Array) -> Array:
+        known, values = self.rows.select(self.along, name).drop_nulls().to_numpy().T
+        if not len(known):
+            return np.full(len(position), np.nan)
+        covered = (position >= known[0] - self.reach) & (position <= known[-1] + self.reach)
+        return np.where(covered, np.interp(position, known, values), np.nan)
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Values that hold from one ring or chainage to another, both included."""
+
+    along: str
+    rows: pl.DataFrame
+    """Where they overlap, the later row holds."""
+
+    def at(self, name: str, position: Array) -> Array:
+        found = np.full(len(position), np.nan)
+        ends = (f"{self.along}_from", f"{self.along}_to")
+        for start, end, value in self.rows.select(*ends, name).drop_nulls().iter_rows():
+            found[(position >= min(start, end)) & (position <= max(start, end))] = value
+        return found
+
+
+@dataclass(frozen=True)
+class Level:
+    """The tunnel's axis at each of some positions, in m. NaN where it is not known that way."""
+
+    elevation: Array
+    depth: Array
+
+    def below(self, ground_level: Array | float) -> Array:
+        """Return the axis's depth under ground of this level, by its elevation if possible."""
+        depth = ground_level - self.elevation
+        return np.where(np.isnan(depth), self.depth, depth)
+
+
+@dataclass(frozen=True)
+class Borehole:
+    name: str
+    chainage: float
+    ground_level: float
+    """NaN if it is not known."""
+    layers: pl.DataFrame
+    """`top` and `base`, as depths in m, and the channels of `SOIL`."""
+
+    def at(self, axis_depth: Array, radius: float) -> Array:
+        """Return (depths, channels): `SOIL` over the face, then overburden and cover."""
+        top, base = self.layers.select("top", "base").to_numpy().T
+        soil = self.layers.select(SOIL).to_numpy()
+        axis = axis_depth[:, None]
+        cover = np.where(axis > radius, axis - radius, np.nan)
+        face = share_above(base, axis, radius) - share_above(top, axis, radius)
+        above = (np.minimum(base, cover) - np.minimum(top, cover)) / cover
+        weight = _mean(above, soil[:, [SOIL.index("unit_weight")]])
+        return np.hstack([_mean(face, soil), weight * cover, cover])
+
+
+def between(
+    holes: list[Borehole], chainage: Array, level: Level, radius: float, reach: float
+) -> dict[str, Array]:
+    """Return `CHANNELS` at each chainage, blended by distance from the two holes either side.
+
+    `holes` are in order of chainage. Where one of the two lacks a channel, the other's value holds
+    as far as halfway. The end holes hold for `reach` metres beyond themselves.
+    """
+    places = [hole.chainage for hole in holes]
+    covered = (chainage >= places[0] - reach) & (chainage <= places[-1] + reach)
+    position = np.where(covered, np.interp(chainage, places, np.arange(len(holes))), np.inf)
+    total, known = np.zeros((2, len(chainage), len(CHANNELS)))
+    for number, hole in enumerate(holes):
+        near = np.flatnonzero(np.abs(position - number) < 1)
+        share = 1 - np.abs(position[near, None] - number)
+        values = hole.at(level.below(hole.ground_level)[near], radius)
+        total[near] += share * np.nan_to_num(values)
+        known[near] += share * ~np.isnan(values)
+    blended = total / np.where(known >= LEAST_KNOWN, known, np.nan)
+    return dict(zip(CHANNELS, blended.T, strict=True))
+
+
+def _mean(shares: Array, values: Array) -> Array:
+    """Weigh (layers, channels) by (depths, layers)."""
+    known = shares @ ~np.isnan(values)
+    mean: Array = shares @ np.nan_to_num(values) / np.where(known >= LEAST_KNOWN, known, np.nan)
+    return mean
+
+
+@dataclass(frozen=True)
+class Ground:
+    profiles: list[Points | Stretches]
+    """Where two give a value, the later one holds."""
+    holes: pl.DataFrame
+    """Each borehole's `chainage` and `ground_level`, by its `key`."""
+    layers: pl.DataFrame
+    """Each layer, with the properties that its stratum and samples give it."""
+    settings: DriveSettings
+    notes: list[str]
+    """On the rows that were left out."""
+    alignment: Alignment | None = None
+
+    def at(self, ring: Array, chainage: Array, axis_elevation: Array | None = None) -> pl.DataFrame:
+        """Return, row for row, the ground channels that are known anywhere. Null where not here.
+
+        `chainage` is that of each ring's middle, or NaN. `axis_elevation` is the tunnel's level
+        there, where something knows it better than the alignment, tables and drive.toml do. A
+        value stated in a table holds over one worked out from layers.
+        """
+        ring, chainage = np.asarray(ring, float), np.asarray(chainage, float)
+        worked: dict[str, Array] = {}
+        if diameter := self.settings.machine.diameter:
+            level = self.level(ring, chainage, axis_elevation)
+            if self.reaching:
+                reach = self.settings.ground.reach
+                worked = between(self.reaching, chainage, level, diameter / 2, reach)
+            cover = level.below(self._stated("ground_level", ring, chainage)) - diameter / 2
+            worked["depth"] = _first(worked.get("depth", np.nan), cover)
+        return pl.DataFrame(
+            pl.Series(
+                name,
+                _first(self._stated(name, ring, chainage), worked.get(name, np.nan)),
+                nan_to_null=True,
+            )
+            for name in self.channels
+        )
+
+    def level(self, ring: Array, chainage: Array, elevation: Array | None = None) -> Level:
+        """Return the axis's level: as given, or else the alignment's, a table's or drive.toml's."""
+        given, radius = self.settings.ground, (self.settings.machine.diameter or np.nan) / 2
+        depth = _first(
+            self._stated("axis_depth", ring, chainage),
+            self._stated("depth", ring, chainage) + radius,
+        )
+        fixed = np.nan if given.axis_elevation is None else given.axis_elevation
+        return Level(
+            _first(
+                np.nan if elevation is None else elevation,
+                self.alignment.elevation(chainage) if self.alignment else np.nan,
+                self._stated("axis_elevation", ring, chainage),
+                np.where(np.isnan(depth), fixed, np.nan),
+            ),
+            _first(depth, given.axis_depth or np.nan),
+        )
+
+    @cached_property
+    def placed(self) -> list[Borehole]:
+        """The boreholes that have layers and a chainage, in order of chainage."""
+        layers = self.layers.partition_by("key", as_dict=True)
+        holes = self.holes.drop_nulls("chainage").sort("chainage", maintain_order=True)
+        return [
+            Borehole(name, chainage, np.nan if level is None else level, layers[key,])
+            for key, name, chainage, level in holes.select(
+                "key", "borehole", "chainage", "ground_level"
+            ).iter_rows()
+            if (key,) in layers
+        ]
+
+    @cached_property
+    def axis_depths(self) -> Array:
+        """The axis's depth at each of the `placed` boreholes, as far as chainage alone tells."""
+        chainage = np.array([hole.chainage for hole in self.placed])
+        level = self.level(np.full(len(chainage), np.nan), chainage)
+        return level.below(np.array([hole.ground_level for hole in self.placed]))
+
+    @cached_property
+    def reaching(self) -> list[Borehole]:
+        """The `placed` boreholes, less those that end above the axis."""
+        return [
+            hole
+            for hole, axis in zip(self.placed, self.axis_depths, strict=True)
+            if not hole.layers["base"][-1] < axis
+        ]
+
+    @cached_property
+    def channels(self) -> list[str]:
+        stated = {c.name for p in self.profiles for c in p.rows if c.count()}
+        if self.settings.machine.diameter:
+            if self.reaching:
+                stated |= {"depth", *(column.name for column in self.layers if column.count())}
+                stated |= {"overburden"} if self.layers["unit_weight"].count() else set()
+            if (
+                self.settings.ground.axis_depth
+                or "axis_depth" in stated
+                or ("ground_level" in stated and (self.alignment or "axis_elevation" in stated))
+            ):
+                stated.add("depth")
+        return [name for name in GROUND if name in stated]
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """All of it in one table, which reads back as the same ground."""
+        parts = [*(profile.rows for profile in self.profiles), self.holes, self.layers]
+        rows = pl.concat(parts, how="diagonal_relaxed").drop("key")
+        rows = rows.with_columns(pl.selectors.starts_with("ring").cast(pl.Int64))
+        return rows.select(in_order(column.name for column in rows if column.count()))
+
+    def _stated(self, name: str, ring: Array, chainage: Array) -> Array:
+        values = (
+            profile.at(name, ring if profile.along == "ring" else chainage)
+            for profile in reversed(self.profiles)
+        )
+        return _first(*values, np.full(len(ring), np.nan))
+
+
+def _first(*choices: Array | float) -> Array:
+    """Return the first that is not NaN, element by element."""
+    found = np.asarray(choices[0], dtype=float)
+    for choice in choices[1:]:
+        found = np.where(np.isnan(found), choice, found)
+    return found

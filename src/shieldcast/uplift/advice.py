@@ -1,0 +1,354 @@
+"""The decision loop: leave the grouting, or change it; then offset what uplift is left."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import reduce
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+
+from shieldcast.arrays import Array
+from shieldcast.channels import channel, label
+from shieldcast.errors import InputError
+from shieldcast.phrases import Phrase, clauses, sentences, together
+from shieldcast.uplift import target_line
+from shieldcast.uplift.features import Columns
+from shieldcast.uplift.grouting import LEAST_GAIN, GroutPlan, Lever, Search, Verdict
+from shieldcast.uplift.outlook import SurveyDoubts, UpliftOutlook
+from shieldcast.uplift.walk_forward import WalkForward
+
+WORTHWHILE = 5.0
+"""mm. Grouting is a cause, and worth changing, if that would gain this much or meet the limit."""
+
+JUDGED_RINGS = 5
+"""The uplift held against the limit is the mean of this many coming rings."""
+
+Decision = Literal[
+    "unconfirmed", "sign doubted", "old survey", "within limit", "change grouting", "offset only"
+]
+
+
+@dataclass(frozen=True)
+class Setting:
+    channel: str
+    unit: str
+    now: float
+    planned: float
+
+    @classmethod
+    def all(cls, grouting: GroutPlan, plan: Columns) -> list[Self]:
+        return [
+            cls(name, channel(name).unit, now, float(plan[name][0]))
+            for name, now in grouting.present.items()
+        ]
+
+
+@dataclass(frozen=True)
+class RingAdvice:
+    ring: int
+    forecast: float
+    lower: float
+    upper: float
+    """With `forecast`, the uplift if the advice is followed."""
+    target: float
+    """The target line: mm from the design axis, up positive."""
+    offset: float
+    """Where to have the tail, on the way from where it is to the target line."""
+
+
+@dataclass(frozen=True)
+class UpliftAdvice:
+    simulated: bool
+    decision: Decision
+    reason: str
+    steering: str | None
+    """The offset in a sentence."""
+    expected_now: float
+    expected: float
+    """With `expected_now`, the mean uplift of the coming rings: as advised, and as things are."""
+    levers: list[Lever]
+    settings: list[Setting]
+    """Empty unless the grouting should change."""
+    rings: list[RingAdvice]
+    """From the next ring. Empty while advice is withheld."""
+    outlook: UpliftOutlook
+    """With the grouting as it is."""
+    target: float = 0.0
+    """The target line at the ring being built."""
+
+    @classmethod
+    def of(cls, walk: WalkForward) -> Self:
+        rule, outlook = walk.rule, UpliftOutlook.of(walk)
+        before = _coming(outlook)
+        doubts = SurveyDoubts.of(walk)
+        if withheld := _withheld(doubts, confirmed=rule.confirmed):
+            return cls(outlook.simulated, *withheld, None, before, before, [], [], [], outlook)
+
+        search = Search(walk.now, GroutPlan(walk.fused, walk.last, walk.settings.grout))
+        over = before > rule.limit
+        levers = search.levers if over else []
+        plan = _best(search, before, rule.limit) if over else None
+        advised = UpliftOutlook.of(walk, plan) if plan else outlook
+        after = _coming(advised)
+        decision: Decision
+        if plan:
+            decision, said = "change grouting", _change(search, plan, after, rule.limit)
+        elif over:
+            decision, said = "offset only", _why_not(levers)
+        elif before < -rule.limit:
+            decision, said = "offset only", Phrase("No grouting is advised for rings that sink.")
+        elif doubts.age:
+            decision, said = "old survey", ""
+        else:
+            decision, said = "within limit", Phrase("Leave the grouting as it is.")
+        grouting = search.grouting
+        if broken := [name for name, by in grouting.breaches(grouting.plans({})) if by[0] > 0]:
+            limits = reduce(lambda a, b: Phrase("{first}, and {rest}", first=a, rest=b), broken)
+            said = sentences(said, Phrase("The present settings break {limits}.", limits=limits))
+        target, rings = _offsets(walk, advised)
+        return cls(
+            simulated=outlook.simulated,
+            decision=decision,
+            reason=sentences(_state(before, rule.limit, old=bool(doubts.age)), doubts.age, said),
+            steering=_steering(rings, walk),
+            expected_now=before,
+            expected=after,
+            levers=levers,
+            settings=Setting.all(search.grouting, plan) if plan else [],
+            rings=rings,
+            outlook=outlook,
+            target=target,
+        )
+
+    def target_line(self) -> list[float] | None:
+        """Return its height for the ring being built and each after, if there is advice."""
+        return [self.target, *(ring.target for ring in self.rings)] if self.rings else None
+
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame([asdict(ring) for ring in self.rings])
+
+
+def _withheld(doubts: SurveyDoubts, *, confirmed: bool) -> tuple[Decision, str] | None:
+    """Return why no advice is given, if none is."""
+    if not confirmed:
+        reason = Phrase(
+            "No advice is given until you have checked the ports' positions, the survey's sign "
+            "and the limits under [uplift] and [grout] in drive.toml, and set "
+            "confirmed = true under [uplift]."
+        )
+        return "unconfirmed", sentences(reason, *doubts.said)
+    if doubts.sign:
+        reason = Phrase("No advice or offset is given while the survey's sign is in doubt.")
+        return "sign doubted", sentences(reason, *doubts.said)
+    return None
+
+
+def _state(uplift: float, limit: float, *, old: bool) -> str:
+    figures = {"uplift": uplift, "limit": limit}
+    if uplift > limit:
+        return Phrase(
+            "Uplift of {uplift:z.0f} mm is expected, over the {limit:g} mm limit.", **figures
+        )
+    if uplift < -limit:
+        return Phrase(
+            "Settlement of {fall:.0f} mm is expected, over the {limit:g} mm limit.",
+            fall=-uplift,
+            limit=limit,
+        )
+    if old:
+        return Phrase(
+            "Uplift of {uplift:z.0f} mm is expected, but the survey is too old to show whether "
+            "the {limit:g} mm limit is kept.",
+            **figures,
+        )
+    return Phrase(
+        "Uplift of {uplift:z.0f} mm is expected, within the {limit:g} mm limit.", **figures
+    )
+
+
+def _coming(outlook: UpliftOutlook) -> float:
+    rings = outlook.rings[1 : JUDGED_RINGS + 1]
+    return float(np.mean([ring.forecast for ring in rings]))
+
+
+def _best(search: Search, uplift: float, limit: float) -> dict[str, Array] | None:
+    """Return the least change that meets the limit, or else does about as well as any."""
+    working = [lever.feature for lever in search.levers if lever.verdict == "works"]
+    if not working:
+        return None
+    trial = search.tried(search.grid(working))
+    gain = np.where(trial.allowed & (trial.gain > trial.margin), trial.gain, 0.0)
+    if not gain.max() >= min(WORTHWHILE, max(uplift - limit, LEAST_GAIN)):
+        return None
+    enough = gain >= max(min(uplift - limit, gain.max() - LEAST_GAIN), 1e-9)
+    best = int(np.argmin(np.where(enough, trial.distance, np.inf)))
+    return {name: values[best : best + 1] for name, values in trial.plans.items()}
+
+
+def _change(search: Search, plan: Columns, after: float, limit: float) -> str:
+    planned = search.grouting.features(plan)
+    moves = [
+        Phrase(
+            "the {lever} from {now:.2f} to {planned:.2f}",
+            lever=label(name),
+            now=now,
+            planned=planned[name][0],
+        )
+        for name, now in search.now.items()
+        if abs(planned[name][0] - now) >= 0.005
+    ]
+    change = Phrase("At the same total volume, change {moves}.", moves=together(moves))
+    result = Phrase("That should bring it to {uplift:z.0f} mm.", uplift=after)
+    if round(after) > limit:
+        result = Phrase(
+            "That should bring it to {uplift:z.0f} mm, which is still over the limit.", uplift=after
+        )
+    return sentences(change, result)
+
+
+def _why_not(levers: list[Lever]) -> str:
+    if not levers:
+        return Phrase("The log has no grout volumes by port, pressures or density to advise on.")
+
+    def judged(verdict: Verdict) -> str:
+        names = [label(lever.feature) for lever in levers if lever.verdict == verdict]
+        return reduce(_either, names) if names else ""
+
+    reasons = []
+    if names := judged("not shown"):
+        reasons.append(
+            Phrase("this drive's data cannot show that the {levers} would lower it", levers=names)
+        )
+    if names := judged("no room"):
+        reasons.append(
+            Phrase(
+                "the {levers} cannot be bettered within the limits and the range seen", levers=names
+            )
+        )
+    if names := judged("works"):
+        reasons.append(Phrase("too little would be gained from the {levers}", levers=names))
+    if held := [
+        lever.held_by for lever in levers if lever.held_by and lever.verdict != "not shown"
+    ]:
+        reasons.append(Phrase("going further would pass {limit}", limit=held[0]))
+    return Phrase("Leave the grouting as it is: {reasons}.", reasons=clauses(reasons))
+
+
+def _either(first: str, rest: str) -> Phrase:
+    return Phrase("{first} or the {rest}", first=first, rest=rest)
+
+
+def _offsets(walk: WalkForward, outlook: UpliftOutlook) -> tuple[float, list[RingAdvice]]:
+    """Return the target line now, and the coming rings. The way to it starts from the tail."""
+    coming = outlook.rings[1:]
+    line = target_line.target_line(walk, np.array([ring.forecast for ring in coming]))[walk.last :]
+    tail = walk.fused.tail_height
+    way = target_line.ramped(line[0] if tail is None else tail, line[1:], walk.rule.ramp)
+    return float(line[0]), [
+        RingAdvice(**asdict(ring), target=float(aim), offset=float(step))
+        for ring, aim, step in zip(coming, line[1:], way, strict=True)
+    ]
+
+
+def _steering(rings: list[RingAdvice], walk: WalkForward) -> str:
+    rule, last = walk.rule, rings[-1]
+    if all(abs(ring.forecast) <= rule.deadband and not ring.target for ring in rings):
+        return Phrase(
+            "Steer on the design axis: the uplift is within the {deadband:g} mm deadband.",
+            deadband=rule.deadband,
+        )
+    way = Phrase(
+        "Have the tail {height} at ring {ring}", height=_height(rings[0].offset), ring=rings[0].ring
+    )
+    if len(rings) > 1:
+        way = Phrase(
+            "{way}, and {height} by ring {ring}",
+            way=way,
+            height=_height(last.offset),
+            ring=last.ring,
+        )
+    if round(last.offset) != round(last.target):
+        way = Phrase(
+            "{way}, on the way to {height} at {ramp:g} mm a ring",
+            way=way,
+            height=_height(last.target) if round(last.target) else Phrase("the design axis"),
+            ramp=rule.ramp,
+        )
+    said = [Phrase("{statement}.", statement=way)]
+    low, high = target_line.bounds(walk.settings)
+    left = max(max(ring.forecast + low, -ring.forecast - high) for ring in rings)
+    if (height := walk.settings.steering.target) is not None:
+        left = max(abs(ring.forecast + min(max(height, low), high)) for ring in rings)
+    if left >= LEAST_GAIN:
+        said.append(
+            Phrase(
+                "The target line leaves up to {left:.0f} mm of the uplift uncorrected.", left=left
+            )
+        )
+    return sentences(*said, target_line.held_back(walk.settings))
+
+
+def _height(offset: float) -> Phrase:
+    if not round(offset):
+        return Phrase("on the axis")
+    if offset < 0:
+        return Phrase("{by:.0f} mm below the axis", by=-offset)
+    return Phrase("{by:.0f} mm above the axis", by=offset)
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    simulated: bool
+    settings: list[Setting]
+    change: float
+    """mm more uplift than with the grouting as it is."""
+    margin: float
+    """How far `change` may be out."""
+    cautions: list[str]
+    outlook: UpliftOutlook
+    """Under the settings."""
+
+    @classmethod
+    def of(cls, walk: WalkForward, typed: Mapping[str, float]) -> Self:
+        grouting = GroutPlan(walk.fused, walk.last, walk.settings.grout)
+        _check(typed, grouting)
+        both = {name: np.array([grouting.present[name], value]) for name, value in typed.items()}
+        plans = grouting.plans(both)
+        gain, margin = Search(walk.now, grouting).gains(plans)
+        plan = {name: values[1:] for name, values in plans.items()}
+        cautions = SurveyDoubts.of(walk).said
+        cautions += [
+            Phrase("It breaks {limit}.", limit=limit)
+            for limit, by in grouting.breaches(plan)
+            if by[0] > 0
+        ]
+        cautions += [
+            Phrase("It lies outside {seen}, so the forecast is a guess.", seen=seen)
+            for seen, outside in grouting.novelties(plan)
+            if outside[0]
+        ]
+        return cls(
+            simulated=walk.tunnel.simulated,
+            settings=Setting.all(grouting, plan),
+            change=-float(gain[1]),
+            margin=float(margin[1]),
+            cautions=cautions,
+            outlook=UpliftOutlook.of(walk, plan),
+        )
+
+
+def _check(typed: Mapping[str, float], grouting: GroutPlan) -> None:
+    choices = ", ".join(grouting.present)
+    if not choices:
+        raise InputError("The log has no grout channels, so there are no settings to try.")
+    if not typed:
+        raise InputError(f"Give at least one setting, as NAME=VALUE. The names are: {choices}.")
+    for name, value in typed.items():
+        if name not in grouting.present:
+            raise InputError(f'"{name}" is not a grout channel of this drive. Use: {choices}.')
+        if not (isinstance(value, int | float) and math.isfinite(value) and value >= 0):
+            raise InputError(f"{name} must be a number that is not negative, not {value!r}.")
+    if "grout_volume" in typed and typed.keys() & set(grouting.ports.volumes):
+        raise InputError("The total follows from the ports' volumes. Give one or the other.")

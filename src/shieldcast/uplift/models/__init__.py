@@ -1,1 +1,0 @@
-"""The uplift models. Each is fitted to what is known, and then asked about rings."""

@@ -1,1 +1,0 @@
-"""What to do about uplift: change the grouting, or steer lower."""

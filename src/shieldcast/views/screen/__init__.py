@@ -1,1 +1,0 @@
-"""The operator's screen, and the engineer's pages."""

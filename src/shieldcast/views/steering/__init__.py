@@ -1,1 +1,0 @@
-"""Steering as tables, figures and terminal text."""

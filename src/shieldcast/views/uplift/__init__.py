@@ -1,1 +1,0 @@
-"""Uplift as tables, figures, pages and terminal text."""
