@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test benchmark browser broker
+.PHONY: demo docs test benchmark browser broker
 
 demo: .venv/product
 	$(BIN)/shieldcast demo demo-drive
+
+docs: .venv/docs
+	$(BIN)/mkdocs build --strict
 
 # Each test worker has one core, so more threads would only wait for one another.
 test: .venv/dev browser broker
@@ -49,6 +52,6 @@ $(BIN)/pip:
 	$(INSTALL) .
 	touch $@
 
-.venv/dev .venv/peers: .venv/%: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/dev .venv/docs .venv/peers: .venv/%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[$*]"
 	touch $@
