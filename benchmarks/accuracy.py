@@ -53,7 +53,7 @@ def rival_skills(backtest, rivals):
     level = np.nan_to_num(replay.steps.level[:, :count])
     moment = np.zeros((len(level), 2))
     if jacks := layout.find(numbered("jack_pressure", layout.columns)):
-        centre = thrust_centre(replay.steps.rows[:, jacks], jack_levers(layout.jack_bearings))
+        centre = thrust_centre(replay.steps.rows[:, jacks], 1.0, jack_levers(layout.jack_bearings))
         moment = (
             pl.DataFrame(centre)
             .fill_nan(None)

@@ -96,7 +96,7 @@ def main():
             toml.write(f"\n[networks.{PUBLISHED}]\nepochs = 10\n")
         file = shieldcast.fit_attitude(folder, model=PUBLISHED).file
         drive, served = Drive.open(folder), OnnxModel.load(file)
-        brief = Analysis(drive).problem(drive.settings)
+        brief = Analysis(drive).problem
         module = from_weights(weights_path(file.parent, PUBLISHED), served.card, brief.layout)
         course = fitting.course_for(brief, PUBLISHED)
     training(course)

@@ -77,7 +77,7 @@ def what_if(seed):
 def targets(made):
     """Return each ring's target line, from uplift forecast walking forward along a drive."""
     drive = drive_of(made)
-    walk = Analysis(drive).walk_forward(drive.settings)
+    walk = Analysis(drive).walk_forward()
     walk.run()
     line, aim = target_line.target_line(walk), Aim.of(drive.settings)
 

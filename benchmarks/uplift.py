@@ -28,7 +28,7 @@ CASE, ADVISED_AT, JUDGED = (260, 350), 295, slice(300, 340)
 
 def walked(made, to_ring=None):
     drive, _ = staged(Drive(Path("simulated"), document.template()), made)
-    walk = Analysis(drive, (None, to_ring)).walk_forward(drive.settings)
+    walk = Analysis(drive, (None, to_ring)).walk_forward()
     walk.run()
     return walk
 

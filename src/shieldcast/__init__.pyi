@@ -1,6 +1,7 @@
 """The public names. Each is imported when it is first used."""
 
 from .api.alignment import alignment_at as alignment_at
+from .api.arguments import from_frames as from_frames
 from .api.attitude import backtest_attitude as backtest_attitude
 from .api.attitude import explain_attitude as explain_attitude
 from .api.attitude import fit_attitude as fit_attitude
@@ -37,3 +38,5 @@ from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import NotEnoughDataError as NotEnoughDataError
 from .errors import ShieldcastError as ShieldcastError
+
+__version__: str

@@ -30,7 +30,7 @@ from shieldcast.sensing.record import Doubt, JudgedTunnel
 from shieldcast.sensing.rulings import judged
 from shieldcast.sensing.steps import Pressures
 from shieldcast.settings.schema import DriveSettings
-from shieldcast.steering.advice import SteeringAdvice
+from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.rings import Rings
@@ -42,12 +42,20 @@ from shieldcast.uplift.walk_forward import WalkForward
 
 @dataclass(frozen=True)
 class Analysis:
-    """Each part is worked out once, when it is first asked for."""
+    """The answers about one drive. Each is worked out once, when it is first asked for."""
 
     drive: Drive
     rings: Rings = (None, None)
-    """Scores begin at the first, and nothing after the last is known."""
+    """Scores begin at the first of these rings, and nothing after the last is known."""
     progress: Progress = silent
+    overridden: DriveSettings | None = None
+    """These settings take the place of the drive's own."""
+    own_model: object | None = None
+    """A researcher's model takes the place of the one that the settings name."""
+
+    @property
+    def settings(self) -> DriveSettings:
+        return self.overridden or self.drive.settings
 
     @cached_property
     def tunnel(self) -> JudgedTunnel:
@@ -57,48 +65,69 @@ class Analysis:
     def present(self) -> Present:
         return self.tunnel.judged.until(self.rings[1]).present
 
-    def problem(self, settings: DriveSettings, rings: Rings | None = None) -> ForecastProblem:
-        """Return the attitude's forecasting problem, with the `rings` that will be scored."""
-        drive = self.drive
+    @cached_property
+    def problem(self) -> ForecastProblem:
+        """The attitude is forecast from the whole log, as it is live."""
         return ForecastProblem(
             self.tunnel,
-            settings,
-            rings,
+            self.settings,
             progress=self.progress,
-            prior=drive.prior,
-            prior_given=drive.lent is not None,
-            models=drive.models,
+            prior=self.drive.prior,
+            own_model=self.own_model,
+            prior_given=self.drive.lent is not None,
+            models=self.drive.models,
         )
 
-    def walk_forward(self, settings: DriveSettings) -> WalkForward:
-        drive = self.drive
+    @cached_property
+    def held_out(self) -> ForecastProblem:
+        """The attitude is forecast with the rings that will be scored held out of training."""
+        return replace(self.problem, rings=self.rings)
+
+    def tracker(self, plan: Sequence[Pressures] = ()) -> Tracker:
+        """Return a tracker that has seen the log, and knows the target line."""
+        if plan:
+            return self.aimed(self.replay(KnownPressures(plan)).tracker)
+        return self.aimed(fitted.follow(self.problem))
+
+    def replay(self, plan: KnownPressures | None = None) -> Replay:
+        return replay(replace(self.held_out, plan=plan))
+
+    def aimed(self, tracker: Tracker) -> Tracker:
+        tracker.target = self.target or TargetLine()
+        return tracker
+
+    def walk_forward(self) -> WalkForward:
+        """Return the uplift's walk-forward evaluation, before any ring of it has been run."""
         return WalkForward(
             self.tunnel,
-            settings,
+            self.settings,
             self.rings[1],
-            prior=drive.prior,
-            aims=drive.aims,
-            models=drive.models,
+            prior=self.drive.prior,
+            aims=self.drive.aims,
+            models=self.drive.models,
+            own_model=self.own_model,
         )
 
     @cached_property
     def walk(self) -> WalkForward:
-        walk = self.walk_forward(self.drive.settings)
-        return walk_forward.follow(walk, self.progress)
+        return walk_forward.follow(self.walk_forward(), self.progress)
 
     @cached_property
     def uplift(self) -> UpliftAdvice:
         return UpliftAdvice.of(self.walk)
 
+    def grouting(self, settings: Mapping[str, float]) -> WhatIf:
+        return WhatIf.of(self.walk, settings)
+
     @cached_property
     def target(self) -> TargetLine | None:
-        """None where nothing gives one, so that the shield steers by the design axis."""
-        drive, ring = self.drive, self.present.ring
-        if drive.settings.uplift.confirmed and drive.survey.height:
+        """The target line is None where nothing gives one, and the shield steers by the axis."""
+        ring = self.present.ring
+        if self.settings.uplift.confirmed and self.tunnel.survey.height:
             with suppress(NotEnoughDataError):
                 if heights := self.uplift.target_line():
                     return TargetLine(tuple(heights), ring)
-        return target_line.set_line(drive.settings, drive.aims, ring)
+        return target_line.set_line(self.settings, self.drive.aims, ring)
 
     @cached_property
     def situation(self) -> Situation:
@@ -107,25 +136,12 @@ class Analysis:
     def steering(self, plan: Sequence[Pressures] = ()) -> SteeringAdvice:
         """Return the advice or, with a `plan`, what would come of those pressures."""
         situation, heights = self.situation, self.target.heights if self.target else None
-        return SteeringAdvice.of(situation, heights, plan, simulated=self.drive.simulated)
+        return SteeringAdvice.of(situation, heights, plan, simulated=self.tunnel.simulated)
 
-    def grouting(self, settings: Mapping[str, float]) -> WhatIf:
-        return WhatIf.of(self.walk, settings)
-
-    def tracker(self, settings: DriveSettings, plan: Sequence[Pressures] = ()) -> Tracker:
-        """Return a tracker that has seen the log, and knows the target line."""
-        if plan:
-            return self.replay(settings, KnownPressures(plan)).tracker
-        return self._aimed(fitted.follow(self.problem(settings)))
-
-    def replay(self, settings: DriveSettings, plan: KnownPressures | None = None) -> Replay:
-        replayed = replay(replace(self.problem(settings, self.rings), plan=plan))
-        self._aimed(replayed.tracker)
-        return replayed
-
-    def _aimed(self, tracker: Tracker) -> Tracker:
-        tracker.target = self.target or TargetLine()
-        return tracker
+    def response(self) -> LearnedResponse:
+        """Return the shield's response to its jacks, as these rings alone show it."""
+        situation = Situation.of(self.tunnel, self.rings, self.drive.prior)
+        return LearnedResponse.of(situation, simulated=self.tunnel.simulated)
 
 
 @dataclass(frozen=True)
@@ -159,7 +175,7 @@ class Assessment:
     def of(cls, drive: Drive, rings: Rings = (None, None), progress: Progress = silent) -> Self:
         """Assess a drive as it stood at the last of `rings`, scoring from the first."""
         analysis = Analysis(drive, rings, progress)
-        doubts = drive.judged.until(rings[1]).doubts
+        doubts = judged(drive).judged.until(rings[1]).doubts
         notes = [*review(drive), *filter(None, [target_line.held_back(drive.settings)])]
         found = cls(drive.name, drive.simulated, rings, notes, doubts, analysis.present)
         lacks = []
@@ -169,7 +185,7 @@ class Assessment:
             except NotEnoughDataError as lack:
                 lacks.append(lack)
         if not (found.outlook or found.uplift):
-            raise lacks[1 if drive.has_attitude else 0]
+            raise lacks[1 if judged(drive).has_attitude else 0]
         return replace(found, limits=[*found.limits, *(lack.args[0] for lack in lacks)])
 
     def _with_steering(self, analysis: Analysis) -> Self:
@@ -181,15 +197,15 @@ class Assessment:
 
     def _with_attitude(self, analysis: Analysis) -> Self:
         drive = analysis.drive
-        if not drive.has_attitude:
+        if not judged(drive).has_attitude:
             raise NotEnoughDataError(
                 Phrase("The log has no attitude channel, so attitude is not forecast.")
             )
         first, last = self.rings
-        replayed = analysis.replay(drive.settings)
-        outlook = replayed.tracker.outlook(analysis.present)
+        replayed = analysis.replay()
+        outlook = analysis.aimed(replayed.tracker).outlook(analysis.present)
         backtest = Backtest.of(replayed)
-        log = drive.log
+        log = judged(drive).log
         if first is not None:
             log = log.filter(pl.col("ring") >= first)
         if last is not None:

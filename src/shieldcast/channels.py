@@ -29,9 +29,6 @@ ATTITUDE = DEVIATIONS + ROLLS + PITCHES + AZIMUTHS
 GROUPS = {"position": DEVIATIONS, "roll": ROLLS, "pitch": PITCHES, "azimuth": AZIMUTHS}
 """Attitude channels whose errors may be averaged together."""
 
-ADVANCING_SPEED = 1.0
-"""The least speed, in mm/min, at which the machine counts as advancing."""
-
 IMPOSSIBLE = 9000.0
 """A reading past this, in mm or degrees, is a logger's code for no value, such as -9999."""
 
@@ -51,6 +48,10 @@ LEVELS = ("ground_level", "axis_depth", "axis_elevation")
 NAMES = ("borehole", "stratum", "point")
 """The channels that hold text."""
 
+COVARIATE = "covariate_NAME"
+"""The family of a user's own inputs to the models, such as `covariate_water_head`, in any unit."""
+
+_COVARIATE = re.compile(r"covariate_\w{1,60}")
 _NUMBER = re.compile(r"_([1-9]\d?)$")
 
 SIMULATED = "simulated"
@@ -99,6 +100,7 @@ LOG: dict[str, Channel] = {
     "lateral_pressure_coefficient": Channel(""),
     "overburden": Channel("kPa"),
     "depth": Channel("m"),
+    COVARIATE: Channel(""),
 }
 """A name that ends in `_N` stands for one channel per jack group or port, numbered from 1."""
 
@@ -127,11 +129,11 @@ GLOSSARY = LOG | SURVEY | SITE | COORDINATES
 
 def family(name: str) -> str:
     """Return the glossary's entry for a name: `jack_pressure_N` for `jack_pressure_3`."""
-    return _NUMBER.sub("_N", name)
+    return COVARIATE if _COVARIATE.fullmatch(name) else _NUMBER.sub("_N", name)
 
 
 def is_channel(name: str) -> bool:
-    return family(name) in GLOSSARY and not name.endswith("_N")
+    return family(name) in GLOSSARY and name != COVARIATE and not name.endswith("_N")
 
 
 def channel(name: str) -> Channel:
@@ -155,14 +157,21 @@ def numbered(stem: str, names: Iterable[str]) -> tuple[str, ...]:
     )
 
 
+def covariates(names: Iterable[str]) -> tuple[str, ...]:
+    """Return the names of the user's own inputs among these, in the glossary's order."""
+    return tuple(in_order(name for name in names if family(name) == COVARIATE))
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """Return channel names in the glossary's order."""
     entries = list(GLOSSARY)
-    return sorted(names, key=lambda name: (entries.index(family(name)), number(name)))
+    return sorted(names, key=lambda name: (entries.index(family(name)), number(name), name))
 
 
 def label(name: str) -> Phrase:
     """Return the name of a channel, a feature or any other term as it reads in a sentence."""
+    if family(name) == COVARIATE:
+        return Phrase("{name}", name=name.removeprefix("covariate_").replace("_", " "))
     stem, _, ending = name.rpartition("_")
     if stem and ending == "movement":
         return Phrase("{channel} movement", channel=label(stem))

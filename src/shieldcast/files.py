@@ -1,6 +1,7 @@
 """Writing that either happens whole or not at all, and that outlasts a power cut."""
 
 import errno
+import hashlib
 import io
 import os
 import platform
@@ -11,9 +12,12 @@ import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import psutil  # type: ignore[import-untyped]
 
 from shieldcast.errors import InputError
@@ -36,6 +40,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     content = io.BytesIO()
     yield content
     write_all({path: content.getvalue()})
+
+
+@cache
+def release() -> str:
+    return version("shieldcast")
+
+
+def fingerprint(*parts: object) -> str:
+    """Return the key of something saved, which changes with the release and with any of its parts.
+
+    An array counts by its contents, and anything else by its `repr`.
+    """
+    digest = hashlib.sha256(release().encode())
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(np.ascontiguousarray(part).data)
+            part = part.shape
+        digest.update(repr(part).encode())
+    return digest.hexdigest()[:32]
 
 
 def write_text(path: Path, text: str) -> None:

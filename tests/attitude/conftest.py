@@ -50,7 +50,7 @@ def by_sample():
 def brief_of():
     def brief(log):
         drive = open_drive(log)
-        return Analysis(drive).problem(drive.settings)
+        return Analysis(drive).problem
 
     return brief
 

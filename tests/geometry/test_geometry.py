@@ -18,7 +18,7 @@ def test_thrust_acts_towards_the_jacks_that_push_hardest():
     levers = jack_levers(even_bearings(4))
     force = np.array([[1, 1, 1, 1], [0, 5, 0, 0], [1, 2, 5, 2], [0, 0, 0, 0], [1, np.nan, 1, 1]])
     expected = [[0, 0], [1, 0], [0, -0.4], [np.nan] * 2, [np.nan] * 2]
-    assert_allclose(thrust_centre(force, levers), expected, atol=1e-12)
+    assert_allclose(thrust_centre(force, 1.0, levers), expected, atol=1e-12)
 
 
 def test_nine_o_clock_is_left_and_twelve_is_the_crown():

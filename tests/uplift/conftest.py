@@ -67,7 +67,7 @@ def drive_from():
 def walked(drive_from):
     def make(*frames, to_ring=None, **sections):
         drive = drive_from(*frames, **sections)
-        walk = Analysis(drive, (None, to_ring)).walk_forward(drive.settings)
+        walk = Analysis(drive, (None, to_ring)).walk_forward()
         walk.run()
         return walk
 

@@ -136,4 +136,4 @@ def test_what_is_lacking_is_named(site, walked, drive_from):
         UpliftBacktest.of(walked(*site(30)), 29)
     drive = drive_from(log, uplift={"model": "magic"})
     with pytest.raises(InputError, match="local, xgboost-published"):
-        Analysis(drive).walk_forward(drive.settings)
+        Analysis(drive).walk_forward()

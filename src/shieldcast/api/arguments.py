@@ -1,23 +1,43 @@
 """Turns the arguments that callers give into drives and settings."""
 
+import operator
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast, get_args
+from typing import Any, SupportsIndex, cast, get_args
 
+import numpy as np
+import polars as pl
+import tomlkit
+from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
+from shieldcast.analysis import Analysis
 from shieldcast.drive import importing
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
+from shieldcast.fleet import fitting
 from shieldcast.phrases import Language
-from shieldcast.readers.sources import Source, read_all
+from shieldcast.priors import Prior
+from shieldcast.readers.sources import PandasFrame, Source, read_all
+from shieldcast.sensing.rulings import judged
 from shieldcast.settings import document
 from shieldcast.settings.schema import DriveSettings
+from shieldcast.tasks import Progress, executor, silent
+from shieldcast.tunnel.rings import Rings
 
 File = str | os.PathLike[str]
+Frame = pl.DataFrame | PandasFrame
+DriveLike = Folder | Frame | Sequence[Frame] | Drive
+
+IN_MEMORY = Path("the data frame")
+NO_DRIVE = "A drive is a folder, a data frame, or a list of data frames."
+
+Priors = File | Sequence[File]
+"""Files made by `fit_fleet`, or drives' folders."""
 
 
 def stage_import(
@@ -36,34 +56,123 @@ def stage_import(
     return staged, replace(imported, notes=passed_over + imported.notes)
 
 
-def open_drive(drive: Folder | Source) -> Drive:
-    """Open a drive's folder, or take a data frame as a drive that is never saved."""
+def from_frames(
+    *frames: Frame,
+    settings: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    covariates: Iterable[str] = (),
+) -> Drive:
+    """Make a drive in memory, which every analysis takes in place of a folder. Nothing is written.
+
+    Parameters
+    ----------
+    *frames : polars.DataFrame or pandas.DataFrame
+        A log, and any survey, ground, alignment or ring points. Each is told by its content.
+    settings : dict, optional
+        What drive.toml would hold, such as ``{"machine": {"ring_width": 1.5}}``.
+    columns : dict, optional
+        The meaning of headers that are not recognised, such as ``{"DX1": "head_vertical:m"}``.
+    covariates : list of str, optional
+        The headers of your own columns of the log, in any unit, to be inputs to the models.
+        ``"Water head"`` becomes the channel ``covariate_water_head``.
+
+    Returns
+    -------
+    Drive
+        The drive, which keeps what it has worked out from one analysis to the next.
+
+    Examples
+    --------
+    >>> log = shieldcast.export("east").with_columns(water_head=pl.col("ring") / 10)
+    >>> survey = shieldcast.export("east", "survey")
+    >>> drive = shieldcast.from_frames(
+    ...     log, survey, settings={"uplift": {"horizon": 2}}, covariates=["water_head"]
+    ... )
+    >>> shieldcast.predict_uplift(drive).frame().height
+    3
+    """
+    if not frames or any(isinstance(frame, str | os.PathLike) for frame in frames):
+        raise InputError(NO_DRIVE)
+    try:
+        toml = tomlkit.dumps(settings or {})
+        DriveSettings.model_validate(tomlkit.parse(toml).unwrap())
+    except ValidationError as error:
+        raise InputError(f"settings, {document.explain(error)}") from None
+    except TypeError as error:
+        raise InputError(f"settings takes the tables and values of drive.toml. {error}") from None
+    own = {
+        header: "covariate_" + re.sub(r"\W+", "_", header.lower()).strip("_")
+        for header in ([covariates] if isinstance(covariates, str) else covariates)
+    }
+    return stage_import(Drive(IN_MEMORY, toml), frames, own | dict(columns or {}), None)[0]
+
+
+def open_drive(drive: DriveLike) -> Drive:
+    """Open a drive's folder, or take data frames as a drive that is never saved."""
+    if isinstance(drive, Drive):
+        return drive
     if isinstance(drive, str | os.PathLike):
         return Drive.open(drive)
-    return stage_import(Drive(Path("the data frame"), document.template()), (drive,), None, None)[0]
+    return from_frames(*drive) if isinstance(drive, Sequence) else from_frames(drive)
+
+
+def analyse(
+    drive: DriveLike,
+    *,
+    rings: Rings = (None, None),
+    prior: Priors = (),
+    progress: Progress = silent,
+    forecast: Mapping[str, Any] | None = None,
+    uplift: Mapping[str, Any] | None = None,
+) -> Analysis:
+    """Return a drive's analysis, with any values given for its `forecast` or `uplift` settings.
+
+    A `model` among those that is not a name is the researcher's own.
+    """
+    opened = informed(open_drive(drive), prior, progress)
+    if forecast is not None:
+        require_attitude(opened)
+    changes = dict(forecast or uplift or {})
+    own = None if isinstance(changes.get("model"), str) else changes.pop("model", None)
+    try:
+        settings = opened.settings.overridden("forecast" if forecast else "uplift", **changes)
+    except ValidationError as error:
+        raise InputError(document.explain(error)) from None
+    return Analysis(opened, checked_rings(rings), progress, settings, own)
+
+
+def checked_rings(rings: Iterable[SupportsIndex | None]) -> Rings:
+    try:
+        first, last = (None if ring is None else operator.index(ring) for ring in rings)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Rings are whole numbers, the first and the last, as in (100, 200), not {rings!r}."
+        ) from None
+    return first, last
+
+
+def checked_plan(plan: ArrayLike | None) -> list[list[float]]:
+    """Return a plan, given as lists, an array or a frame, as a list of steps."""
+    try:
+        steps = np.asarray(() if plan is None else plan, dtype=float)
+    except (TypeError, ValueError):
+        steps = np.empty(1)
+    if steps.size and steps.ndim != 2:
+        raise InputError(
+            "A plan has one row of pressures in bar for each step, with one for each jack group, "
+            "as in [[80, 120, 160, 120]]."
+        )
+    return cast("list[list[float]]", steps.tolist())
 
 
 def require_attitude(drive: Drive) -> None:
-    if not drive.has_attitude:
-        lacks = "no attitude channel in its log" if drive.log.height else "no log"
+    if not judged(drive).has_attitude:
+        lacks = "no attitude channel in its log" if judged(drive).log.height else "no log"
         raise NotEnoughDataError(
             f"{drive.folder} has {lacks}, so the shield's attitude cannot be forecast. Import a "
             "log with a deviation, roll, pitch or azimuth, or name its column as in "
             '--map "COLUMN=head_horizontal".'
         )
-
-
-def settings_with(drive: Drive, **forecast: object) -> DriveSettings:
-    """Return the settings for an attitude forecast, if the drive allows one."""
-    require_attitude(drive)
-    return overridden(drive, "forecast", **forecast)
-
-
-def overridden(drive: Drive, section: str, **changes: object) -> DriveSettings:
-    try:
-        return drive.settings.overridden(section, **changes)
-    except ValidationError as error:
-        raise InputError(document.explain(error)) from None
 
 
 def checked_language(language: str | None) -> Language | None:
@@ -76,3 +185,16 @@ def check_positive(**counts: int | None) -> None:
     for name, count in counts.items():
         if count is not None and count < 1:
             raise InputError(f"{name} must be at least 1, not {count}.")
+
+
+def informed(drive: Drive, priors: Priors, progress: Progress = silent) -> Drive:
+    """Return a drive with these priors in place of its own. With none, it keeps its own."""
+    given = [Path(priors)] if isinstance(priors, str | os.PathLike) else [*map(Path, priors)]
+    if not given:
+        return drive
+    folders = [path for path in given if path.is_dir()]
+    files = [Prior.read(path) for path in given if path not in folders]
+    kept = drive.folder / "models" / "lessons" if drive.on_disk else None
+    with executor() as runner:
+        prior = fitting.pooled([*files, *fitting.lessons(runner, folders, kept, progress)])
+    return drive.informed_by(prior)

@@ -1,41 +1,41 @@
 """Forecasting attitude, and finding out how and how well."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from shieldcast.analysis import Analysis
+from numpy.typing import ArrayLike
+
 from shieldcast.api.arguments import (
+    DriveLike,
     File,
+    Priors,
+    analyse,
     check_positive,
     checked_language,
-    open_drive,
-    settings_with,
+    checked_plan,
 )
-from shieldcast.api.fleet import Priors, informed
 from shieldcast.attitude import fitted
-from shieldcast.attitude.backtest import Backtest, replay
+from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation, explain
 from shieldcast.attitude.fitted import Fitted
 from shieldcast.attitude.inputs import KnownPressures
 from shieldcast.attitude.networks.dataset import PUBLISHED
 from shieldcast.attitude.tracker import Outlook, Tracker
 from shieldcast.drive import exporting
-from shieldcast.drive.store import Drive, Folder
+from shieldcast.drive.store import Drive
 from shieldcast.errors import require
 from shieldcast.files import write_text
-from shieldcast.readers.sources import Source
 from shieldcast.research import tuning
 from shieldcast.research.attitude_scores import QUICK, SEEDS, Cost, Study, StudyDesign
 from shieldcast.research.tuning import Tuning
-from shieldcast.sensing.steps import Pressures
 from shieldcast.settings import document
 from shieldcast.settings.schema import NetworkSettings
 from shieldcast.tasks import Progress, executor, silent
 
 
 def fit_attitude(
-    drive: Folder,
+    drive: DriveLike,
     *,
     model: str | None = None,
     horizon: int | None = None,
@@ -43,16 +43,12 @@ def fit_attitude(
     progress: Progress = silent,
 ) -> Fitted:
     """Learn from the whole log afresh, and keep the result in the drive."""
-    opened = informed(Drive.open(drive), prior, progress)
-    return fitted.fit(
-        Analysis(opened, progress=progress).problem(
-            settings_with(opened, model=model, horizon=horizon)
-        )
-    )
+    changes = {"model": model, "horizon": horizon}
+    return fitted.fit(analyse(drive, prior=prior, progress=progress, forecast=changes).problem)
 
 
 def track_attitude(
-    drive: Folder | Source,
+    drive: DriveLike,
     *,
     model: str | None = None,
     horizon: int | None = None,
@@ -61,18 +57,17 @@ def track_attitude(
     progress: Progress = silent,
 ) -> Tracker:
     """Return a tracker that has seen the log so far. Its `update` takes each new row, in memory."""
-    opened = informed(open_drive(drive), prior, progress)
-    settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
-    return Analysis(opened, progress=progress).tracker(settings)
+    changes = {"model": model, "horizon": horizon, "interval": interval}
+    return analyse(drive, prior=prior, progress=progress, forecast=changes).tracker()
 
 
 def forecast_attitude(
-    drive: Folder | Source,
+    drive: DriveLike,
     *,
     model: str | None = None,
     horizon: int | None = None,
     interval: float | None = None,
-    plan: Sequence[Pressures] | None = None,
+    plan: ArrayLike | None = None,
     prior: Priors = (),
     progress: Progress = silent,
 ) -> Outlook:
@@ -80,14 +75,14 @@ def forecast_attitude(
 
     `plan` gives each jack group's pressure for each coming step. The last ones given are held.
     """
-    opened = informed(open_drive(drive), prior, progress)
-    settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
-    tracker = Analysis(opened, progress=progress).tracker(settings, plan or ())
-    return replace(tracker.outlook(), planned=bool(plan))
+    changes = {"model": model, "horizon": horizon, "interval": interval}
+    steps = checked_plan(plan)
+    tracker = analyse(drive, prior=prior, progress=progress, forecast=changes).tracker(steps)
+    return replace(tracker.outlook(), planned=bool(steps))
 
 
 def backtest_attitude(
-    drive: Folder | Source,
+    drive: DriveLike,
     *,
     model: str | None = None,
     horizon: int | None = None,
@@ -107,24 +102,19 @@ def backtest_attitude(
     """
     if predictions is not None:
         exporting.check_name(Path(predictions))
-    opened = informed(open_drive(drive), prior, progress)
-    settings = settings_with(opened, model=model, horizon=horizon, interval=interval)
-    told = KnownPressures(reactions=not as_proposed) if plan or as_proposed else None
-    backtest = Backtest.of(
-        replay(
-            replace(
-                Analysis(opened, progress=progress).problem(settings, (from_ring, to_ring)),
-                plan=told,
-            )
-        )
+    changes = {"model": model, "horizon": horizon, "interval": interval}
+    analysis = analyse(
+        drive, rings=(from_ring, to_ring), prior=prior, progress=progress, forecast=changes
     )
+    told = KnownPressures(reactions=not as_proposed) if plan or as_proposed else None
+    backtest = Backtest.of(analysis.replay(told))
     if predictions is not None:
         exporting.write_table(backtest.predictions, Path(predictions))
     return backtest
 
 
 def explain_attitude(
-    drive: Folder | Source,
+    drive: DriveLike,
     *,
     model: str | None = None,
     horizon: int | None = None,
@@ -137,11 +127,10 @@ def explain_attitude(
 
     For a drive's folder, the figures are written to `explain.html` in it.
     """
-    opened = informed(open_drive(drive), prior, progress)
+    changes = {"model": model, "horizon": horizon}
+    analysis = analyse(drive, rings=(None, ring), prior=prior, progress=progress, forecast=changes)
+    opened, brief = analysis.drive, analysis.held_out
     chosen = checked_language(language) or opened.settings.language
-    brief = Analysis(opened, progress=progress).problem(
-        settings_with(opened, model=model, horizon=horizon), (None, ring)
-    )
     explanation = explain(brief)
     if brief.models is None:
         return explanation
@@ -155,7 +144,7 @@ def explain_attitude(
 
 
 def tune_attitude(
-    drive: Folder,
+    drive: DriveLike,
     *,
     model: str = PUBLISHED,
     trials: int = tuning.TRIALS,
@@ -168,14 +157,14 @@ def tune_attitude(
 ) -> Tuning:
     """Search a network's settings on the validation part. `apply` puts the best in drive.toml."""
     check_positive(trials=trials, epochs=epochs, windows=windows)
-    opened = Drive.open(drive)
-    brief = Analysis(opened, progress=progress).problem(
-        settings_with(opened, model=model), (None, None)
-    )
+    analysis = analyse(drive, progress=progress, forecast={"model": model})
+    brief = analysis.held_out
     with executor(cluster, workers) as runner:
         found = tuning.tune(brief, runner, trials, epochs, windows)
     if apply and found.best:
-        now = Drive.open(drive)  # A search takes long enough for the drive to have changed.
+        now = Drive.open(
+            analysis.drive.folder
+        )  # A search takes long enough for the drive to have changed.
         given = now.settings.networks.get(model, NetworkSettings()).model_dump(exclude_unset=True)
         replace(
             now, toml=document.with_values(now.toml, "networks", {model: given | found.best})
@@ -184,7 +173,7 @@ def tune_attitude(
 
 
 def study_attitude(
-    drive: Folder,
+    drive: DriveLike,
     *,
     full: bool = False,
     seeds: int = len(SEEDS),
@@ -200,7 +189,8 @@ def study_attitude(
     `proceed` is told the cost before any training, and may decline.
     """
     check_positive(seeds=seeds, epochs=epochs, windows=windows)
-    opened = Drive.open(drive)
+    analysis = analyse(drive, progress=progress, forecast={})
+    opened, brief = analysis.drive, analysis.held_out
     require("deep", "The study")
     from shieldcast.research.attitude_study import Experiments
     from shieldcast.views.study import render
@@ -209,7 +199,6 @@ def study_attitude(
     plan = StudyDesign(
         (*SEEDS, *range(seeds))[:seeds], epochs or limits.epochs, windows or limits.windows
     )
-    brief = Analysis(opened, progress=progress).problem(settings_with(opened), (None, None))
     with executor(cluster, workers) as runner:
         experiments = Experiments(brief, plan, runner)
         cost = experiments.cost()

@@ -6,8 +6,14 @@ from pathlib import Path
 import polars as pl
 
 from shieldcast.analysis import Assessment, Run
-from shieldcast.api.arguments import File, checked_language, require_attitude, stage_import
-from shieldcast.api.fleet import Priors, informed
+from shieldcast.api.arguments import (
+    File,
+    Priors,
+    checked_language,
+    informed,
+    require_attitude,
+    stage_import,
+)
 from shieldcast.attitude import fitted
 from shieldcast.drive import exporting
 from shieldcast.drive.exporting import back_up
@@ -27,7 +33,7 @@ from shieldcast.uplift.table import ring_table
 
 TABLES = exporting.TABLES | {
     "rings": lambda drive: ring_table(judged(drive)),
-    "built-rings": lambda drive: drive.built_rings,
+    "built-rings": lambda drive: judged(drive).built_rings,
 }
 
 
@@ -144,7 +150,7 @@ def report(
 
 
 def _require_forecastable(drive: Drive) -> None:
-    if drive.survey.is_empty():
+    if judged(drive).survey.is_empty():
         require_attitude(drive)
 
 
@@ -154,5 +160,5 @@ def _write_report(
     from shieldcast.views.report import render  # Plotly is slow to import.
 
     path = drive.folder / "report.html" if out is None else Path(out)
-    write_text(path, render(assessment, drive, language or drive.settings.language))
+    write_text(path, render(assessment, judged(drive), language or drive.settings.language))
     return path

@@ -1,6 +1,5 @@
 """Learning from many drives."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +14,6 @@ from shieldcast.fleet.backtest import FleetBacktest
 from shieldcast.fleet.fitting import FleetFit
 from shieldcast.priors import Prior
 from shieldcast.tasks import Progress, executor, silent
-
-Priors = File | Sequence[File]
-"""Files made by `fit_fleet`, or drives' folders."""
 
 
 def fit_fleet(
@@ -73,19 +69,6 @@ def backtest_fleet(
     exporting.write_table(exporting.labelled(found.curves, found.simulated), folder / "curves.csv")
     write_text(folder / "report.html", render(found))
     return replace(found, report=folder / "report.html")
-
-
-def informed(drive: Drive, priors: Priors, progress: Progress = silent) -> Drive:
-    """Return a drive with these priors in place of its own. With none, it keeps its own."""
-    given = [Path(priors)] if isinstance(priors, str | os.PathLike) else [*map(Path, priors)]
-    if not given:
-        return drive
-    folders = [path for path in given if path.is_dir()]
-    files = [Prior.read(path) for path in given if path not in folders]
-    kept = drive.folder / "models" / "lessons" if drive.on_disk else None
-    with executor() as runner:
-        prior = fitting.pooled([*files, *fitting.lessons(runner, folders, kept, progress)])
-    return drive.informed_by(prior)
 
 
 def _folders(drives: Sequence[Folder], fewest: int) -> list[Path]:

@@ -1,7 +1,7 @@
 """Seeing what is set aside, and ruling on it."""
 
 from shieldcast.drive.store import Drive, Folder
-from shieldcast.sensing.rulings import Doubts, Ruled, rule
+from shieldcast.sensing.rulings import Doubts, Ruled, judged, rule
 
 
 def doubts(drive: Folder) -> Doubts:
@@ -19,7 +19,7 @@ def doubts(drive: Folder) -> Doubts:
         and `times`, and a `sentence`.
     """
     opened = Drive.open(drive)
-    return Doubts(opened.name, opened.simulated, opened.judged.doubts)
+    return Doubts(opened.name, opened.simulated, judged(opened).judged.doubts)
 
 
 def accept(drive: Folder, doubt: str, *, unit: str | None = None) -> Ruled:

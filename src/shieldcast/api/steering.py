@@ -1,26 +1,19 @@
 """Advice on steering, and the response that it rests on."""
 
-from collections.abc import Sequence
+from numpy.typing import ArrayLike
 
-from shieldcast.analysis import Analysis
-from shieldcast.api.arguments import open_drive
-from shieldcast.api.fleet import Priors, informed
-from shieldcast.drive.store import Drive, Folder
+from shieldcast.api.arguments import DriveLike, Priors, analyse, checked_plan
 from shieldcast.errors import InputError
-from shieldcast.readers.sources import Source
-from shieldcast.sensing.rulings import judged
-from shieldcast.sensing.steps import Pressures
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
-from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.rings import Rings
 
 
 def steer(
-    drive: Folder,
+    drive: DriveLike,
     *,
     ring: int | None = None,
-    plan: Sequence[Pressures] = (),
+    plan: ArrayLike = (),
     prior: Priors = (),
     progress: Progress = silent,
 ) -> SteeringAdvice:
@@ -28,15 +21,12 @@ def steer(
 
     `plan` gives pressures of your own instead, one set for each hold. The last set stays.
     """
-    analysis = Analysis(informed(Drive.open(drive), prior, progress), (None, ring), progress)
+    analysis = analyse(drive, rings=(None, ring), prior=prior, progress=progress)
     if ring not in (None, last := analysis.situation.ring):
         raise InputError(f"Ring {ring} is not in the log. The last before it is {last}.")
-    return analysis.steering(plan)
+    return analysis.steering(checked_plan(plan))
 
 
-def steering_response(drive: Folder | Source, *, rings: Rings = (None, None)) -> LearnedResponse:
+def steering_response(drive: DriveLike, *, rings: Rings = (None, None)) -> LearnedResponse:
     """Learn how the shield answers its jacks, from the last 400 of some rings."""
-    opened = open_drive(drive)
-    return LearnedResponse.of(
-        Situation.of(judged(opened), rings, opened.prior), simulated=opened.simulated
-    )
+    return analyse(drive, rings=rings).response()

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from shieldcast.analysis import Analysis
-from shieldcast.api.arguments import File, checked_language, overridden
-from shieldcast.api.fleet import Priors, informed
+from shieldcast.api.arguments import (
+    DriveLike,
+    File,
+    Priors,
+    analyse,
+    checked_language,
+)
 from shieldcast.drive import exporting
-from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError
 from shieldcast.files import write_text
 from shieldcast.research.uplift_study import UpliftStudy
@@ -24,14 +27,14 @@ from shieldcast.uplift.walk_forward import UpliftFit, WalkForward
 
 
 def fit_uplift(
-    drive: Folder, *, model: str | None = None, prior: Priors = (), progress: Progress = silent
+    drive: DriveLike, *, model: str | None = None, prior: Priors = (), progress: Progress = silent
 ) -> UpliftFit:
     """Walk the whole drive afresh, and keep the record, so that later calls cost only new rings."""
     return walk_forward.fit(_walk(drive, prior, progress, model=model), progress)
 
 
 def predict_uplift(
-    drive: Folder,
+    drive: DriveLike,
     *,
     model: str | None = None,
     horizon: int | None = None,
@@ -46,7 +49,7 @@ def predict_uplift(
 
 
 def backtest_uplift(
-    drive: Folder,
+    drive: DriveLike,
     *,
     model: str | None = None,
     interval: float | None = None,
@@ -69,7 +72,7 @@ def backtest_uplift(
 
 
 def explain_uplift(
-    drive: Folder,
+    drive: DriveLike,
     *,
     model: str | None = None,
     rings: Rings = (None, None),
@@ -87,14 +90,14 @@ def explain_uplift(
     chosen = checked_language(language)
     walk = walk_forward.follow(_walk(drive, prior, progress, model=model), progress)
     explanation = UpliftExplanation.of(walk, rings, ring)
-    path = Path(drive, "uplift-explain.html")
+    path = Path(walk.tunnel.source, "uplift-explain.html")
     language = chosen or walk.settings.language
     write_text(path, report.explanation(explanation, walk.tunnel.name, language))
     return replace(explanation, report=path)
 
 
 def advise_uplift(
-    drive: Folder,
+    drive: DriveLike,
     *,
     model: str | None = None,
     ring: int | None = None,
@@ -108,7 +111,7 @@ def advise_uplift(
 
 
 def what_if_uplift(
-    drive: Folder,
+    drive: DriveLike,
     settings: Mapping[str, float],
     *,
     model: str | None = None,
@@ -122,7 +125,7 @@ def what_if_uplift(
 
 
 def study_uplift(
-    drive: Folder,
+    drive: DriveLike,
     *,
     cluster: str | None = None,
     workers: int | None = None,
@@ -132,7 +135,7 @@ def study_uplift(
     from shieldcast.views import report
 
     with executor(cluster, workers) as runner:
-        opened = Drive.open(drive)
+        opened = analyse(drive).drive
         study = UpliftStudy.of(judged(opened), runner, progress, opened.prior)
     for name, table in study.tables.items():
         labelled = exporting.labelled(table, study.simulated)
@@ -142,7 +145,7 @@ def study_uplift(
 
 
 def _walk_to(
-    drive: Folder, prior: Priors, progress: Progress, ring: int | None, **uplift: object
+    drive: DriveLike, prior: Priors, progress: Progress, ring: int | None, **uplift: object
 ) -> WalkForward:
     walk = _walk(drive, prior, progress, ring, **uplift)
     if ring not in (None, last := walk.fused.first_ring + walk.last):
@@ -151,7 +154,11 @@ def _walk_to(
 
 
 def _walk(
-    drive: Folder, prior: Priors, progress: Progress, to_ring: int | None = None, **uplift: object
+    drive: DriveLike,
+    prior: Priors,
+    progress: Progress,
+    to_ring: int | None = None,
+    **uplift: object,
 ) -> WalkForward:
-    opened = informed(Drive.open(drive), prior, progress)
-    return Analysis(opened, (None, to_ring)).walk_forward(overridden(opened, "uplift", **uplift))
+    analysis = analyse(drive, rings=(None, to_ring), prior=prior, progress=progress, uplift=uplift)
+    return analysis.walk_forward()

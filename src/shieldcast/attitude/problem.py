@@ -65,6 +65,8 @@ class ForecastProblem:
     progress: Progress = silent
     plan: KnownPressures | None = None
     prior: Prior = field(default_factory=Prior)
+    own_model: object | None = None
+    """A researcher's model, in place of the one that the settings name."""
     prior_given: bool = False
     """Whether the caller chose `prior`, so that a network trained without it will not do."""
     models: Path | None = None

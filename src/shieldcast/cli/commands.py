@@ -30,9 +30,7 @@ def _version(
     version: Annotated[bool, Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
     if version:
-        from importlib import metadata
-
-        print(f"shieldcast {metadata.version('shieldcast')}")
+        print(f"shieldcast {shieldcast.__version__}")
         raise Exit
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from shieldcast.channels import ADVANCING_SPEED, ATTITUDE, DEVIATIONS, channel, family, numbered
+from shieldcast.channels import ATTITUDE, DEVIATIONS, channel, family, numbered
 from shieldcast.drive.copies import Unread
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
@@ -19,6 +19,7 @@ from shieldcast.readers.units import IGNORE
 from shieldcast.sensing.faults import LASTING
 from shieldcast.sensing.record import foremost
 from shieldcast.tunnel.dates import retimed
+from shieldcast.tunnel.log import advancing
 from shieldcast.tunnel.review import review_alignment, review_ground
 
 LOPSIDED = 0.08
@@ -26,9 +27,7 @@ LOPSIDED = 0.08
 
 
 def review(drive: Drive) -> list[str]:
-    log = drive.judged.believed
-    if "advance_speed" in log.columns:
-        log = log.filter(pl.col("advance_speed") >= ADVANCING_SPEED)
+    log = advancing(drive.judged.believed, drive.judged.layout.cadence)
     return [
         *_lines(drive),
         *_cells(drive),
@@ -149,9 +148,7 @@ def _jacks(log: pl.DataFrame, drive: Drive) -> Iterator[str]:
     pressure = log.select(names).drop_nulls().to_numpy()
     if len(names) < 3 or len(pressure) < 100 or pressure.sum() <= 0:
         return
-    right, up = thrust_centre(pressure.mean(axis=0, keepdims=True) * areas, jack_levers(bearings))[
-        0
-    ]
+    right, up = thrust_centre(pressure.mean(axis=0, keepdims=True), areas, jack_levers(bearings))[0]
     off_invert = abs(np.degrees(np.arctan2(right, -up)))
     if machine.jack_clock is None and np.hypot(right, up) > LOPSIDED and off_invert > 45:
         yield (

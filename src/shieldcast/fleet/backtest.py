@@ -160,8 +160,8 @@ def _names(folders: Sequence[Path]) -> list[str]:
 def _score(drive: Drive, prior: Prior, rings: int) -> bytes:
     """Return each ring's summed errors, and the rings until the response is pinned down."""
     parts = [pl.DataFrame(schema=SCHEMA)]
-    if "ring" in drive.log:
-        first = drive.log.select(pl.min("ring")).item()
+    if "ring" in judged(drive).log:
+        first = judged(drive).log.select(pl.min("ring")).item()
         both = drive, drive.informed_by(prior)
         for subject, errors in {
             "attitude": _attitude,

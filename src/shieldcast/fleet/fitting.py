@@ -20,6 +20,7 @@ from shieldcast.sensing.steps import Preparation
 from shieldcast.steering import identification
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, Runner, Task
+from shieldcast.tunnel.rings import by_ring
 from shieldcast.uplift import local_level
 from shieldcast.uplift.fusion import Fused
 from shieldcast.uplift.readings import Readings
@@ -97,7 +98,7 @@ def _train(drive: Drive, so_far: Part) -> bytes:
 
     part = (
         taught(ForecastProblem(judged(drive), drive.settings), so_far)
-        if drive.has_attitude
+        if judged(drive).has_attitude
         else so_far
     )
     return Prior({"network": part}).as_bytes()
@@ -112,31 +113,28 @@ def _teach(drive: Drive) -> bytes:
 
 
 def _attitude(drive: Drive) -> Part:
-    if not drive.has_attitude:
+    if not judged(drive).has_attitude:
         return {}
     brief = ForecastProblem(judged(drive), drive.settings)
     part = online.taught(brief.steps, brief.layout, brief.axis)
-    if brief.layout.cadence != "sample" or "ring" not in drive.log:
+    if brief.layout.cadence != "sample" or "ring" not in judged(drive).log:
         return part
     # A log by sample holds a log by ring, for new drives that have only that.
     steps, layout = brief.steps, replace(brief.layout, cadence="ring")
     rows = steps.rows.copy()
     rows[:, layout.find(layout.channels)] = steps.believed
     rings = pl.DataFrame(rows, layout.columns, nan_to_null=True).drop_nulls("ring")
-    means = (
-        rings.group_by("ring")
-        .mean()
-        .sort("ring")
-        .select(layout.columns)
-        .to_numpy(order="c", writable=True)
+    means = by_ring(rings, "ring", (), pl.all().mean()).select(layout.columns)
+    judgement = Judge(layout, judged(drive).judged.site).push(
+        means.to_numpy(order="c", writable=True)
     )
-    by_ring = Preparation(layout).push(Judge(layout, drive.judged.site).push(means))
-    return priors.pooled(part, online.taught(by_ring, layout, None)) if by_ring else part
+    ring_steps = Preparation(layout).push(judgement)
+    return priors.pooled(part, online.taught(ring_steps, layout, None)) if ring_steps else part
 
 
 def _uplift(drive: Drive) -> Part:
     fused = Fused.of(judged(drive))
-    readings = Readings(drive.survey, fused, drive.settings.uplift, {})
+    readings = Readings(judged(drive).survey, fused, drive.settings.uplift, {})
     known = readings.as_of(int(fused.logged[-1]), all_taken=True)
     return local_level.taught(known) if len(known.stable) else {}
 

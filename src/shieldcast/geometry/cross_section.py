@@ -6,6 +6,7 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shieldcast.arrays import Array, Indices, Mask
 
@@ -48,15 +49,17 @@ def jack_levers(bearing: Sequence[float]) -> Array:
     return np.column_stack([np.sin(angle), np.cos(angle)])
 
 
-def thrust_centre(force: Array, levers: Array) -> Array:
+def thrust_centre(pressure: Array, areas: ArrayLike, levers: Array) -> Array:
     """Return (samples, 2): where the thrust acts, right and up, in jack circle radii.
 
-    `force` is (samples, groups) in any one unit. The shield turns away from this point.
-    A sample with a group missing, or with no thrust, has no centre and gives NaN.
+    `pressure` is (samples, groups), and `areas` are the groups' piston areas, each in any one unit.
+    The shield turns away from this point. It is NaN for a sample with a group missing or with no
+    thrust, and where a negative pressure would put it outside the circle.
     """
+    force = pressure * np.asarray(areas)
     total = force.sum(axis=1, keepdims=True)
-    centre: Array = force @ levers / np.where(total > 0, total, np.nan)
-    return centre
+    centre = force @ levers / np.where(total > 0, total, np.nan)
+    return np.where(np.abs(centre) <= 1, centre, np.nan)
 
 
 def share_above(depth: Array, axis_depth: Array, radius: float) -> Array:

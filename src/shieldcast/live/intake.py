@@ -16,6 +16,7 @@ from shieldcast.errors import DriveError, InputError
 from shieldcast.live.clock import Clock
 from shieldcast.live.sources.source import Sample
 from shieldcast.readers.mapping import LARGEST_RING
+from shieldcast.sensing.rulings import judged
 
 FIRST_WAIT, LEAST_WAIT = 120.0, 10.0
 """Seconds after which data is stale: before the samples' pace is known, and at the least."""
@@ -76,13 +77,13 @@ class Intake:
         """Whether the log has a row for each ring. Only the judge can then tell what is news."""
         self.deliveries: deque[Delivery] = deque(maxlen=MOST_WAITING)
         """For the judge, which sees a sample whether or not there is room to store it."""
-        self.clock = Clock(drive.log, drive.zone, journal.mark("clock"))
+        self.clock = Clock(judged(drive).log, drive.zone, journal.mark("clock"))
         self.adopt(drive)
 
     def adopt(self, drive: Drive) -> None:
         """Follow the drive's clock and keys, which an import or drive.toml can change."""
         with self.lock:
-            self.clock.follow(drive.log, drive.zone)
+            self.clock.follow(judged(drive).log, drive.zone)
         self.needs_ring = drive.ordered_by == "ring"
         machine = drive.settings.machine
         self.groups = len(machine.jack_clock or machine.jack_area or ()) or math.inf

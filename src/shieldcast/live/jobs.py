@@ -19,6 +19,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError, ShieldcastError
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.limits import TargetLine
+from shieldcast.sensing.rulings import judged
 from shieldcast.sensing.steps import Preparation, Steps
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.tasks import end, processes
@@ -76,21 +77,23 @@ class Review:
 def load(folder: Path, version: ModelVersion, until: int, afresh: bool = False) -> Loaded:
     """Return a tracker that has seen the log up to a sample."""
     drive = replace(Drive.open(folder), until=until)
-    if not drive.has_attitude:
+    if not judged(drive).has_attitude:
         raise NotEnoughDataError(Phrase("No attitude channel has arrived yet."))
     if not drive.entries and (slowed := importing.with_step(drive, [])).toml != drive.toml:
         slowed.save(drive)
         drive = slowed
     settings = drive.settings.overridden("forecast", model=version.model)
     brief = replace(
-        Analysis(drive).problem(settings),
+        Analysis(drive, overridden=settings).problem,
         afresh=afresh,
         models=version.folder(folder) or drive.models,
     )
     tracker, layout = fitted.follow(brief), brief.layout
-    steps = drive.judged.steps
+    steps = judged(drive).judged.steps
     recent = Preparation(layout).push(steps[-RECENT_STEPS:])
-    log = drive.judged.believed.filter(drive.judged.judgement.step[~drive.judged.judgement.stray])
+    log = judged(drive).judged.believed.filter(
+        judged(drive).judged.judgement.step[~judged(drive).judged.judgement.stray]
+    )
     learned = {
         column.name: (column.quantile(0.001) or -np.inf, column.quantile(0.999) or np.inf)
         for column in log
@@ -103,7 +106,7 @@ def review(folder: Path, number: int, until: int) -> Review:
     drive = replace(Drive.open(folder), until=until)
     analysis, uplift, steering = Analysis(drive), None, None
     remarks = []
-    if drive.survey.height:
+    if judged(drive).survey.height:
         try:
             uplift = analysis.uplift
             remarks += backtest.remarks(uplift.outlook)
@@ -115,7 +118,7 @@ def review(folder: Path, number: int, until: int) -> Review:
         steering = analysis.steering()
     except NotEnoughDataError as lack:
         remarks.append(lack.args[0])
-    target, surveyed = analysis.target or TargetLine(), bool(drive.survey.height)
+    target, surveyed = analysis.target or TargetLine(), bool(judged(drive).survey.height)
     return Review(number, until, uplift, steering, remarks, target, surveyed)
 
 

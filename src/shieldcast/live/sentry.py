@@ -8,15 +8,17 @@ import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array
-from shieldcast.channels import ADVANCING_SPEED, numbered
+from shieldcast.channels import numbered
 from shieldcast.drive.journal import Stored, as_log
 from shieldcast.drive.store import Drive
 from shieldcast.live.intake import Delivery
 from shieldcast.readers.times import OPENING_ROWS
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.present import Present
+from shieldcast.sensing.rulings import judged
 from shieldcast.steering.situation import jack_groups
 from shieldcast.tunnel.counter import LEAP
+from shieldcast.tunnel.log import is_advancing
 from shieldcast.tunnel.rings import RETRACTION
 
 JUDGED_SINGLY = 64
@@ -41,19 +43,19 @@ class Sentry:
 
     def adopt(self, drive: Drive, until: int) -> None:
         """Judge a drive afresh, which was opened up to the sample `until`."""
-        judged, self.until = drive.judged, until
+        record, self.until = judged(drive).judged, until
         self.drive = replace(drive)  # Without what it has read.
         if self.unstored:
             recorded = pl.concat(
-                [judged.recorded, _frame(self.unstored, drive.zone)], how="diagonal_relaxed"
+                [record.recorded, _frame(self.unstored, drive.zone)], how="diagonal_relaxed"
             )
-            judged = (
-                judged.with_rows(recorded)
-                if judged.recorded.height
+            record = (
+                record.with_rows(recorded)
+                if record.recorded.height
                 else drive.logbook.judged(recorded)
             )
-        self.judge, self.jacks = copy.deepcopy(judged.judge), jack_groups(judged.log)
-        self.present: Present = judged.present
+        self.judge, self.jacks = copy.deepcopy(record.judge), jack_groups(record.log)
+        self.present: Present = record.present
         self.keyed = drive.ordered_by is not None
         """Whether the log has a time or a ring. If not, it takes neither from a sample."""
         strokes = (
@@ -124,7 +126,7 @@ class Sentry:
         """Tell whether the jacks have fallen back, which counts a ring where none is stated."""
         layout = self.judge.layout
         strokes = rows[:, layout.family("jack_stroke")]
-        moving = ~(rows[:, layout.find(["advance_speed"])] < ADVANCING_SPEED).any(axis=1)
+        moving = is_advancing(rows[:, layout.find(["advance_speed"])]).all(axis=1)
         strokes = np.where(strokes == 0, np.nan, strokes)[
             moving & (np.abs(strokes) > 0).any(axis=1)
         ]

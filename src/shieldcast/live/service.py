@@ -20,6 +20,7 @@ from shieldcast.files import make_folder, writing
 from shieldcast.live.intake import Intake
 from shieldcast.live.monitor import Monitor
 from shieldcast.live.sources.source import Source
+from shieldcast.sensing.rulings import judged
 
 KEPT_FRESH = 5000
 """Samples that stay out of the archive."""
@@ -71,7 +72,7 @@ def following(folder: Path) -> Iterator[Monitor]:
     replays_simulation = getattr(source, "simulated", None)
     if (
         replays_simulation is not None
-        and drive.log.height
+        and judged(drive).log.height
         and replays_simulation != drive.simulated
     ):
         raise DriveError(f"{folder} would mix simulated and real rows. Use a new folder.")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldcast.arrays import Array, Mask
-from shieldcast.channels import ADVANCING_SPEED
 from shieldcast.sensing.layout import RING, TIME, LogLayout
 from shieldcast.streaming import History, Hold, Latch, Previous, Stream, Tally
+from shieldcast.tunnel.log import is_advancing
 
 LONGEST_WAIT = 300.0
 """Seconds. A speed says nothing of a longer gap between rows."""
@@ -57,9 +57,9 @@ class Motion(Stream):
             speed = np.where(stuck, np.nan, speed)
 
         # Between sparse readings, the machine moves whatever its speed is at the moment of each.
-        tried = (self.cadence == "reading") | ~(speed < ADVANCING_SPEED)
+        tried = (self.cadence == "reading") | is_advancing(speed)
         chosen = self._first_in_slot(rows, tried, self.step_slot)
-        moved = speed[chosen] >= ADVANCING_SPEED
+        moved = is_advancing(speed[chosen]) & ~np.isnan(speed[chosen])
         if self.chainage or self.strokes:
             moved |= self._moved_on(rows[chosen])
         else:
@@ -108,8 +108,8 @@ class SpeedCheck(Stream):
         if not len(rows):
             return np.zeros(0, dtype=bool)
         last_speed, last_ring = self.before.push(np.column_stack((speed, rows[:, RING]))).T
-        stands, changed = speed < ADVANCING_SPEED, speed != last_speed
-        afresh = (np.where(stands, stands != (last_speed < ADVANCING_SPEED), changed))[:, None]
+        stands, changed = ~is_advancing(speed), speed != last_speed
+        afresh = (np.where(stands, is_advancing(last_speed), changed))[:, None]
         if not self.odometers:
             belied = self.rings.push((rows[:, RING] > last_ring)[:, None], ~stands[:, None]) >= 2
             return self.stuck.push(belied, afresh)[:, 0]

@@ -13,6 +13,7 @@ from shieldcast import wording as say
 from shieldcast.arrays import Indices, Mask
 from shieldcast.channels import channel, label, numbered
 from shieldcast.phrases import Phrase, sentences
+from shieldcast.readers.times import Cadence
 from shieldcast.sensing.faults import LASTING, Fault, FaultName, ReadingRuling, described
 from shieldcast.sensing.judge import Judge, Judgement
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
@@ -257,6 +258,10 @@ class JudgedTunnel(Tunnel):
     """A tunnel with the verdict on each reading of its log. The models are given this."""
 
     judged: JudgedLog
+
+    @property
+    def cadence(self) -> Cadence:
+        return self.judged.layout.cadence
 
 
 def _if_accepted(

@@ -223,9 +223,12 @@ class ThrustCentre(Stream):
         self.areas, self.levers = np.array(layout.jack_areas), jack_levers(layout.jack_bearings)
         self.held = Hold(len(PLANES))
 
+    def at(self, rows: Array) -> Array:
+        """Return (rows, 2): where it acts at each row, or NaN where that row does not tell."""
+        return thrust_centre(rows[:, self.jacks], self.areas, self.levers)
+
     def push(self, rows: Array) -> Array:
-        centre = thrust_centre(rows[:, self.jacks] * self.areas, self.levers)
-        return self.held.push(np.where(np.abs(centre) <= 1, centre, np.nan))
+        return self.held.push(self.at(rows))
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from shieldcast.drive.upload import Upload, upload
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables
 from shieldcast.sensing.record import Doubt
-from shieldcast.sensing.rulings import Ruled, Verdict, rule
+from shieldcast.sensing.rulings import Ruled, Verdict, judged, rule
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.uplift.advice import WhatIf
 
 
 def doubts(folder: Path) -> list[Doubt]:
-    return Drive.open(folder).judged.doubts
+    return judged(Drive.open(folder)).judged.doubts
 
 
 def rule_on(folder: Path, doubt: str, verdict: Verdict, unit: str | None) -> Ruled:

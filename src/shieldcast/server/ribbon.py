@@ -6,11 +6,15 @@ import plotly.graph_objects as go
 import polars as pl
 
 from shieldcast import wording as say
-from shieldcast.channels import ADVANCING_SPEED, ATTITUDE, channel, label
+from shieldcast.channels import ATTITUDE, channel, label
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
+from shieldcast.readers.times import Cadence
+from shieldcast.sensing.rulings import judged
 from shieldcast.server.frame import Frame
+from shieldcast.tunnel.log import advancing
+from shieldcast.tunnel.rings import by_ring
 from shieldcast.views import style
 from shieldcast.views.report import RIBBONS
 from shieldcast.views.style import Spec
@@ -21,27 +25,25 @@ MARKED_RINGS = 150
 
 def page(folder: Path, frame: Frame) -> str:
     drive = Drive.open(folder)
-    log = advancing(ringed(drive))
+    log = moving(ringed(drive), judged(drive).cadence)
     figures = [_ribbon(drive, log, title, names) for title, names in alike(log).items()]
-    if drive.survey.height:
+    if judged(drive).survey.height:
         figures.append(_uplift(drive))
     span = log.select(first=pl.min("ring"), last=pl.max("ring")).row(0, named=True)
-    return frame.render("drive", figures=figures, rising=bool(drive.survey.height), **span)
+    return frame.render("drive", figures=figures, rising=bool(judged(drive).survey.height), **span)
 
 
 def ringed(drive: Drive) -> pl.DataFrame:
     """Return the rows of the log that belong to a ring."""
-    if "ring" not in drive.log or not drive.log["ring"].count():
+    if "ring" not in judged(drive).log or not judged(drive).log["ring"].count():
         raise NotEnoughDataError(Phrase("The log has no ring numbers yet."))
-    return drive.log.drop_nulls("ring")
+    return judged(drive).log.drop_nulls("ring")
 
 
-def advancing(log: pl.DataFrame) -> pl.DataFrame:
+def moving(log: pl.DataFrame, cadence: Cadence) -> pl.DataFrame:
     """Leave out standstills, unless there is nothing else."""
-    if "advance_speed" not in log:
-        return log
-    moving = log.filter(pl.col("advance_speed").fill_null(ADVANCING_SPEED) >= ADVANCING_SPEED)
-    return moving if moving.height else log
+    rows = advancing(log, cadence)
+    return rows if rows.height else log
 
 
 def alike(log: pl.DataFrame) -> dict[str, list[str]]:
@@ -89,14 +91,9 @@ def _ribbon(drive: Drive, log: pl.DataFrame, title: str, names: list[str]) -> go
     reach = 0.0
     for name in names:
         value = pl.col(name)
-        rings = (
-            log.select("ring", name)
-            .drop_nulls()
-            .group_by("ring")
-            .agg(low=value.min(), middle=value.median(), high=value.max())
-            .with_columns(pl.exclude("ring").round(3))
-            .sort("ring")
-        )
+        ends = value.min().alias("low"), value.max().alias("high")
+        rings = by_ring(log.select("ring", name).drop_nulls(), "ring", [name], *ends)
+        rings = rings.rename({name: "middle"}).with_columns(pl.exclude("ring").round(3))
         reach = max(reach, rings.select(pl.col("middle").abs().max()).item())
         gaps = rings.filter(pl.col("ring").diff(-1) < -1).select(pl.col("ring") + 1)
         line = pl.concat([rings, gaps], how="diagonal").sort("ring")
@@ -114,7 +111,7 @@ def _ribbon(drive: Drive, log: pl.DataFrame, title: str, names: list[str]) -> go
 
 
 def _uplift(drive: Drive) -> go.Figure:
-    latest = drive.survey.unique("ring", keep="last", maintain_order=True)
+    latest = judged(drive).survey.unique("ring", keep="last", maintain_order=True)
     marks = {
         "x": latest["ring"].to_list(),
         "y": latest["uplift"].round(1).to_list(),

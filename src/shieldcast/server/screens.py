@@ -25,6 +25,7 @@ from shieldcast.live.jobs import ModelVersion
 from shieldcast.live.monitor import Monitor
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.record import foremost
+from shieldcast.sensing.rulings import judged
 from shieldcast.server import frame, ribbon, sheets
 from shieldcast.server.frame import Frame
 from shieldcast.server.guard import COOKIE, Tokens
@@ -58,7 +59,7 @@ Start = Annotated[
 
 
 def page(folder: Path, frame: Frame) -> str:
-    every = Drive.open(folder).judged.doubts
+    every = judged(Drive.open(folder)).judged.doubts
     shown = foremost(every, MOST_SHOWN)
     return frame.render("doubts", doubts=shown, more=len(every) - len(shown))
 
@@ -92,7 +93,7 @@ def attitude(folder: Path, frame: Frame, version: ModelVersion, ring: int | None
     settings = drive.settings.overridden("forecast", model=version.model)
     found = explain(
         replace(
-            Analysis(drive).problem(settings, (None, ring)),
+            Analysis(drive, (None, ring), overridden=settings).held_out,
             models=version.folder(folder) or drive.models,
         )
     )

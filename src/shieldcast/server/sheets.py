@@ -16,6 +16,8 @@ from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Language, Phrase, sentences
+from shieldcast.readers.times import Cadence
+from shieldcast.sensing.rulings import judged
 from shieldcast.server import ribbon
 from shieldcast.server.frame import Frame
 from shieldcast.views.tables import TextTable
@@ -157,11 +159,11 @@ def ring(folder: Path, frame: Frame, number: int | None) -> str:
 def shift(folder: Path, frame: Frame, start: datetime | None, hours: int) -> str:
     """`start` is by the log's clock. Without it, the shift ends with the log's last hour."""
     drive, length = Drive.open(folder), timedelta(hours=hours)
-    if "time" not in drive.log or not drive.log["time"].count():
+    if "time" not in judged(drive).log or not judged(drive).log["time"].count():
         raise NotEnoughDataError(Phrase("The log has no times, so it has no shifts."))
-    last = drive.log.select(CLOCK.max().dt.truncate("1h")).item()
+    last = judged(drive).log.select(CLOCK.max().dt.truncate("1h")).item()
     start = start or last + timedelta(hours=1) - length
-    rows = drive.log.filter(CLOCK.is_between(start, start + length, closed="left"))
+    rows = judged(drive).log.filter(CLOCK.is_between(start, start + length, closed="left"))
     with Journal(folder) as journal:
         rings = rows["ring"].unique() if "ring" in rows else [None]
         events = [
@@ -176,7 +178,7 @@ def shift(folder: Path, frame: Frame, start: datetime | None, hours: int) -> str
         start=start,
         length=length,
         hours=hours,
-        rings=_ring_ends(rows),
+        rings=_ring_ends(rows, judged(drive).cadence),
         **_sheet(drive, frame, drive.filled_in(rows), events),
     )
 
@@ -184,7 +186,7 @@ def shift(folder: Path, frame: Frame, start: datetime | None, hours: int) -> str
 def _sheet(
     drive: Drive, frame: Frame, rows: pl.DataFrame, events: Iterable[Mapping[str, Any]]
 ) -> dict[str, Any]:
-    moving = ribbon.advancing(rows)
+    moving = ribbon.moving(rows, judged(drive).cadence)
     by_number = {event["id"]: event for event in events}
     standing = _standing(drive, min(by_number)) if by_number else []
     told = [*standing, *(by_number[number] for number in sorted(by_number))]
@@ -236,12 +238,12 @@ def _readings(rows: pl.DataFrame) -> list[TextTable]:
     return [TextTable(headers, part) for part in (lines[:half], lines[half:]) if part]
 
 
-def _ring_ends(rows: pl.DataFrame) -> TextTable | None:
+def _ring_ends(rows: pl.DataFrame, cadence: Cadence) -> TextTable | None:
     if "ring" not in rows or not rows["ring"].count():
         return None
     names = [name for name in DEVIATIONS if name in rows]
     ends = (
-        ribbon.advancing(rows.drop_nulls("ring"))
+        ribbon.moving(rows.drop_nulls("ring"), cadence)
         .group_by("ring", maintain_order=True)
         .agg(CLOCK.max().dt.strftime("%H:%M"), *(pl.col(n).drop_nulls().last() for n in names))
     )
@@ -255,7 +257,7 @@ def _ring_ends(rows: pl.DataFrame) -> TextTable | None:
 
 
 def _surveys(drive: Drive, number: int) -> TextTable:
-    read = drive.survey.filter(ring=number).select("time", "uplift", "source")
+    read = judged(drive).survey.filter(ring=number).select("time", "uplift", "source")
     return TextTable(
         (label("time"), say.heading("uplift", "mm"), Phrase("File")),
         [

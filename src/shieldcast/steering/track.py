@@ -8,7 +8,6 @@ import numpy as np
 from shieldcast.arrays import Array, shortest_turn
 from shieldcast.channels import AZIMUTHS, PITCHES, PLANES
 from shieldcast.errors import NotEnoughDataError
-from shieldcast.geometry.cross_section import thrust_centre
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.steps import Axis, StepLayout, Steps, ThrustCentre
@@ -50,14 +49,12 @@ class Track:
             shortest_turn(believed.get(front, unknown) - believed.get(rear, unknown)) * MRAD
             for front, rear in (AZIMUTHS, PITCHES)
         ]
-        jacks = ThrustCentre(layout)
-        centre = thrust_centre(steps.rows[:, jacks.jacks] * jacks.areas, jacks.levers)
         deviations = np.column_stack([believed[name] for name in NEEDED])
         return cls(
             driven=_driven(steps.rows, layout, machine.ring_width),
             head=deviations[:, :2],
             tail=deviations[:, 2:],
-            centre=np.where(np.abs(centre) <= 1, centre, np.nan),
+            centre=ThrustCentre(layout).at(steps.rows),
             articulation=np.column_stack(bends),
             face=axis.face(steps.rows) if axis else unknown,
         )

@@ -8,11 +8,14 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from shieldcast.arrays import Array, Indices
-from shieldcast.channels import ADVANCING_SPEED, DEVIATIONS, IMPOSSIBLE, in_order
+from shieldcast.arrays import Array, Indices, Mask
+from shieldcast.channels import DEVIATIONS, IMPOSSIBLE, in_order
 from shieldcast.errors import InputError
 from shieldcast.readers.mapping import quoted
 from shieldcast.readers.times import OPENING_ROWS, Cadence, cadence_of, runs_backwards
+
+ADVANCING_SPEED = 1.0
+"""The machine counts as advancing from this speed, in mm/min."""
 
 KEYS = ("time", "ring")
 Named = tuple[str, pl.DataFrame]
@@ -250,6 +253,18 @@ def _disputed(rows: pl.DataFrame, by: list[str]) -> pl.Series:
     return repeated.group_by(by).agg(differ=differ).filter("differ")[by[0]]
 
 
+def is_advancing(speed: Array) -> Mask:
+    """Tell whether the machine advances at each speed, in mm/min. An unknown speed is no stop."""
+    return ~(speed < ADVANCING_SPEED)
+
+
+def advancing(log: pl.DataFrame, cadence: Cadence) -> pl.DataFrame:
+    """Return a log without its standstills. A log by ring has none."""
+    if cadence == "ring" or "advance_speed" not in log:
+        return log
+    return log.filter(is_advancing(log["advance_speed"].cast(pl.Float64).to_numpy()))
+
+
 def condensed(log: pl.DataFrame, step_seconds: float, *, opens: bool) -> pl.DataFrame:
     """Return the rows that are needed of any stretch of a log, with `STANDS_FOR`.
 
@@ -271,7 +286,7 @@ def condensed(log: pl.DataFrame, step_seconds: float, *, opens: bool) -> pl.Data
         if column.name == "advance_speed":
             speed = column.to_numpy()
             rows = np.flatnonzero(~np.isnan(speed))
-            keep[rows[_ends(np.sign(np.maximum(ADVANCING_SPEED - speed[rows], 0)))]] = True
+            keep[rows[_ends(is_advancing(speed[rows]).astype(int))]] = True
         elif column.name.startswith("grout_volume"):
             count = column.to_numpy()
             rows = np.flatnonzero(count > 0)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from shieldcast.arrays import Array
 from shieldcast.channels import ATTITUDE
 from shieldcast.drive.commits import Entry
 from shieldcast.geometry.alignment import Alignment
@@ -15,6 +16,7 @@ from shieldcast.tunnel.alignment import DesignAxis, direction_of, read_alignment
 from shieldcast.tunnel.built_rings import RingSurveys, against_axis, locate, read_rings
 from shieldcast.tunnel.ground import Ground
 from shieldcast.tunnel.ground_tables import read_ground
+from shieldcast.tunnel.rings import ring_chainage
 from shieldcast.tunnel.survey import Survey, read_survey
 from shieldcast.tunnel.survey_checks import arrivals
 
@@ -80,6 +82,10 @@ class Tunnel:
         if not self.alignment:
             return None
         return DesignAxis(self.alignment, self.direction or self.alignment.stationing.sign)
+
+    def ring_chainage(self, ring: Array, face_chainage: Array) -> Array:
+        """Return the chainage of each ring's middle, in m, given the face's as it was finished."""
+        return ring_chainage(self.settings, ring, face_chainage)
 
     @cached_property
     def ring_surveys(self) -> RingSurveys:

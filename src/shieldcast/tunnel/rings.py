@@ -1,12 +1,16 @@
 """A log ring by ring: counting the rings, and where along the drive each one is."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from shieldcast.arrays import Array
-from shieldcast.channels import ADVANCING_SPEED, numbered
+from shieldcast.channels import numbered
+from shieldcast.readers.times import Cadence
 from shieldcast.settings.schema import DriveSettings
+from shieldcast.tunnel.log import advancing, is_advancing
 
 MOVED = 0.5
 """A face this many metres from where it began shows which way the drive runs."""
@@ -18,6 +22,18 @@ COARSENESS = 20.0
 
 Rings = tuple[int | None, int | None]
 """The first and last ring, both included. None is the drive's own end."""
+
+
+def by_ring(
+    log: pl.DataFrame, cadence: Cadence, typical: Iterable[str] = (), *others: pl.Expr
+) -> pl.DataFrame:
+    """Reduce each ring's advancing rows to one, in order of ring.
+
+    The `typical` columns give their medians, which pass over spikes and dropouts. `others` are
+    further aggregates of the same rows.
+    """
+    rings = advancing(log, cadence).drop_nulls("ring").group_by("ring")
+    return rings.agg(*others, *map(pl.median, typical)).sort("ring")
 
 
 def ring_chainage(settings: DriveSettings, ring: Array, face_chainage: Array) -> Array:
@@ -75,7 +91,7 @@ def _starts(log: pl.DataFrame, strokes: tuple[str, ...]) -> NDArray[np.int64]:
     # The middle group passes over one faulty sensor. An exact zero is a lost reading.
     middle = pl.concat_list(pl.col(strokes).replace(0.0, None)).list.median()
     if "advance_speed" in log.columns:
-        middle = pl.when(pl.col("advance_speed").fill_null(np.inf) >= ADVANCING_SPEED).then(middle)
+        middle = pl.when(pl.Series(is_advancing(log["advance_speed"].to_numpy()))).then(middle)
     stroke = log.select((middle / COARSENESS).round().forward_fill() * COARSENESS).to_series()
     changes = stroke.ne_missing(stroke.shift()).arg_true()
 

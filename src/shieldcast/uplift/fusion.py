@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array, Indices
-from shieldcast.channels import ADVANCING_SPEED, GROUND, numbered
+from shieldcast.channels import GROUND, numbered
 from shieldcast.errors import NotEnoughDataError
-from shieldcast.geometry.cross_section import jack_levers
+from shieldcast.geometry.cross_section import jack_levers, thrust_centre
 from shieldcast.phrases import Phrase
-from shieldcast.readers.times import cadence_of
+from shieldcast.readers.times import Cadence, cadence_of
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.settings.schema import DriveSettings, MachineSettings
-from shieldcast.tunnel.rings import ring_chainage
+from shieldcast.tunnel.rings import by_ring
 from shieldcast.uplift.features import FACE, RISING, STEERING, Columns, Ports, grout_features
 
 Counter = Literal["within rings", "ring to ring", "totals"]
@@ -124,11 +124,11 @@ class Fused:
     def of(cls, tunnel: JudgedTunnel, to_ring: int | None = None) -> Self:
         settings, log = tunnel.settings, _rows(tunnel, to_ring)
         machine, ports = settings.machine, Ports.of(log.columns, settings.machine)
-        table = _by_ring(log, settings, ports)
+        table = _by_ring(log, tunnel.cadence, settings, ports)
         if log.height == tunnel.log.height:
             table = _without_part_ring(table, log)
         ring = table["ring"].cast(pl.Float64).to_numpy()
-        chainage = ring_chainage(settings, ring, table["chainage"].to_numpy())
+        chainage = tunnel.ring_chainage(ring, table["chainage"].to_numpy())
         ground = tunnel.ground.at(ring, chainage) if tunnel.ground else pl.DataFrame()
         surveyed = tuple(name for name in GROUND if name in ground and ground[name].count())
         shift = round((machine.face_to_tail or 0) / (machine.ring_width or np.inf))
@@ -281,22 +281,17 @@ def _rows(tunnel: JudgedTunnel, to_ring: int | None) -> pl.DataFrame:
     return log
 
 
-def _by_ring(log: pl.DataFrame, settings: DriveSettings, ports: Ports) -> pl.DataFrame:
-    """Reduce a ring's advancing rows to their median, which passes over spikes and dropouts."""
-    advancing = pl.lit(True)
-    if "advance_speed" in log and (settings.log.rows or cadence_of(log)) != "ring":
-        advancing = (pl.col("advance_speed") >= ADVANCING_SPEED).fill_null(True)
+def _by_ring(
+    log: pl.DataFrame, cadence: Cadence, settings: DriveSettings, ports: Ports
+) -> pl.DataFrame:
     plain = (*ports.pressures, "grout_density", *FACE, *GROUND, "tail_vertical")
     signals = {name: pl.col(name) for name in plain if name in log} | _steering(log, settings)
     time = pl.col("time") if "time" in log else pl.lit(None, pl.Datetime("us"))
     chainage = pl.col("chainage") if "chainage" in log else pl.lit(None, pl.Float64)
-    rows = log.select("ring", advancing=advancing, time=time, chainage=chainage, **signals)
+    rows = log.select("ring", "^advance_speed$", time=time, chainage=chainage, **signals)
     ended = rows.group_by("ring").agg(ended=pl.max("time"), logged=True)
-    measured = (
-        rows.filter("advancing")
-        .group_by("ring")
-        .agg(pl.max("time"), pl.col("chainage").drop_nulls().last(), *map(pl.median, signals))
-    )
+    last_face = pl.col("chainage").drop_nulls().last()
+    measured = by_ring(rows, cadence, signals, pl.max("time"), last_face)
     table = ended.select(pl.int_range(pl.min("ring"), pl.max("ring") + AHEAD + 1).alias("ring"))
     counted = [name for name in (*ports.volumes, "grout_volume") if name in log]
     for part in (ended, measured, *(volume_by_ring(log, name) for name in counted)):
@@ -341,11 +336,9 @@ def _steering(log: pl.DataFrame, settings: DriveSettings) -> dict[str, pl.Expr]:
         signals["pitch"] = pl.col(pitches[0])
     if len(jacks := numbered("jack_pressure", log.columns)) > 2:
         bearings, areas = settings.machine.jacks(jacks)
-        forces = [pl.col(name) * area for name, area in zip(jacks, areas, strict=True)]
-        heights = jack_levers(bearings)[:, 1].tolist()
-        moments = (force * height for force, height in zip(forces, heights, strict=True))
-        centre = pl.sum_horizontal(moments, ignore_nulls=False) / pl.sum_horizontal(forces)
-        signals["jack_height"] = pl.when(centre.abs() <= 1).then(centre)
+        pressures = log.select(jacks).cast(pl.Float64).to_numpy()
+        height = thrust_centre(pressures, areas, jack_levers(bearings))[:, 1]
+        signals["jack_height"] = pl.lit(pl.Series(height, nan_to_null=True))
     return signals
 
 

@@ -111,6 +111,7 @@ class WalkForward:
         prior: Prior | None = None,
         aims: Sequence[tuple[int | None, Aim]] = (),
         models: Path | None = None,
+        own_model: object | None = None,
     ) -> None:
         """The log ends at `to_ring`, if that is given, and so does what is known."""
         self.tunnel, self.settings, self.rule = tunnel, settings, settings.uplift

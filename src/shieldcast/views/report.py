@@ -11,10 +11,9 @@ from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.findings import STANDSTILL_HOURS
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import label
-from shieldcast.drive.store import Drive
 from shieldcast.phrases import Language, Phrase
 from shieldcast.research.uplift_study import PAPERS_MODEL, WALKING, UpliftStudy
-from shieldcast.sensing.record import foremost
+from shieldcast.sensing.record import JudgedTunnel, foremost
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.views import (
     attitude_figures,
@@ -69,7 +68,7 @@ def study(found: UpliftStudy) -> str:
     )
 
 
-def render(assessment: Assessment, drive: Drive, language: Language = "en") -> str:
+def render(assessment: Assessment, drive: JudgedTunnel, language: Language = "en") -> str:
     outlook, backtest = assessment.outlook, assessment.backtest
     return page.render(
         "report.html",
@@ -86,7 +85,7 @@ def render(assessment: Assessment, drive: Drive, language: Language = "en") -> s
     )
 
 
-def _attitude(outlook: Outlook, backtest: Backtest, drive: Drive) -> dict[str, object]:
+def _attitude(outlook: Outlook, backtest: Backtest, drive: JudgedTunnel) -> dict[str, object]:
     replay = backtest.replay
     alike = {
         title: [name for name in replay.tracker.layout.channels if name.endswith(ending)]

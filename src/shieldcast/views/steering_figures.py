@@ -6,9 +6,10 @@ import polars as pl
 
 from shieldcast.analysis import Assessment
 from shieldcast.channels import label
-from shieldcast.drive.store import Drive
 from shieldcast.phrases import Phrase
+from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.steering.advice import SteeringAdvice
+from shieldcast.tunnel.rings import by_ring
 from shieldcast.uplift.target_line import target_line
 from shieldcast.views import style
 from shieldcast.views.style import Spec
@@ -49,18 +50,14 @@ def path(advice: SteeringAdvice, plane: str) -> go.Figure:
     )
 
 
-def heights(assessment: Assessment, drive: Drive) -> go.Figure | None:
+def heights(assessment: Assessment, drive: JudgedTunnel) -> go.Figure | None:
     """Return the design axis, the target line, the shield's path and the built rings together."""
     first, last = assessment.rings
     chosen = pl.col("ring").is_between(first or -np.inf, np.inf if last is None else last)
     if not {"ring", "tail_vertical"} <= set(drive.log.columns):
         return None
-    tail = (
-        drive.judged.believed.filter(chosen)
-        .group_by("ring")
-        .agg(pl.median("tail_vertical"))
-        .drop_nulls()
-    )
+    believed = drive.judged.believed.filter(chosen)
+    tail = by_ring(believed, drive.cadence, ["tail_vertical"]).drop_nulls()
     built = drive.built_rings.filter(chosen).unique("ring", keep="last").select("ring", "vertical")
     if tail.is_empty() or not (assessment.uplift or built["vertical"].count()):
         return None

@@ -35,7 +35,9 @@ def fitted(folder, part, afresh=True):
     lent = Prior.from_bytes(Prior({"network": part}).as_bytes())
     drive = replace(Drive.open(folder), lent=lent)
     settings = drive.settings.overridden("forecast", model=PRODUCT)
-    return fitting.forecaster(replace(Analysis(drive).problem(settings), afresh=afresh)).card
+    return fitting.forecaster(
+        replace(Analysis(drive, overridden=settings).problem, afresh=afresh)
+    ).card
 
 
 def test_weights_follow_their_channels_between_unlike_drives(

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array
-from shieldcast.channels import ADVANCING_SPEED
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
 from shieldcast.live.sources.source import BaseSource, Reconnecting
 from shieldcast.phrases import Phrase
 from shieldcast.settings.sources import ReplaySettings
+from shieldcast.tunnel.log import is_advancing
 
 BATCH = 200
 
@@ -62,10 +62,8 @@ def schedule(log: pl.DataFrame, settings: ReplaySettings) -> Array:
     if "time" not in log.columns:
         return np.arange(log.height) / settings.rate
     gap = pl.col("time").forward_fill().diff().dt.total_microseconds().fill_null(0) / 1e6
-    speed = pl.col("advance_speed") if "advance_speed" in log.columns else pl.lit(None, pl.Float64)
-    rows = log.with_columns(
-        gap=gap.clip(0) / settings.speed, moving=(speed >= ADVANCING_SPEED).fill_null(True)
-    )
+    speed = log.get_column("advance_speed", default=pl.Series([np.nan] * log.height))
+    rows = log.with_columns(gap=gap.clip(0) / settings.speed, moving=is_advancing(speed.to_numpy()))
     pause = pl.col("gap").sum().over(pl.col("moving").cum_sum(), "moving")
     squeeze = pl.when(pause > settings.longest_pause).then(settings.longest_pause / pause)
     return rows.select((pl.col("gap") * squeeze.fill_null(1)).cum_sum()).to_series().to_numpy()
