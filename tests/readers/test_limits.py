@@ -6,7 +6,7 @@ import pytest
 import xlsxwriter
 
 from shieldcast.errors import InputError
-from shieldcast.readers import limits
+from shieldcast.readers import files
 
 LOG = "ring,head_vertical\n1,5\n"
 
@@ -66,7 +66,7 @@ def test_a_file_past_a_limit_is_refused_with_that_limit(load, make, message):
     ],
 )
 def test_sizes_and_counts_are_limited(load, monkeypatch, limit, message):
-    monkeypatch.setattr(limits, limit, 1)
+    monkeypatch.setattr(files, limit, 1)
     with pytest.raises(InputError, match=message):
         load(zipped({"a.csv": LOG, "b.csv": LOG}))
 

@@ -14,12 +14,19 @@ from shieldcast.drive.review import review
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError, ShieldcastError
 from shieldcast.readers import mapping
-from shieldcast.readers.across import by_reading, with_ends
-from shieldcast.readers.kinds import KINDS, Reading, is_plain_log, read_as, resembled, tell
+from shieldcast.readers.grid import by_reading, with_ends
+from shieldcast.readers.kinds import (
+    KINDS,
+    Interpretation,
+    classify,
+    closest_kind,
+    is_plain_log,
+    read_as,
+)
 from shieldcast.readers.landxml import DOCUMENT
+from shieldcast.readers.parquet import UndoneTable
 from shieldcast.readers.table import Table
 from shieldcast.readers.times import row_interval
-from shieldcast.readers.undone import UndoneTable
 from shieldcast.readers.units import IGNORE, Column
 from shieldcast.settings import document
 from shieldcast.tunnel.survey_checks import end_of, today
@@ -32,7 +39,7 @@ RESAMPLED_SECONDS = 60
 
 
 def refuse_the_unrecognised(
-    read: Sequence[tuple[Table, Reading]],
+    read: Sequence[tuple[Table, Interpretation]],
     drive: Drive,
     kind: str | None,
     notes: Sequence[str],
@@ -43,7 +50,7 @@ def refuse_the_unrecognised(
     logs = [(table, each) for table, each in read if each.fits and each.kind == "log"]
     if read and not fitting and not any_held:
         table = max((table for table, _ in read), key=lambda table: table.frame.height)
-        raise _not_a(kind or resembled(table), table, notes)
+        raise _not_a(kind or closest_kind(table), table, notes)
     surveyed = "survey" in [each.kind for each in fitting] + [each.kind for each in drive.entries]
     if logs and not (kind or any_held or surveyed or any(is_plain_log(each) for _, each in logs)):
         raise no_attitude(max((table for table, _ in logs), key=lambda t: t.frame.height), notes)
@@ -142,11 +149,13 @@ def stage(
     known = dict(drive.settings.columns)
 
     batch = 1 + max((entry.batch for entry in drive.entries), default=0)
-    read: list[tuple[Entry, Table, Reading]] = []
+    read: list[tuple[Entry, Table, Interpretation]] = []
     for entry, table in new:
         stated = kind or (table.kind if isinstance(table, UndoneTable) else None)
         reading = (
-            read_as(stated, table, known, everything) if stated else tell(table, known, everything)
+            read_as(stated, table, known, everything)
+            if stated
+            else classify(table, known, everything)
         )
         notes += reading.notes
         if reading.fits:

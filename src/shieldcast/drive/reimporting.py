@@ -26,9 +26,9 @@ from shieldcast.errors import InputError
 from shieldcast.readers.headers import fold, split_unit
 from shieldcast.readers.kinds import PLAN
 from shieldcast.readers.mapping import columns_of, in_channels
-from shieldcast.readers.table import Table, set_aside
+from shieldcast.readers.parquet import UndoneTable
+from shieldcast.readers.table import Table, spill
 from shieldcast.readers.times import Cadence
-from shieldcast.readers.undone import UndoneTable
 from shieldcast.readers.units import IGNORE, Column
 from shieldcast.settings import document
 from shieldcast.tunnel.log import join
@@ -321,4 +321,4 @@ def _renamed(parts: Sequence[Table], names: Mapping[str, str]) -> Sequence[Table
         return parts
     wholes = (part.whole() for part in parts)
     renamed = (replace(whole, frame=whole.frame.rename(names, strict=False)) for whole in wholes)
-    return set_aside(renamed) if parts[0].part else list(renamed)
+    return spill(renamed) if parts[0].part else list(renamed)

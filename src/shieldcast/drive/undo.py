@@ -12,10 +12,10 @@ from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.files import Content
-from shieldcast.readers.folders import LISTING, SETTINGS
+from shieldcast.readers.files import LISTING, SETTINGS
 from shieldcast.readers.headers import fold
 from shieldcast.readers.mapping import quoted
-from shieldcast.readers.undone import Listed, Listing
+from shieldcast.readers.parquet import Listed, Listing
 from shieldcast.settings import document
 
 UNDONE = Path("undone")

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from shieldcast.errors import InputError
+from shieldcast.readers.headers import AGS
 from shieldcast.readers.table import Table
 from shieldcast.readers.units import factor
-from shieldcast.readers.vocabularies import AGS
 
 OPENING = re.compile(r'\s*"?(?:GROUP"?,"?[A-Z0-9]{4}"?,*\s|\*\*[A-Z]{4})')
 STAND_INS = {"GEOL_GEOL": ("GEOL_LEG", "GEOL_DESC"), "SPEC_DPTH": ("SAMP_TOP",)}

@@ -16,10 +16,11 @@ import polars as pl
 from charset_normalizer import CharsetMatch, from_bytes
 
 from shieldcast.errors import InputError
-from shieldcast.readers import ags, landxml, limits
+from shieldcast.readers import ags, landxml
 from shieldcast.readers.cells import decimal_mark
+from shieldcast.readers.files import check_whole
 from shieldcast.readers.grid import OPENING_ROWS, VALUE, Header, find_header
-from shieldcast.readers.table import LARGE_BYTES, Table, set_aside
+from shieldcast.readers.table import LARGE_BYTES, Table, spill
 
 BLOCK_BYTES = 40 * 2**20
 CAREFUL_BYTES = 2**16
@@ -170,7 +171,7 @@ def _recoded(path: Path, encoding: str) -> Iterator[IO[bytes]]:
 def read(path: Path) -> list[Table]:
     if path.stat().st_size > LARGE_BYTES and (parts := _in_parts(path)):
         return parts
-    limits.check_whole(path)
+    check_whole(path)
     decoded = _decoded(path.read_bytes())
     not_a_table = InputError(
         f"{path.name} is not a table with commas, semicolons or tabs between its columns. "
@@ -209,7 +210,7 @@ def _in_parts(path: Path) -> list[Table]:
     if len(lines) != text.count("\n") + 1 or not Table.has_rows(first.frame):
         return []
     blocks = Blocks(path, separator, first, partial(_block, path.name, separator, header))
-    return set_aside(blocks.tables(decoded.encoding))
+    return spill(blocks.tables(decoded.encoding))
 
 
 def _block(name: str, separator: str, header: Header, block: bytes, line: int) -> Cells:

@@ -10,7 +10,15 @@ import fastexcel
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers import folders, limits
+from shieldcast.readers.files import (
+    COLUMNS,
+    LINE_BYTES,
+    MB,
+    SHEET_CELLS,
+    check_limit,
+    members,
+    opened,
+)
 from shieldcast.readers.grid import OPENING_ROWS, find_header
 from shieldcast.readers.table import Table
 
@@ -20,14 +28,15 @@ for _library in ("fastexcel", "calamine"):
 
 CELL = r"""\br\s*=\s*["'][A-Za-z]+\d+["'](?:[^<>]*[^<>/])?>"""
 """The place of a cell that holds something, as against one that is only formatted."""
+WORKBOOK_BYTES = 4_000 * MB
 SPARSENESS = 50
 FEW_CELLS = 5_000_000
 
 
 def read(path: Path) -> list[Table]:
     if is_zipfile(path):
-        with folders.opened(path, path.name) as archive:
-            for member in folders.members(archive, path.name, limits.WORKBOOK_BYTES):
+        with opened(path, path.name) as archive:
+            for member in members(archive, path.name, WORKBOOK_BYTES):
                 with archive.open(member) as part:
                     _check_extent(part, f"{path.name}, {PurePosixPath(member.filename).stem}")
     try:
@@ -56,8 +65,8 @@ def read(path: Path) -> list[Table]:
 def _check_extent(part: IO[bytes], name: str) -> None:
     """A sheet takes memory for every cell up to its farthest, however few are filled."""
     rows, letters, filled, rest = 0, "A", 0, b""
-    while block := part.read(4 * limits.MB):
-        whole, _, rest = (rest[-limits.LINE_BYTES :] + block).rpartition(b"<")
+    while block := part.read(4 * MB):
+        whole, _, rest = (rest[-LINE_BYTES:] + block).rpartition(b"<")
         cells = pl.Series([whole.decode("latin-1")]).str.extract_all(CELL)[0]
         if filled := filled + len(cells):
             numbers = cells.str.extract(r"(\d{1,15})").cast(pl.Int64).unique().top_k(1)
@@ -65,13 +74,13 @@ def _check_extent(part: IO[bytes], name: str) -> None:
             rows = max([rows, *numbers])
             letters = max([letters, *columns], key=lambda each: (len(each), each))
     width = reduce(lambda number, letter: 26 * number + ord(letter) - 64, letters[:8], 0)
-    most = min(limits.SHEET_CELLS, max(FEW_CELLS, SPARSENESS * filled))
+    most = min(SHEET_CELLS, max(FEW_CELLS, SPARSENESS * filled))
     remedy = (
         f"It reaches to column {letters[:8]} and row {rows:,}. Delete any stray cell far from the "
         "table, or save the table as CSV."
     )
-    limits.check(name, width, limits.COLUMNS, "columns", remedy)
-    limits.check(name, rows * width, most, f"cells for the {filled:,} that are filled", remedy)
+    check_limit(name, width, COLUMNS, "columns", remedy)
+    check_limit(name, rows * width, most, f"cells for the {filled:,} that are filled", remedy)
 
 
 def _sheet(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, int]:

@@ -7,18 +7,21 @@ import polars as pl
 
 from shieldcast.channels import ATTITUDE, GROUND, LEVELS, LOG, family
 from shieldcast.errors import InputError
-from shieldcast.readers.headers import LOG_WORDS, UNITLESS, Vocabulary, recognise
+from shieldcast.readers.headers import (
+    AXIS_WORDS,
+    GROUND_WORDS,
+    LOG_WORDS,
+    POINT_WORDS,
+    SURVEY_WORDS,
+    UNITLESS,
+    Vocabulary,
+    is_bare_letter,
+    recognise,
+)
 from shieldcast.readers.landxml import is_landxml
 from shieldcast.readers.mapping import columns_of, in_channels, option, propose
 from shieldcast.readers.table import Table
 from shieldcast.readers.units import IGNORE, Column
-from shieldcast.readers.vocabularies import (
-    AXIS_WORDS,
-    GROUND_WORDS,
-    POINT_WORDS,
-    SURVEY_WORDS,
-    is_bare_letter,
-)
 
 LABEL = r"(?i)^(?:ring|r|第)?[ _]?(-?\d{1,6})(?:环[-_ ]?|[.,\-_/: ])(\w+)$"
 """A ring and a point on it, as in 10.3, R10-3 or 10_L."""
@@ -146,7 +149,7 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class Interpretation:
     """A table, read as one kind."""
 
     kind: str
@@ -167,22 +170,24 @@ def check_kind(kind: str) -> None:
 
 def read_as(
     kind: str, table: Table, known: Mapping[str, Column], others: Sequence[Table]
-) -> Reading:
+) -> Interpretation:
     if is_landxml(table):
-        return Reading("alignment", {}, {"chainage", *PLAN}, [])
+        return Interpretation("alignment", {}, {"chainage", *PLAN}, [])
     return _unless_mirrored(_read(kind, table, known, others), table)
 
 
-def _read(kind: str, table: Table, known: Mapping[str, Column], others: Sequence[Table]) -> Reading:
+def _read(
+    kind: str, table: Table, known: Mapping[str, Column], others: Sequence[Table]
+) -> Interpretation:
     lines, notes = _outcomes(table, known, others) if kind == "log" else ({}, [])
     found, said = propose(table, {**known, **lines}, others, KINDS[kind].vocabulary)
     lines |= found
     mapped = columns_of(table, KINDS[kind].lines({**known, **lines}))
     channels = {column.channel for header, column in mapped.items() if table.frame[header].count()}
-    return Reading(kind, lines, channels - {IGNORE}, notes + said)
+    return Interpretation(kind, lines, channels - {IGNORE}, notes + said)
 
 
-def tell(table: Table, known: Mapping[str, Column], others: Sequence[Table]) -> Reading:
+def classify(table: Table, known: Mapping[str, Column], others: Sequence[Table]) -> Interpretation:
     """Return a table read as the kind that it is or, if it is none, as a log."""
     log = read_as("log", table, known, others)
     surely_a_log = _is_surely_a_log(log, table, {**known, **log.lines})
@@ -200,7 +205,7 @@ def tell(table: Table, known: Mapping[str, Column], others: Sequence[Table]) -> 
     return max((each for each in readings if each.fits), key=lambda r: len(r.channels), default=log)
 
 
-def resembled(table: Table) -> str:
+def closest_kind(table: Table) -> str:
     """Return the kind whose words a table that is of no kind uses most."""
     return max(
         KINDS,
@@ -210,7 +215,7 @@ def resembled(table: Table) -> str:
     )
 
 
-def is_plain_log(log: Reading) -> bool:
+def is_plain_log(log: Interpretation) -> bool:
     """Tell a log that needs no --as: it has attitude, or rings and what uplift is forecast from."""
     grouted = any(name.startswith("grout") for name in log.channels)
     machine = log.channels - {*UNITLESS, *GROUND, "chainage"}
@@ -218,7 +223,7 @@ def is_plain_log(log: Reading) -> bool:
     return bool(log.channels & set(ATTITUDE) or ("ring" in log.channels and for_uplift))
 
 
-def _unless_mirrored(reading: Reading, table: Table) -> Reading:
+def _unless_mirrored(reading: Interpretation, table: Table) -> Interpretation:
     """Refuse to guess which of X and Y is east: the wrong guess swaps left and right."""
     named = {column.channel: header for header, column in reading.lines.items()}
     east, north = (named.get(channel, "") for channel in PLAN)
@@ -231,7 +236,7 @@ def _unless_mirrored(reading: Reading, table: Table) -> Reading:
     return reading
 
 
-def _is_surely_a_log(log: Reading, table: Table, lines: Mapping[str, Column]) -> bool:
+def _is_surely_a_log(log: Interpretation, table: Table, lines: Mapping[str, Column]) -> bool:
     if log.channels & set(ATTITUDE):
         return True
     readings = {name for name in log.channels if family(name) in LOG} - {*UNITLESS, "chainage"}

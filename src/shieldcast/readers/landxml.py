@@ -30,7 +30,7 @@ from shieldcast.geometry.elements import (
     Vertex,
     VerticalAlignment,
 )
-from shieldcast.readers import limits
+from shieldcast.readers.files import check_limit
 from shieldcast.readers.mapping import quoted
 from shieldcast.readers.table import Table
 
@@ -43,6 +43,9 @@ OPENING = re.compile(r"\s*<(\?xml|!--|!DOCTYPE|(\w+:)?LandXML)")
 
 DOCUMENT = "LandXML document"
 """The header of the one cell in which a drive keeps the file's units, points and alignments."""
+
+XML_DEPTH = 100
+XML_ELEMENTS = 1_000_000
 
 KEPT = ("Units", "CgPoints", "Alignments")
 ALONE = "Export the alignment alone."
@@ -289,8 +292,8 @@ def _parsed(name: str, text: str) -> Element:
             node.tag = node.tag.rpartition("}")[2]
             within.append(node)
             kept += within[:2][-1].tag in KEPT
-            limits.check(name, len(within), limits.XML_DEPTH, "levels of XML", ALONE)
-            limits.check(name, kept, limits.XML_ELEMENTS, "points and elements", ALONE)
+            check_limit(name, len(within), XML_DEPTH, "levels of XML", ALONE)
+            check_limit(name, kept, XML_ELEMENTS, "points and elements", ALONE)
         else:
             root = within.pop()
             if len(within) > 1 and within[1].tag not in KEPT:

@@ -13,11 +13,20 @@ import numpy as np
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers import delimited, excel, limits, parquet, stacking, undone, wincc
+from shieldcast.readers import delimited, excel, parquet, stacking, wincc
 from shieldcast.readers.cells import unguarded
-from shieldcast.readers.folders import File, Gathering
+from shieldcast.readers.files import (
+    FILE_BYTES,
+    File,
+    Gathering,
+    LimitError,
+    check_columns,
+    check_limit,
+    check_text,
+)
 from shieldcast.readers.headers import distinct
 from shieldcast.readers.mapping import quoted
+from shieldcast.readers.parquet import UndoneTable, grouped, read_undone
 from shieldcast.readers.stacking import FEWEST, stacked
 from shieldcast.readers.table import Table
 
@@ -88,7 +97,7 @@ def _read_frame(source: object) -> Table:
                 "Give each file's name, or a Polars or pandas DataFrame."
             )
         source = from_pandas(source)
-    limits.check_columns("the data frame", source.width)
+    check_columns("the data frame", source.width)
     return Table.of("the data frame", source)
 
 
@@ -99,14 +108,14 @@ def _read_paths(paths: Sequence[Path], notes: list[str]) -> list[Table]:
         gathering = Gathering(Path(scratch))
         files = list(_gathered(paths, gathering))
         spliced = dict(_spliced(files, Path(scratch) / "spliced.csv"))
-        for file, *rest in undone.grouped(files):
+        for file, *rest in grouped(files):
             try:
                 if file.settings:
-                    tables += undone.read([file, *rest], _read)
+                    tables += read_undone([file, *rest], _read)
                 else:
                     tables += _read(file, spliced.pop(file, None))
             except InputError as error:
-                if file.named or isinstance(error, limits.LimitError):
+                if file.named or isinstance(error, LimitError):
                     raise
                 faults.append(error)
     if not tables:
@@ -120,7 +129,7 @@ def _read_paths(paths: Sequence[Path], notes: list[str]) -> list[Table]:
             f"{quoted(others[:MOST_LISTED])}. To import one, give its own name."
         )
     # An undone table has a column map of its own, so it cannot share a stack with others.
-    runs = groupby(tables, lambda table: isinstance(table, undone.UndoneTable))
+    runs = groupby(tables, lambda table: isinstance(table, UndoneTable))
     return [table for apart, run in runs for table in (run if apart else stacked([*run]))]
 
 
@@ -149,7 +158,7 @@ def _spliced(files: Sequence[File], draft: Path) -> Iterator[tuple[File, Table |
 def _read(file: File, spliced: Table | None = None) -> list[Table]:
     """Return a file's tables. They and any message bear its name, wherever it lies on disk."""
     size = file.path.stat().st_size
-    limits.check(file.name, size, limits.FILE_BYTES, "bytes", "Export it in parts.")
+    check_limit(file.name, size, FILE_BYTES, "bytes", "Export it in parts.")
     stored = spliced.name if spliced else file.path.name
 
     def renamed(text: str) -> str:
@@ -167,5 +176,5 @@ def _read(file: File, spliced: Table | None = None) -> list[Table]:
 
 
 def _read_text(path: Path) -> list[Table]:
-    limits.check_text(path)
+    check_text(path)
     return [replace(table, frame=unguarded(table.frame)) for table in delimited.read(path)]

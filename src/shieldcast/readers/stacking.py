@@ -14,8 +14,8 @@ import polars as pl
 
 from shieldcast.errors import InputError
 from shieldcast.readers.headers import NAMED_RING, meanings, recognise
-from shieldcast.readers.kinds import tell
-from shieldcast.readers.table import Table, set_aside
+from shieldcast.readers.kinds import classify
+from shieldcast.readers.table import Table, spill
 
 FEWEST = 20
 """Fewer files with one header stay apart, each under its own name."""
@@ -63,7 +63,7 @@ def stacked(tables: Sequence[Table]) -> list[Table]:
 
 def _is_log(table: Table) -> bool:
     try:
-        return tell(table, {}, []).kind == "log"
+        return classify(table, {}, []).kind == "log"
     except InputError:
         return False
 
@@ -107,7 +107,7 @@ def _numbered(table: Table, ring: int) -> Table:
     whole = table.whole()
     frame = whole.frame.with_columns(pl.lit(ring, pl.Float64).alias(NAMED_RING))
     numbered = replace(whole, frame=frame, notes=(*table.notes, note))
-    return set_aside([numbered])[0] if table.part else numbered
+    return spill([numbered])[0] if table.part else numbered
 
 
 def _doubted(table: Table) -> Table:

@@ -17,9 +17,8 @@ import polars as pl
 
 from shieldcast.errors import DriveError, InputError
 from shieldcast.readers.cells import EITHER_WAY, as_number, decimal_mark
-from shieldcast.readers.headers import distinct, recognise
+from shieldcast.readers.headers import POINT_WORDS, distinct, recognise
 from shieldcast.readers.times import OPENING_ROWS
-from shieldcast.readers.vocabularies import POINT_WORDS
 
 SUMMARY = (
     r"(?i)^((grand |sub)?totals?|sum|summe|average|avg|mean|max(imum)?|min(imum)?"
@@ -219,7 +218,7 @@ def _typed(cells: pl.Series, thousands: str) -> pl.Series:
     return numbers
 
 
-def set_aside(tables: Iterable[Table]) -> list[Table]:
+def spill(tables: Iterable[Table]) -> list[Table]:
     """Return an excerpt of each of a file's parts. The parts last as long as their excerpts do."""
     excerpts, follows = [], ""
     try:

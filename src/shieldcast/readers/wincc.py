@@ -11,10 +11,10 @@ from datetime import datetime
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers import limits
 from shieldcast.readers.cells import as_number
+from shieldcast.readers.files import SHEET_CELLS, check_columns, check_limit
 from shieldcast.readers.headers import distinct
-from shieldcast.readers.table import Table, set_aside
+from shieldcast.readers.table import Table, spill
 from shieldcast.readers.times import as_time
 
 LONG = {"VarName", "TimeString", "VarValue"}
@@ -31,7 +31,7 @@ CYCLIC = 0.9
 def by_time(tables: list[Table]) -> list[Table]:
     """Return a file's WinCC exports with one row per time, and any other tables as they are."""
     if tables[0].part and _is_wincc(tables[0]):  # One time's values may lie in any of the parts.
-        return set_aside([_by_time(tables)])
+        return spill([_by_time(tables)])
     return [_by_time([table]) if _is_wincc(table) else table for table in tables]
 
 
@@ -49,9 +49,9 @@ def _by_time(parts: list[Table]) -> Table:
     tags = values["tag"].unique(maintain_order=True)
     if tags.is_empty():
         raise InputError(f"{table.name} has no logged values. Check the export that made it.")
-    limits.check_columns(table.name, len(tags))
+    check_columns(table.name, len(tags))
     cells = len(tags) * values["time"].n_unique()
-    limits.check(table.name, cells, 10 * limits.SHEET_CELLS, "cells", "Export fewer tags or days.")
+    check_limit(table.name, cells, 10 * SHEET_CELLS, "cells", "Export fewer tags or days.")
     numbers = list(map(str, range(len(tags))))
     rows = values.with_columns(
         pl.col("tag").replace_strict(tags, numbers),

@@ -2,7 +2,7 @@ import threading
 from itertools import islice
 
 from shieldcast.errors import InputError
-from shieldcast.live.sources.source import LONGEST_WAIT, BaseSource, back_off
+from shieldcast.live.sources.source import LONGEST_WAIT, Link, back_off
 
 
 def test_waits_grow_up_to_a_bound():
@@ -20,7 +20,7 @@ def test_a_malformed_sample_takes_no_other_with_it(sink):
         store(samples, bookmark)
 
     sink.deliver = deliver
-    feed = BaseSource(sink, threading.Event())
+    feed = Link(sink, threading.Event())
     feed.send([{"ring": ring} for ring in range(6)], "end")
     feed.report(None)
     assert (sink.column("ring"), sink.mark) == ([0, 1, 3, 4], "end")

@@ -25,7 +25,7 @@ from pydantic import BaseModel, ValidationError
 from shieldcast.channels import LOG, family, is_channel
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
-from shieldcast.live.sources.source import BaseSource, Reconnecting, reason
+from shieldcast.live.sources.source import Link, Reconnecting, reason
 from shieldcast.phrases import Phrase
 from shieldcast.readers.delimited import SEPARATORS
 from shieldcast.readers.grid import OPENING_ROWS, VALUE, Header, find_header
@@ -184,7 +184,7 @@ class FilesSource(Reconnecting):
         self.columns = drive.settings.columns
         self.zone = ZoneInfo(name) if (name := drive.settings.log.time_zone) else None
 
-    def session(self, feed: BaseSource) -> None:
+    def session(self, feed: Link) -> None:
         FileTail(self, feed).follow()
 
     def listing(self) -> dict[Path, os.stat_result]:
@@ -205,7 +205,7 @@ class FilesSource(Reconnecting):
 
 
 class FileTail:
-    def __init__(self, source: FilesSource, feed: BaseSource) -> None:
+    def __init__(self, source: FilesSource, feed: Link) -> None:
         self.source, self.feed = source, feed
         self.layouts: dict[str, CsvLayout] = {}
         try:

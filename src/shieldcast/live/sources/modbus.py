@@ -11,8 +11,7 @@ from pymodbus.client import AsyncModbusTcpClient
 from pymodbus.exceptions import ModbusIOException
 
 from shieldcast.drive.store import Drive
-from shieldcast.live.sources.payloads import reading
-from shieldcast.live.sources.source import Gather, Periodic, Values
+from shieldcast.live.sources.source import Gather, Periodic, Values, reading
 from shieldcast.phrases import Phrase
 from shieldcast.settings.sources import ModbusSettings, Register
 

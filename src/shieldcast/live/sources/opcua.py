@@ -18,7 +18,6 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
 from shieldcast.drive.store import Drive
-from shieldcast.live.sources.payloads import reading
 from shieldcast.live.sources.source import (
     KEY_REMEDY,
     Credentials,
@@ -26,6 +25,7 @@ from shieldcast.live.sources.source import (
     LinkError,
     Periodic,
     Values,
+    reading,
     reason,
     turned_away,
 )

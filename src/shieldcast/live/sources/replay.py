@@ -9,7 +9,7 @@ import polars as pl
 from shieldcast.arrays import Array
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
-from shieldcast.live.sources.source import BaseSource, Reconnecting
+from shieldcast.live.sources.source import Link, Reconnecting
 from shieldcast.phrases import Phrase
 from shieldcast.settings.sources import ReplaySettings
 from shieldcast.tunnel.log import is_advancing
@@ -37,7 +37,7 @@ class ReplaySource(Reconnecting):
         self.due = schedule(self.log, settings)
         self._mark = f"replay {folder.resolve().name} "
 
-    def session(self, feed: BaseSource) -> None:
+    def session(self, feed: Link) -> None:
         done = (feed.sink.bookmark() or "").removeprefix(self._mark)
         row = max(self.first, int(done) if done.isdecimal() else 0)
         zero = time.monotonic() - (self.due[row] if row < self.log.height else 0)

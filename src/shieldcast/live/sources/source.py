@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import threading
 import time
@@ -15,6 +16,8 @@ from typing import Any, Protocol
 
 from shieldcast.errors import DriveError, InputError
 from shieldcast.phrases import Phrase, listed
+from shieldcast.readers.mapping import LARGEST_RING
+from shieldcast.readers.units import Column
 from shieldcast.settings.sources import KEY_PASSWORD, PASSWORD, Login
 
 Sample = Mapping[str, Any]
@@ -112,7 +115,7 @@ def turned_away(place: str, why: str) -> LinkError:
     )
 
 
-class BaseSource:
+class Link:
     """A sink and its stop signal, as a source uses them."""
 
     def __init__(self, sink: Sink, stop: threading.Event) -> None:
@@ -168,11 +171,11 @@ class Reconnecting(ABC):
     """Where it reads from, as messages put it."""
 
     @abstractmethod
-    def session(self, feed: BaseSource) -> None:
+    def session(self, feed: Link) -> None:
         """Connect, subscribe and deliver, until something fails or there is no more."""
 
     def follow(self, sink: Sink, stop: threading.Event) -> None:
-        feed = BaseSource(sink, stop)
+        feed = Link(sink, stop)
         with suppress(Stopped):
             while True:
                 feed.wait()
@@ -199,10 +202,10 @@ class Periodic(Reconnecting):
     def connected(self) -> AbstractAsyncContextManager[Gather]:
         """Open a connection that remembers no value from an earlier one."""
 
-    def session(self, feed: BaseSource) -> None:
+    def session(self, feed: Link) -> None:
         asyncio.run(self._until_stopped(feed))
 
-    async def _until_stopped(self, feed: BaseSource) -> None:
+    async def _until_stopped(self, feed: Link) -> None:
         sampling = asyncio.create_task(self._sample(feed))
         while not sampling.done():
             if feed.stop.is_set():
@@ -212,7 +215,7 @@ class Periodic(Reconnecting):
             await asyncio.wait([sampling], timeout=GLANCE)
         sampling.result()
 
-    async def _sample(self, feed: BaseSource) -> None:
+    async def _sample(self, feed: Link) -> None:
         async with self.connected() as gather:
             due = time.monotonic()
             while not feed.stop.is_set():
@@ -255,3 +258,16 @@ class Credentials:
 
     def fault(self, key: str, sentence: str) -> DriveError:
         return DriveError(f"{self.folder / 'drive.toml'}, source.{key}: {sentence}")
+
+
+def reading(raw: object, column: Column, scale: float = 1.0) -> float | None:
+    """Return None for anything that is not a finite number. A ring is a whole one."""
+    if isinstance(raw, bool) or not isinstance(raw, int | float | str):
+        return None
+    try:
+        value = float(raw) * scale * column.multiplier()
+    except (ValueError, OverflowError):
+        return None
+    if column.channel == "ring":
+        return math.floor(value) if abs(value) <= LARGEST_RING else None
+    return value if math.isfinite(value) else None

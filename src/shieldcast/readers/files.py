@@ -1,4 +1,4 @@
-"""Finds the files in folders and zip archives."""
+"""How large a file may be. Each limit is checked before the memory that it guards is taken."""
 
 import os
 import re
@@ -13,11 +13,26 @@ from pathlib import Path, PurePosixPath
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from shieldcast.errors import InputError
-from shieldcast.readers import limits
+
+MB = 10**6
+FILE_BYTES = 50_000 * MB
+WHOLE_BYTES = 200 * MB
+"""Of text that cannot be read in parts."""
+LINE_BYTES = 1 * MB
+COLUMNS = 5_000
+SHEET_CELLS = 100_000_000
+FILES = 100_000
+FOLDER_DEPTH = 20
+ARCHIVE_DEPTH = 3
+UNPACKED_BYTES = 20_000 * MB
+PACKING = 300
+"""Unpacked over packed size. A log packs some 5 to 50 times, and a run of one byte 1,000 times."""
+
+OPENING_BYTES = 2 * LINE_BYTES
 
 SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
-SMALL_BYTES = 20 * limits.MB
+SMALL_BYTES = 20 * MB
 """Up to this size, it does no harm however tightly a file is packed."""
 
 SUFFIXES = re.compile(r"(?i)\.(csv|tsv|txt|dat|log|xls[xmb]?|parquet|xml|landxml|ags|zip)$")
@@ -29,6 +44,42 @@ OF_A_DRIVE = ("imports", "samples", "cache", "models", "undone", "attitude-study
 UNDONE_TABLE = re.compile(r"\d{4,}_.*\.parquet")
 SETTINGS, LISTING = "drive.toml", "tables.json"
 """What lies beside the tables that `undo` has taken out of a drive, and says what they mean."""
+
+
+class LimitError(InputError):
+    """A file is past a limit. This stops an import even where other faults only leave it out."""
+
+
+def check_limit(name: str, amount: int, most: int, what: str, remedy: str) -> None:
+    if amount > most:
+        raise LimitError(f"{name} has over {most:,} {what}, which is the limit. {remedy}")
+
+
+def check_columns(name: str, count: int) -> None:
+    check_limit(name, count, COLUMNS, "columns", "Export only the columns that are needed.")
+
+
+def check_whole(path: Path) -> None:
+    what = "bytes of text that is not a plain table"
+    remedy = "Export a log as CSV with one row on each line, or an alignment alone."
+    check_limit(path.name, path.stat().st_size, WHOLE_BYTES, what, remedy)
+
+
+def check_text(path: Path) -> None:
+    with path.open("rb") as file:
+        opening = file.read(OPENING_BYTES)
+        if opening.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
+            return  # XML may well be all on one line.
+        for line in opening.splitlines()[:100]:
+            check_columns(path.name, max(map(line.count, b"\t;|")) or line.count(b","))
+        # A look at every millionth byte finds any line that is twice as long as the limit.
+        for offset in range(0, path.stat().st_size, LINE_BYTES):
+            file.seek(offset)
+            if b"\r" not in (line := file.readline(LINE_BYTES + 1)):
+                remedy = "It is not a table, or is damaged. Export it again."
+                check_limit(
+                    path.name, len(line.strip(b"\0")), LINE_BYTES, "bytes on one line", remedy
+                )
 
 
 @contextmanager
@@ -54,10 +105,10 @@ def members(archive: ZipFile, name: str, most_bytes: int) -> list[ZipInfo]:
     unpacked = sum(member.file_size for member in found)
     packed = Path(archive.filename or "").stat().st_size
     remedy = "If it is sound, unpack it or save it as CSV, and import that."
-    limits.check(name, len(found), limits.FILES, "files", "Import it in parts.")
-    limits.check(name, unpacked, most_bytes, "bytes when unpacked", remedy)
+    check_limit(name, len(found), FILES, "files", "Import it in parts.")
+    check_limit(name, unpacked, most_bytes, "bytes when unpacked", remedy)
     if unpacked > SMALL_BYTES:
-        limits.check(name, unpacked // packed, limits.PACKING, "times its size within", remedy)
+        check_limit(name, unpacked // packed, PACKING, "times its size within", remedy)
     # The other methods unpack a whole block at once, however large it turns out to be.
     if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in found):
         raise InputError(f"{name} is not packed with Deflate. Unpack it, and import the folder.")
@@ -100,7 +151,7 @@ class Gathering:
             within = self._in_folder(file)
         elif file.signature() in SIGNATURES and not _is_workbook(file):
             depth += 1
-            limits.check(file.name, depth, limits.ARCHIVE_DEPTH, "nested archives", "Unpack it.")
+            check_limit(file.name, depth, ARCHIVE_DEPTH, "nested archives", "Unpack it.")
             within = self._in_archive(file)
         else:
             yield file if depth else _with_meaning(file, file.path.name, _beside(file.path))
@@ -113,7 +164,7 @@ class Gathering:
         for place, folders, names in os.walk(folder.path, onerror=_refuse_folder):
             parts = Path(place).relative_to(folder.path).parts
             remedy = "Name the folder that holds the files."
-            limits.check(top, len(parts), limits.FOLDER_DEPTH, "nested folders", remedy)
+            check_limit(top, len(parts), FOLDER_DEPTH, "nested folders", remedy)
             folders[:] = [name for name in folders if not name.startswith(".")]
             if {"drive.toml", "manifest.json"} <= set(names):  # A drive's own copies are not new.
                 folders[:] = [name for name in folders if name not in OF_A_DRIVE]
@@ -124,7 +175,7 @@ class Gathering:
 
     def _in_archive(self, file: File) -> Iterator[File]:
         with opened(file.path, file.name) as archive:
-            unpacking = members(archive, file.name, limits.UNPACKED_BYTES - self.unpacked)
+            unpacking = members(archive, file.name, UNPACKED_BYTES - self.unpacked)
             self.unpacked += sum(member.file_size for member in unpacking)
             folders: dict[str, list[tuple[str, ZipInfo]]] = defaultdict(list)
             for member in unpacking:
@@ -147,7 +198,7 @@ class Gathering:
 
     def _wanted(self, top: str, within: str) -> bool:
         self.count += 1
-        limits.check(top, self.count, limits.FILES, "files", "Import it in parts.")
+        check_limit(top, self.count, FILES, "files", "Import it in parts.")
         if HIDDEN.search(within):
             return False
         if not (wanted := bool(SUFFIXES.search(within))):
