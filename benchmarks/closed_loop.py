@@ -128,7 +128,7 @@ class Obeying:
 
 
 class Advised(Obeying):
-    def __init__(self, trial, targets=lambda ring: [0.0]):
+    def __init__(self, trial, targets=lambda _ring: [0.0]):
         super().__init__(trial)
         self.targets = targets
 
@@ -149,7 +149,7 @@ class Pid(Obeying):
         planes = trial.situation.response.planes
         self.gain, self.bias = np.array([(plane.gain, plane.bias) for plane in planes]).T
 
-    def advise(self, past, controls, ring):
+    def advise(self, past, controls, _ring):
         response = self.trial.situation.response
         middle = (past.head[-1] + past.tail[-1]) / 2
         slope = (past.head[-1] - past.tail[-1]) / response.length

@@ -30,7 +30,7 @@ def unlike_drive(folder, seed, rings=300):
     return folder
 
 
-def real(scratch, options):
+def real(scratch, _options):
     folders = {name: scratch / name for name in ("zj_rings.csv", "tsjy_uplift_rings.csv")}
     for name, folder in folders.items():
         shieldcast.import_files(folder, real_log(name))

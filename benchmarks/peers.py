@@ -83,7 +83,7 @@ def online_linear(level, moment, first):
     return (level[..., None] + by_channel.reshape(*level.shape, HORIZON))[first:]
 
 
-def neuralforecast_patchtst(level, moment, first):
+def neuralforecast_patchtst(level, _moment, first):
     """Nixtla's PatchTST with an absolute loss, stopped early on the validation part."""
     import pandas as pd
     from neuralforecast import NeuralForecast
@@ -130,5 +130,5 @@ class Chronos:
         quantiles, _ = self.pipeline.predict_quantiles(context, HORIZON, [0.05, 0.5, 0.95])
         return quantiles[0].numpy()[..., 1]
 
-    def __call__(self, level, moment, first):
+    def __call__(self, level, _moment, first):
         return np.stack([self.forecast(level[: now + 1]) for now in range(first, len(level))])

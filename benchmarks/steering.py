@@ -51,7 +51,7 @@ class Holding:
     def __init__(self, pressures):
         self.settings = Settings(tuple(pressures))
 
-    def steer(self, display):
+    def steer(self, _display):
         return self.settings
 
 
@@ -88,7 +88,7 @@ def targets(made):
     return at
 
 
-def real(options):
+def real(_options):
     for name in ("zj_rings.csv", "tsjy_uplift_rings.csv"):
         log = real_log(name)
         for told in ({}, {"plan": True}, {"as_proposed": True}):

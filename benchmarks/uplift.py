@@ -74,7 +74,7 @@ def floor(made):
     return error, UpliftBacktest.of(walk, 40).overall
 
 
-def real(options):
+def real(_options):
     with tempfile.TemporaryDirectory() as folder:
         shieldcast.import_files(folder, *drives.surveyed())
         for model in MODELS:

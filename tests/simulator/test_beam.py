@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from shieldcast.simulator.uplift import deflection
+from shieldcast.simulator.lining import deflection
 
 FOUNDATION, RIGIDITY = 3e4, 3e7
 DECAY = (FOUNDATION / (4 * RIGIDITY)) ** 0.25

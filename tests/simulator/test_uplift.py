@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shieldcast.simulator import GroutOrder, HighRatio, Machine, WetGround, simulate
-from shieldcast.simulator.uplift import Conditions, net_buoyancy, rise
+from shieldcast.simulator.lining import Conditions, net_buoyancy, rise
 
 RING = 30
 USUAL = {

@@ -30,9 +30,29 @@ SIZES = (
 
 
 def simulate(drive: Folder, *, rings: int = 1480, seed: int = 0) -> ImportSummary:
-    """Fill a drive with a simulated log, axis, survey and ground, in place of any simulated before.
+    """Fill a drive with a simulated log, axis, survey and ground.
 
-    It meets wet ground halfway, and ends on a high ratio of upper to middle grout.
+    They take the place of any that were simulated before. A drive of 100 rings or more meets wet
+    ground halfway, and ends on a high ratio of upper to middle grout.
+
+    Parameters
+    ----------
+    drive : path
+        A folder that is new, or that holds a simulated drive.
+    rings : int
+        The length of the drive, in rings of 1.6 m.
+    seed : int
+        The same seed gives the same drive.
+
+    Returns
+    -------
+    ImportSummary
+        What was imported, as for `import_files`.
+
+    Examples
+    --------
+    >>> shieldcast.simulate("trial", rings=3).simulated
+    True
     """
     before = Drive.open(drive, create=True)
     simulation = made(rings, seed)
@@ -100,7 +120,31 @@ def demo(
     language: str | None = None,
     progress: Progress = silent,
 ) -> Run:
-    """Simulate a drive, then run it."""
+    """Simulate a drive, then run it.
+
+    Parameters
+    ----------
+    drive : path
+        A folder that is new, or that holds a simulated drive.
+    rings : int
+        The length of the drive, in rings of 1.6 m.
+    seed : int
+        The same seed gives the same drive.
+    language : {"en", "zh"}, optional
+        The language of the report. Default: ``language`` in drive.toml.
+    progress : callable, optional
+        It is told what is being counted, how many are done, and how many there are.
+
+    Returns
+    -------
+    Run
+        The assessment, and the path of the report.
+
+    Examples
+    --------
+    >>> shieldcast.demo("trial", rings=3).report.name
+    'report.html'
+    """
     checked_language(language)
     simulate(drive, rings=rings, seed=seed)
     return run(drive, language=language, progress=progress)

@@ -1,16 +1,26 @@
 """The commands. Each passes its arguments to the Python API and prints the result."""
 
+import signal
+import sys
+import threading
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import shieldcast
-from shieldcast.cli import attitude, doubts, fleet, live, uplift
+from shieldcast.cli import attitude, fleet, uplift
 from shieldcast.cli import options as o
-from shieldcast.cli.alignment import alignment as axis_point
 from shieldcast.cli.options import progress, show
 from shieldcast.errors import InputError
+
+if TYPE_CHECKING:
+    from shieldcast.server.running import Served
+
+PORT = 8642
+
+Doubt = Annotated[str, Argument(metavar="DOUBT", help="Its name, as `doubts` lists it.")]
 
 app = Typer(
     help="Forecast where a shield is heading and how far its rings will float, and advise.",
@@ -22,7 +32,6 @@ app = Typer(
 app.add_typer(attitude.app, name="attitude")
 app.add_typer(uplift.app, name="uplift")
 app.add_typer(fleet.app, name="fleet")
-app.command()(live.serve)
 
 
 @app.callback(invoke_without_command=True)
@@ -32,6 +41,32 @@ def _version(
     if version:
         print(f"shieldcast {shieldcast.__version__}")
         raise Exit
+
+
+@app.command()
+def serve(
+    drive: o.Drive,
+    host: Annotated[str, Option(help="Any but loopback needs tokens.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="0 takes any free one.")] = PORT,
+    certificate: Annotated[Path | None, Option(help="A PEM file with its key, for HTTPS.")] = None,
+    json: o.Json = False,
+) -> None:
+    """Follow the drive live, and serve the screens and the HTTP API."""
+    _until_stopped(shieldcast.serve(drive, host=host, port=port, certificate=certificate), json)
+
+
+def _until_stopped(service: AbstractContextManager["Served"], json: bool) -> None:
+    stop = threading.Event()
+    with service as served:
+        for request in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(request, lambda *_: stop.set())
+        if json:
+            show(served, as_json=True)
+        else:
+            print(f"The screen is at {served.url}  Press Ctrl-C to stop.")
+        sys.stdout.flush()
+        while not stop.wait(0.5):  # Windows passes no signal to an endless wait.
+            pass
 
 
 @app.command()
@@ -78,9 +113,9 @@ def demo(
     if port is not None and not moving:
         raise InputError("--port is for a demo that is served. Add --live, or leave it out.")
     if moving:
-        port = live.PORT if port is None else port
+        port = PORT if port is None else port
         served = shieldcast.demo_live(drive, rings=rings, seed=seed, language=language, port=port)
-        live.until_stopped(served, json)
+        _until_stopped(served, json)
         return
     with progress() as tell:
         result = shieldcast.demo(drive, rings=rings, seed=seed, language=language, progress=tell)
@@ -132,8 +167,29 @@ def undo(
     show(shieldcast.undo(drive, name), json)
 
 
-for command in (doubts.doubts, doubts.accept, doubts.withdraw):
-    app.command()(command)
+@app.command()
+def doubts(drive: o.Drive, json: o.Json = False) -> None:
+    """List the readings that are set aside, and why."""
+    show(shieldcast.doubts(drive), json)
+
+
+@app.command()
+def accept(
+    drive: o.Drive,
+    doubt: Doubt,
+    unit: Annotated[
+        str | None, Option(help="What those readings are in. Default: as their size shows.")
+    ] = None,
+    json: o.Json = False,
+) -> None:
+    """Believe the readings of one doubt, and leave every other row as it is."""
+    show(shieldcast.accept(drive, doubt, unit=unit), json)
+
+
+@app.command()
+def withdraw(drive: o.Drive, doubt: Doubt, json: o.Json = False) -> None:
+    """Take the readings of one doubt as never having come. They stay in the drive."""
+    show(shieldcast.withdraw(drive, doubt), json)
 
 
 @app.command()
@@ -180,7 +236,14 @@ def export(
     show({"file": out, "rows": shieldcast.export(drive, table, out).height}, json)
 
 
-app.command("alignment")(axis_point)
+@app.command()
+def alignment(
+    drive: o.Drive,
+    chainage: Annotated[str, Option(metavar="C", help="In metres, or as K12+340.5.")],
+    json: o.Json = False,
+) -> None:
+    """Give the design axis's place, azimuth, radius and gradient at a chainage."""
+    show(shieldcast.alignment_at(drive, chainage), json)
 
 
 @app.command()

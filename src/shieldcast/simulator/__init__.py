@@ -1,13 +1,20 @@
 """A simulated drive of an articulated slurry shield: its log, and the truth behind the log."""
 
 from shieldcast.simulator.drive import SimulatedDrive, simulate
-from shieldcast.simulator.ground import STRATA, Case, HighRatio, Soil, Stratum, WetGround
+from shieldcast.simulator.ground import (
+    STRATA,
+    Case,
+    HighRatio,
+    Soil,
+    Stratum,
+    WetGround,
+    draw_strata,
+)
 from shieldcast.simulator.grouting import GroutOrder
 from shieldcast.simulator.lining import Surveying
-from shieldcast.simulator.machine import Machine
+from shieldcast.simulator.machine import Machine, draw_machine
 from shieldcast.simulator.operator import Display, HumanOperator, Operator, Settings
 from shieldcast.simulator.route import Route
-from shieldcast.simulator.variety import draw_machine, draw_strata
 
 __all__ = [
     "STRATA",

@@ -8,6 +8,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
+from shieldcast.arrays import Indices
 from shieldcast.simulator.ground import STRATA, Case, Stratum, draw_ground, draw_soil, investigate
 from shieldcast.simulator.grouting import GroutOrder, draw_support
 from shieldcast.simulator.guidance import FAULTS, add_faults, guidance_channels, true_attitude
@@ -16,7 +17,6 @@ from shieldcast.simulator.lining import Lining, Surveying, build_lining, take_re
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.operator import HumanOperator, Instruments, Operator
 from shieldcast.simulator.route import SECTIONS, Route, Trajectory
-from shieldcast.simulator.series import Indices
 from shieldcast.simulator.shield import draw_shaking, move_shield
 from shieldcast.simulator.timeline import draw_timeline
 
@@ -42,32 +42,58 @@ _EVERY_READING = Surveying()
 
 @dataclass(frozen=True)
 class SimulatedDrive:
-    """A simulated log, and what no real log can tell."""
+    """A simulated log, and the truth that no real log can tell.
+
+    Attributes
+    ----------
+    log : DataFrame
+        It holds `time`, `ring`, the `chainage` of the face in m, and the channels as a logger would
+        hold them.
+    truth : DataFrame
+        Row for row with `log`, it holds the 12 attitude channels without noise, `section` and
+        `fault`.
+    machine : Machine
+        This is the shield that was driven.
+    route : Route
+        This is the design axis.
+    grout : DataFrame
+        Row for row with `log`, it holds `time`, `ring`, each port's counter in m³ and the density
+        in t/m³.
+    survey : DataFrame
+        It holds the readings taken by the end of the log: `ring`, `time`, `shield_ring`, and
+        `uplift` in mm.
+    ground : DataFrame
+        It holds `chainage` in m and the nine ground channels, as the site investigation reports
+        them.
+    rings : DataFrame
+        It holds the truth by built ring: `ring`, the `chainage` of its middle in m, its stable
+        `uplift` in mm, `water_content` in %, the `upper_middle_ratio` of its grout, and the name of
+        its `case`, if any. Its deviations from the design axis, in mm, are `built_horizontal` and
+        `built_vertical` as it is built, and `final_vertical` once it has risen.
+    gaps : DataFrame
+        Row for row with `log`, it holds `tail_gap_1` to `tail_gap_4` in mm, as an instrument reads
+        them.
+    axis : DataFrame
+        It holds the design axis at every metre: `chainage`, `easting`, `northing` and `elevation`,
+        in m.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> simulator.simulate(rings=3).survey.columns
+    ['ring', 'time', 'shield_ring', 'uplift']
+    """
 
     log: pl.DataFrame
-    """`time`, `ring`, `chainage` of the face (m) and the channels, as a logger would hold them."""
     truth: pl.DataFrame
-    """Row for row with `log`: the 12 attitude channels without noise, `section` and `fault`."""
     machine: Machine
     route: Route
     grout: pl.DataFrame
-    """Row for row with `log`: `time`, `ring`, each port's counter (m³) and the density (t/m³)."""
     survey: pl.DataFrame
-    """The readings taken by the end of the log: `ring`, `time`, `shield_ring`, `uplift` (mm)."""
     ground: pl.DataFrame
-    """`chainage` (m) and the nine ground channels, as the site investigation reports them."""
     rings: pl.DataFrame
-    """The truth by built ring.
-
-    `ring`, `chainage` of its middle (m), stable `uplift` (mm), `water_content` (%), the
-    `upper_middle_ratio` of the grout around it, and the name of its `case`, if any. Then its
-    deviations from the design axis (mm): `built_horizontal` and `built_vertical` as it is built,
-    and `final_vertical` once it has risen.
-    """
     gaps: pl.DataFrame
-    """Row for row with `log`: `tail_gap_1` to `tail_gap_4` (mm), as an instrument reads them."""
     axis: pl.DataFrame
-    """The design axis at every metre: `chainage`, `easting`, `northing` and `elevation` (m)."""
 
 
 def simulate(
@@ -87,14 +113,47 @@ def simulate(
 ) -> SimulatedDrive:
     """Simulate a drive along a straight, a right curve and a left curve.
 
-    `start_azimuth` is the straight's, in degrees. By default the drive crosses north in both
-    curves, the second time within its last 15%. `radius` is the curves', in metres. The ground is
-    drawn from `strata`. `operator` takes the place of the human-like crews, from the excavation of
-    ring `handover` on. `cases` plant causes of high uplift, `grouting` holds orders to the crews,
-    and `surveying` thins the survey.
-
-    Each part draws from its own stream of `seed`. So `faults=False` changes only the faulty
+    Each part draws from its own stream of `seed`. So ``faults=False`` changes only the faulty
     readings, and another operator or order meets the same ground, stoppages and noise.
+
+    Parameters
+    ----------
+    rings : int
+        The length of the drive, in rings.
+    seed : int
+        The same seed gives the same drive.
+    faults : bool
+        Whether the guidance system drops out, freezes, spikes and steps.
+    start_azimuth : float, optional
+        The azimuth of the straight, in degrees. By default the drive crosses north in both curves,
+        the second time within its last 15%.
+    radius : float
+        The radius of both curves, in m.
+    machine : Machine, optional
+        The shield. Default: that of the Fangbai drive.
+    strata : list of Stratum
+        The kinds of ground from which the drive's is drawn.
+    operator : Operator, optional
+        Something that steers in place of the human-like crews.
+    handover : int
+        The first ring that `operator` excavates.
+    cases : list of Case
+        Causes of high uplift to plant.
+    grouting : list of GroutOrder
+        Orders to the grouting crews.
+    surveying : Surveying
+        Which readings the surveyor takes.
+
+    Returns
+    -------
+    SimulatedDrive
+        The log, the survey, the ground and the axis, with the truth behind them.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> simulator.simulate(rings=3, seed=1).log["ring"].max()
+    3
     """
     if rings < 1:
         raise ValueError(f"rings must be at least 1, not {rings}.")

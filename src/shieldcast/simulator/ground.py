@@ -1,21 +1,20 @@
-"""The ground along the drive, and the properties of it that the shield feels."""
+"""The ground along the drive: as the shield feels it, and as a site investigation reports it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from shieldcast.arrays import Array, Indices, Mask
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.series import (
     Channels,
-    Flags,
-    Floats,
-    Indices,
     Vectors,
+    gauss_markov,
     lagged,
+    log_uniform,
     vectors,
-    wander,
 )
 
 _SPACING = 0.5  # m between the points at which the ground is drawn
@@ -48,25 +47,47 @@ _BOREHOLES = (15.0, 35.0)  # m apart, least and most; typical of an urban drive
 _WATER_TABLE = 1.5  # m below the surface
 _WATER_HEAD = 0.0981  # bar per metre
 _COVER_WEIGHT = 19.0  # kN/m³, typical of the soils above a tunnel
+_STRATA_STREAM = 2  # keeps the draw apart from a machine or a drive with the same seed
+
+# Each range of `draw_strata` is that of ordinary practice, as judged.
+_KINDS = (2, 4)  # strata met in one drive
+_FACTOR = (0.85, 1.18)  # on each of a stratum's speed, thrust, steerability and roughness
+_SINKING = (0.5, 1.5)  # factor on it
 
 
 class Soil(NamedTuple):
-    """A stratum's usual properties. A rock's are those of a soil that would behave like it."""
+    """A stratum's usual properties. A rock's are those of a soil that would behave like it.
+
+    Parameters
+    ----------
+    water_content, saturation : float
+        Both are in %.
+    cohesion : float
+        It is in kPa.
+    friction_angle : float
+        It is in degrees.
+    unit_weight : float
+        It is in kN/m³.
+    compression_coefficient : float
+        It is in 1/MPa.
+    setting_time : float
+        Grout takes this many hours to stiffen in it. Tight rock draws the least water from the
+        grout.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> simulator.STRATA[0].soil.water_content
+    30.0
+    """
 
     water_content: float
-    """%."""
     saturation: float
-    """%."""
     cohesion: float
-    """kPa."""
     friction_angle: float
-    """Degrees."""
     unit_weight: float
-    """kN/m³."""
     compression_coefficient: float
-    """1/MPa."""
     setting_time: float
-    """Hours that grout takes to stiffen in it. Tight rock draws the least water from the grout."""
 
 
 # Typical values, with unit weights that follow from the water held. Setting times are calibrated.
@@ -79,19 +100,39 @@ _LIMESTONE = Soil(10.0, 88.0, 250.0, 38.0, 22.3, 0.04, 7.6)
 
 @dataclass(frozen=True)
 class Stratum:
-    """One kind of ground. Factors are 1 in average ground."""
+    """One kind of ground. Its factors are 1 in average ground.
+
+    Parameters
+    ----------
+    name : str
+        This is what it is called.
+    speed : float
+        This factor scales the advance speed.
+    thrust : float
+        An 8.84 m shield needs this thrust to advance, in kN.
+    steerability : float
+        This factor scales the machine's steering gains.
+    roughness : float
+        This factor scales the shaking of the shield.
+    sinking : float
+        The shield travels this far below the line that it points along, in mm/m.
+    soil : Soil
+        These are the properties that a site investigation would find.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> peat = simulator.Stratum("peat", 1.4, 15_000, 1.3, 0.7, sinking=2.0)
+    >>> simulator.simulate(rings=2, strata=[peat]).log["ring"].max()
+    2
+    """
 
     name: str
     speed: float
-    """Factor on the advance speed."""
     thrust: float
-    """Thrust needed to advance an 8.84 m shield, kN."""
     steerability: float
-    """Factor on the machine's steering gains."""
     roughness: float
-    """Factor on the shaking of the shield."""
     sinking: float
-    """How far the shield travels below the line it points along, mm/m."""
     soil: Soil = _SOFT_ROCK
 
 
@@ -107,23 +148,36 @@ STRATA = (
 
 @dataclass(frozen=True)
 class TrueGround:
-    """The ground at a series of chainages. The first four fields are those of `Stratum`."""
+    """The ground at a series of chainages.
 
-    chainage: Floats
-    speed: Floats
-    thrust: Floats
-    steerability: Floats
-    roughness: Floats
-    water_pressure: Floats
-    """At the axis, bar."""
+    Attributes
+    ----------
+    chainage : ndarray
+        It is in m.
+    speed, thrust, steerability, roughness : ndarray
+        They are as in `Stratum`.
+    water_pressure : ndarray
+        It is taken at the axis, in bar.
+    balance : ndarray of complex
+        This jack moment holds a straight line, against an uneven face and the head's weight.
+    crab : ndarray of complex
+        This is the direction of travel less the direction that the shield points in, in mm/m.
+    stratum : ndarray
+        This is the position among the strata. It is a whole number at the points where the ground
+        is drawn.
+    """
+
+    chainage: Array
+    speed: Array
+    thrust: Array
+    steerability: Array
+    roughness: Array
+    water_pressure: Array
     balance: Vectors
-    """The jack moment that holds a straight line, against an uneven face and the head's weight."""
     crab: Vectors
-    """Direction of travel less the direction the shield points in, mm/m."""
-    stratum: Floats
-    """Position among the strata. It is a whole number at the points where the ground is drawn."""
+    stratum: Array
 
-    def at(self, chainage: Floats) -> "TrueGround":
+    def at(self, chainage: Array) -> "TrueGround":
         """Return the same ground, interpolated at other chainages."""
         return TrueGround(
             **{name: np.interp(chainage, self.chainage, v) for name, v in vars(self).items()}
@@ -143,12 +197,12 @@ def draw_ground(
     order = np.concatenate([rng.permutation(len(strata)) for _ in ends])
     kind = order[np.searchsorted(ends, chainage)]
 
-    def zoned(name: str) -> Floats:
+    def zoned(name: str) -> Array:
         values = np.array([getattr(stratum, name) for stratum in strata], dtype=np.float64)
         return lagged(values[kind], _MIXED_FACE / _SPACING)
 
-    def varying(metres: float) -> Floats:
-        return lagged(wander(rng, len(chainage), metres / _SPACING), 0.2 * metres / _SPACING)
+    def varying(metres: float) -> Array:
+        return lagged(gauss_markov(rng, len(chainage), metres / _SPACING), 0.2 * metres / _SPACING)
 
     hardness = varying(12.0)
     return TrueGround(
@@ -169,7 +223,20 @@ def draw_ground(
 
 @dataclass(frozen=True)
 class Case:
-    """A stretch of rings, both ends included, over which something raises the uplift."""
+    """A stretch of rings, both ends included, over which something raises the uplift.
+
+    Parameters
+    ----------
+    first_ring, last_ring : int
+        The stretch runs from one to the other.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> wet = simulator.WetGround(2, 3)
+    >>> simulator.simulate(rings=4, cases=[wet]).rings["case"].count()
+    2
+    """
 
     name: ClassVar[str]
     first_ring: int
@@ -180,7 +247,7 @@ class Case:
             raise ValueError(f"{self} needs a first_ring between 1 and its last_ring.")
 
     @classmethod
-    def covers(cls, cases: Sequence["Case"], ring: Indices) -> Flags:
+    def covers(cls, cases: Sequence["Case"], ring: Indices) -> Mask:
         """Return whether each `ring` lies within one of the `cases` of this kind."""
         within = np.zeros(len(ring), dtype=np.bool_)
         for case in cases:
@@ -216,10 +283,10 @@ def draw_soil(
     chainage = np.arange(start, ground.chainage[-1] + _BEYOND, _SOIL_SPACING)
     ground = ground.at(chainage)
 
-    def varying(spread: float, metres: float) -> Floats:
-        return spread * wander(rng, len(chainage), metres / _SOIL_SPACING)
+    def varying(spread: float, metres: float) -> Array:
+        return spread * gauss_markov(rng, len(chainage), metres / _SOIL_SPACING)
 
-    def blended(values: Floats) -> Floats:
+    def blended(values: Array) -> Array:
         # A lag in each direction leaves the change centred on the boundary.
         memory = _BLENDING / 2 / _SOIL_SPACING
         return lagged(lagged(values, memory)[::-1], memory)[::-1]
@@ -238,7 +305,7 @@ def draw_soil(
     return {"chainage": chainage, **soil, "overburden": _COVER_WEIGHT * depth, "depth": depth}
 
 
-def soil_at(soil: Channels, chainage: Floats) -> Channels:
+def soil_at(soil: Channels, chainage: Array) -> Channels:
     """Return the same soil, interpolated at other chainages."""
     return {name: np.interp(chainage, soil["chainage"], values) for name, values in soil.items()}
 
@@ -260,3 +327,37 @@ def investigate(soil: Channels, rng: np.random.Generator) -> Channels:
     report["lateral_pressure_coefficient"] = 1 - np.sin(np.radians(report["friction_angle"]))
     report |= {name: soil[name] for name in ("overburden", "depth")}
     return {"chainage": chainage} | {name: np.round(v, 3) for name, v in report.items()}
+
+
+def draw_strata(seed: int) -> tuple[Stratum, ...]:
+    """Draw two to four of the usual strata, each with figures of its own.
+
+    Parameters
+    ----------
+    seed : int
+        The same seed gives the same strata.
+
+    Returns
+    -------
+    tuple of Stratum
+        They are for the `strata` of `simulate`.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> 2 <= len(simulator.draw_strata(1)) <= 4
+    True
+    """
+    rng = np.random.default_rng([_STRATA_STREAM, seed])
+    kinds = rng.permutation(len(STRATA))[: rng.integers(*_KINDS, endpoint=True)]
+    return tuple(
+        replace(
+            usual,
+            speed=usual.speed * log_uniform(rng, _FACTOR),
+            thrust=usual.thrust * log_uniform(rng, _FACTOR),
+            steerability=usual.steerability * log_uniform(rng, _FACTOR),
+            roughness=usual.roughness * log_uniform(rng, _FACTOR),
+            sinking=usual.sinking * log_uniform(rng, _SINKING),
+        )
+        for usual in (STRATA[kind] for kind in sorted(kinds))
+    )

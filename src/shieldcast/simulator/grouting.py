@@ -1,4 +1,4 @@
-"""How the crews grout: the volume at each port and the density, ring by ring."""
+"""How the crews support the ground: the face pressure, and the grout at each port, ring by ring."""
 
 import math
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shieldcast.arrays import Array, Indices
 from shieldcast.simulator.ground import Case, HighRatio, TrueGround, WetGround
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.series import Channels, Floats, Indices, lagged, read, wander
+from shieldcast.simulator.series import Channels, gauss_markov, lagged, measured
 from shieldcast.simulator.timeline import Timeline
 
 UPPER, MIDDLE, LOWER = [0, 5], [1, 4], [2, 3]  # positions of the ports at each level
@@ -43,13 +44,28 @@ _PUMPING = 1.0
 
 @dataclass(frozen=True)
 class GroutOrder:
-    """How to grout, from the excavation logged as `from_ring` until the next order."""
+    """How to grout, from the excavation logged as `from_ring` until the next order.
+
+    Parameters
+    ----------
+    from_ring : int
+        The order holds from this ring.
+    volumes : tuple[float, ...]
+        Ports 1 to 6 take these volumes, in m³ per ring.
+    density : float | None
+        It is in t/m³. None leaves the mix to the crews.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> order = simulator.GroutOrder(2, (2.4, 1.8, 0.9, 0.9, 1.8, 2.4), density=1.9)
+    >>> round(simulator.simulate(rings=3, grouting=[order]).grout["grout_density"][-1], 1)
+    1.9
+    """
 
     from_ring: int
     volumes: tuple[float, ...]
-    """At ports 1 to 6, m³ per ring."""
     density: float | None = None
-    """t/m³. None leaves the mix to the crews."""
 
     def __post_init__(self) -> None:
         if self.from_ring < 1:
@@ -65,21 +81,29 @@ class GroutOrder:
 
 @dataclass(frozen=True)
 class GroutRecord:
-    """What is pumped while each ring is excavated."""
+    """What is pumped while each ring is excavated.
 
-    volumes: Floats
-    """(rings, 6), m³."""
-    flow: Floats
-    """(rings, 6): each port's volume over what usual practice would give it."""
-    density: Floats
-    """t/m³."""
-    slowness: Floats
-    """The batch's setting time over the usual one. No log records it."""
+    Attributes
+    ----------
+    volumes : ndarray
+        They are (rings, 6), in m³.
+    flow : ndarray
+        This is each port's volume over what usual practice would give it.
+    density : ndarray
+        It is in t/m³.
+    slowness : ndarray
+        This is the batch's setting time over the usual one. No log records it.
+    """
+
+    volumes: Array
+    flow: Array
+    density: Array
+    slowness: Array
 
 
 def draw_grouting(
     timeline: Timeline,
-    demand: Floats,
+    demand: Array,
     cases: Sequence[Case],
     orders: Sequence[GroutOrder],
     rng: np.random.Generator,
@@ -92,10 +116,10 @@ def draw_grouting(
     ring: Indices = np.arange(1, rings + 1, dtype=np.int64)
     shift = timeline.shift[timeline.advancing][timeline.first_steps]
 
-    def by_shift(spread: float) -> Floats:
+    def by_shift(spread: float) -> Array:
         return rng.lognormal(0.0, spread, int(shift[-1]) + 1)[shift]
 
-    usual = _USUAL_RATIO * np.exp(_DRIFT[0] * wander(rng, rings, _DRIFT[1]))
+    usual = _USUAL_RATIO * np.exp(_DRIFT[0] * gauss_markov(rng, rings, _DRIFT[1]))
     ratio = np.select(
         [HighRatio.covers(cases, ring), WetGround.covers(cases, ring)],
         [_HIGH_RATIO, _CAREFUL_RATIO],
@@ -120,7 +144,7 @@ def draw_grouting(
     )
 
 
-def _shares(ratio: Floats) -> Floats:
+def _shares(ratio: Array) -> Array:
     """Return (rings, 6): each port's share of the grout, for an upper-to-middle `ratio`."""
     middle = (1 - _LOWER_SHARE) / (1 + ratio)
     levels = np.column_stack([ratio * middle, middle, np.full_like(middle, _LOWER_SHARE)])
@@ -129,15 +153,25 @@ def _shares(ratio: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Support:
-    """What holds the ground up, as logged and as pumped."""
+    """What holds the ground up, as logged and as pumped.
+
+    Attributes
+    ----------
+    channels : dict
+        By row, they hold the face and grout pressures in bar, and the ring's grout so far in m³.
+    ports : dict
+        By row, they hold the ring's grout so far at each port in m³, and its density in t/m³.
+    grouting : GroutRecord
+        This is what was pumped for each ring.
+    crown_pressure : ndarray
+        By ring, this is the pumping pressure at the upper ports less that at the middle ones, in
+        bar.
+    """
 
     channels: Channels
-    """By row: face and grout pressures (bar), and the ring's grout so far (m³)."""
     ports: Channels
-    """By row: the ring's grout so far at each port (m³), and its density (t/m³)."""
     grouting: GroutRecord
-    crown_pressure: Floats
-    """By ring: pumping pressure at the upper ports less that at the middle ones, bar."""
+    crown_pressure: Array
 
 
 def draw_support(
@@ -153,16 +187,16 @@ def draw_support(
     rows = len(timeline.step)
     water = ground.water_pressure[timeline.step]
     working = lagged(timeline.advancing.astype(np.float64), 2.5)
-    face = water + _FACE_MARGIN + (0.01 + 0.03 * working) * wander(rng, rows, 8.0)
-    channels = {"face_pressure": read(rng, face, 0.005, 2)}
+    face = water + _FACE_MARGIN + (0.01 + 0.03 * working) * gauss_markov(rng, rows, 8.0)
+    channels = {"face_pressure": measured(rng, face, 0.005, 2)}
 
     pumping, noise = {}, {}
     for port in _LOGGED_PORTS:
-        pumping[port] = _PUMPING * working * np.exp(0.25 * wander(rng, rows, 40.0))
+        pumping[port] = _PUMPING * working * np.exp(0.25 * gauss_markov(rng, rows, 40.0))
         noise[port] = 0.03 * rng.standard_normal(rows)
 
     steps = len(timeline.advance)
-    filling = np.interp(wander(rng, steps, 600.0), [-2.5, 2.5], _FILLING)
+    filling = np.interp(gauss_markov(rng, steps, 600.0), [-2.5, 2.5], _FILLING)
     pumped = machine.void_area * timeline.advance * filling
     demand = np.add.reduceat(pumped, timeline.first_steps)
     grouting = draw_grouting(timeline, demand, cases, orders, crews)

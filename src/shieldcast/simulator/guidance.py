@@ -1,23 +1,18 @@
-"""The shield's attitude as channels: the truth, and what a sound guidance system shows of it.
+"""The guidance system: the shield's true attitude, what is displayed of it, and its faults.
 
-Noise levels are calibrated to the persistence errors reported for the Fangbai drive.
-
-The kinds are those seen in real logs. Their rates and sizes are judged, not measured.
+Noise levels are calibrated to the persistence errors reported for the Fangbai drive. The kinds of
+fault are those seen in real logs, and their rates and sizes are judged, not measured.
 """
 
 import numpy as np
 
+from shieldcast.arrays import Array, Indices
+from shieldcast.channels import BODIES, DEVIATIONS, PLANES, STATIONS, TRENDS
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.route import Route, Trajectory
-from shieldcast.simulator.series import Channels, Floats, Indices, fading_sum, read, wander
+from shieldcast.simulator.series import Channels, gauss_markov, leaky_sum, measured
 from shieldcast.simulator.shield import Shaking
 from shieldcast.simulator.timeline import Timeline
-
-PLANES = ("horizontal", "vertical")
-POINTS = ("head", "articulation", "tail")
-BODIES = ("front", "rear")
-DEVIATIONS = tuple(f"{point}_{plane}" for point in POINTS for plane in PLANES)
-TRENDS = tuple(f"{body}_trend_{plane}" for body in BODIES for plane in PLANES)
 
 _POSITION_NOISE = 0.04  # mm
 _INCLINOMETER_NOISE = 0.0002  # degrees
@@ -43,7 +38,7 @@ def true_attitude(
 ) -> Channels:
     """Return the six deviations (mm) and the six angles (degrees), by row."""
     channels, steps = {}, np.arange(len(timeline.advance))
-    for point, deviation in zip(POINTS, (motion.head, motion.joint, motion.tail), strict=True):
+    for point, deviation in zip(STATIONS, (motion.head, motion.joint, motion.tail), strict=True):
         channels[f"{point}_horizontal"] = deviation.real
         channels[f"{point}_vertical"] = deviation.imag
     for body, roll, heading in (
@@ -64,7 +59,7 @@ def guidance_channels(
     rng: np.random.Generator,
 ) -> Channels:
     """Return the trends (mm/m), deviations (mm) and angles (degrees) as displayed, by row."""
-    deviations = {name: read(rng, truth[name], _POSITION_NOISE, 1) for name in DEVIATIONS}
+    deviations = {name: measured(rng, truth[name], _POSITION_NOISE, 1) for name in DEVIATIONS}
     trends = {}
     for body, ahead, behind, length in (
         ("front", "head", "articulation", machine.face_to_articulation),
@@ -75,18 +70,18 @@ def guidance_channels(
             trends[f"{body}_trend_{plane}"] = np.round(rise / length, 2) + 0.0
 
     # The rear azimuth is worked out from the front one and the joint, so they share their error.
-    drift = _AZIMUTH_DRIFT * shaking.unrest * wander(rng, len(shaking.unrest), _DRIFT_MEMORY)
-    error = fading_sum(drift, _ERROR_MEMORY)[timeline.step]
+    drift = _AZIMUTH_DRIFT * shaking.unrest * gauss_markov(rng, len(shaking.unrest), _DRIFT_MEMORY)
+    error = leaky_sum(drift, _ERROR_MEMORY)[timeline.step]
     angles = {}
     for body in BODIES:
         for name in (f"{body}_roll", f"{body}_pitch"):
-            angles[name] = read(rng, truth[name], _INCLINOMETER_NOISE, 3)
-        azimuth = read(rng, truth[f"{body}_azimuth"] + error, _AZIMUTH_NOISE, 3)
+            angles[name] = measured(rng, truth[name], _INCLINOMETER_NOISE, 3)
+        azimuth = measured(rng, truth[f"{body}_azimuth"] + error, _AZIMUTH_NOISE, 3)
         angles[f"{body}_azimuth"] = np.round(_wrapped(azimuth), 3)
     return trends | deviations | angles
 
 
-def _wrapped(azimuth: Floats) -> Floats:
+def _wrapped(azimuth: Array) -> Array:
     # The remainder of a tiny negative angle rounds to 360.0, which the second one takes to 0.
     return azimuth % 360 % 360
 
@@ -136,7 +131,7 @@ def add_faults(guidance: Channels, timeline: Timeline, rng: np.random.Generator)
         # A wrong reflector throws a whole plane; a corrupt register throws one channel.
         plane = rng.choice(PLANES)
         size = rng.choice([-1, 1]) * rng.uniform(*_SPIKE)
-        for point in POINTS if rng.random() < 0.5 else [rng.choice(POINTS)]:
+        for point in STATIONS if rng.random() < 0.5 else [rng.choice(STATIONS)]:
             values = guidance[f"{point}_{plane}"]
             values[rows] = np.round(values[rows] + size, 1)
     return flags
@@ -150,7 +145,7 @@ def _move_station(guidance: Channels, moves: Indices, rng: np.random.Generator) 
             # Each set-up is tied to the control survey, so the errors do not pile up.
             sense = -1 if errors[-1] > rng.normal(0.0, 2.0) else 1
             errors.append(errors[-1] + sense * round(rng.uniform(*_STATION_STEP), 1))
-        for point in POINTS:
+        for point in STATIONS:
             values = guidance[f"{point}_{plane}"]
             setup = np.searchsorted(moves, np.arange(len(values)), side="right")
             values[:] = np.round(values + np.array(errors)[setup], 1) + 0.0

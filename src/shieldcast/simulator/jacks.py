@@ -1,29 +1,27 @@
-"""The logged channels of the thrust jacks and the articulation cylinders.
+"""The jacks and the tail: pressures, strokes and tail gaps, as they are logged.
 
-Pressures, strokes and noise levels are typical of a machine of this size.
-
-Each ring is built with its middle at the tail point, and square to the rear body as it then stands,
-give or take its taper. So both measures start afresh with every ring.
+Pressures, strokes and noise levels are typical of a machine of this size. Each ring is built with
+its middle at the tail point, and square to the rear body as it then stands, give or take its taper.
+So strokes and gaps start afresh with every ring.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from shieldcast.arrays import Array, Indices
 from shieldcast.simulator.ground import TrueGround
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.route import Trajectory
 from shieldcast.simulator.series import (
     Channels,
-    Floats,
-    Indices,
     Vectors,
     along,
     directions,
+    gauss_markov,
     lagged,
-    read,
+    measured,
     vectors,
-    wander,
 )
 from shieldcast.simulator.timeline import SAMPLE_SECONDS, Timeline
 
@@ -62,13 +60,13 @@ class Tail:
         self._jacks = directions(motion.machine.jack_bearings)
         self._gauges = directions(motion.machine.tail_gap_bearings)
 
-    def strokes(self, step: Indices, ring: Indices, driven: Floats) -> Floats:
+    def strokes(self, step: Indices, ring: Indices, driven: Array) -> Array:
         """Return (entries, groups): the distance from the rear body to the ring's face, mm."""
         tilt = self._motion.rear_heading(step) - self._facing(ring)
-        lead = self._motion.machine.jack_radius * _towards(tilt, self._jacks)
+        lead = self._motion.machine.jack_radius * along(tilt, self._jacks)
         return _START_STROKE + 1000 * driven[:, None] - lead
 
-    def gaps(self, step: Indices, ring: Indices, driven: Floats) -> Floats:
+    def gaps(self, step: Indices, ring: Indices, driven: Array) -> Array:
         """Return (entries, gauges): the clearance at the ring's leading edge, mm.
 
         The rear body pivots on the lining at its seal, `tail_overlap` behind that edge. A gap of
@@ -82,7 +80,7 @@ class Tail:
         to_seal = machine.tail_overlap - machine.ring_width / 2
         shift = moved - facing * driven - tilt * to_seal
         offset = machine.tail_overlap * tilt + _SHIFT_LEFT * shift
-        return machine.tail_gap + _towards(offset, self._gauges)
+        return machine.tail_gap + along(offset, self._gauges)
 
     def _facing(self, ring: Indices) -> Vectors:
         """Return the direction of each ring's own axis, mrad."""
@@ -96,30 +94,38 @@ def gap_channels(
     ring = timeline.ring - (timeline.built < 1)
     driven = timeline.chainage[timeline.step] - ring * machine.ring_width
     gaps = tail.gaps(timeline.step, ring, driven)
-    return {f"tail_gap_{n}": read(rng, gap, _GAP_NOISE, 1) for n, gap in enumerate(gaps.T, start=1)}
-
-
-def _towards(vector: Vectors, sides: Vectors) -> Floats:
-    """Return (vectors, sides): the part of each vector that lies along each unit direction."""
-    return vector.real[:, None] * sides.real + vector.imag[:, None] * sides.imag
+    return {
+        f"tail_gap_{n}": measured(rng, gap, _GAP_NOISE, 1) for n, gap in enumerate(gaps.T, start=1)
+    }
 
 
 @dataclass(frozen=True)
 class Hydraulics:
-    """What the jacks meet, however they are steered."""
+    """What the jacks meet, however they are steered.
 
-    speed: Floats
-    """By step, mm/min."""
-    load: Floats
-    """By row: the thrust needed, kN."""
-    mean_pressure: Floats
-    """By row: that thrust over the area of all pistons, bar."""
-    ripple: Floats
-    """(groups, rows): factor on the pressure that is set."""
-    noise: Floats
-    """(groups, rows): error of the pressure sensor, bar."""
+    Attributes
+    ----------
+    speed : ndarray
+        By step, this is the advance speed in mm/min.
+    load : ndarray
+        By row, this is the thrust needed, in kN.
+    mean_pressure : ndarray
+        By row, this is that thrust over the area of all pistons, in bar.
+    ripple : ndarray
+        By group and row, this factor scales the pressure that is set.
+    noise : ndarray
+        By group and row, this is the error of the pressure sensor, in bar.
+    misfit : ndarray of complex
+        By ring, from 0, this is the direction of its axis less the rear body's as it is built, in
+        mm/m.
+    """
+
+    speed: Array
+    load: Array
+    mean_pressure: Array
+    ripple: Array
+    noise: Array
     misfit: Vectors
-    """By ring, from 0: the direction of its axis less the rear body's as it is built, mm/m."""
 
 
 def draw_hydraulics(
@@ -128,13 +134,15 @@ def draw_hydraulics(
     """Draw the load and the chance errors. `ground` is given at the timeline's steps."""
     speed = timeline.advance * 1000 * 60 / SAMPLE_SECONDS
     # Cutting faster than the ground has lately allowed takes more thrust.
-    effort = (speed / lagged(speed, 200.0)) ** 0.2 * np.exp(0.02 * wander(rng, len(speed), 30.0))
+    effort = (speed / lagged(speed, 200.0)) ** 0.2 * np.exp(
+        0.02 * gauss_markov(rng, len(speed), 30.0)
+    )
     load = (ground.thrust * effort)[timeline.step] * np.where(timeline.advancing, 1.0, _HOLDING)
 
     groups = len(machine.jack_bearings)
     ripple, noise = np.empty((2, groups, len(load)))
     for group in range(groups):
-        ripple[group] = 1 + _RIPPLE * wander(rng, len(load), 3.0)
+        ripple[group] = 1 + _RIPPLE * gauss_markov(rng, len(load), 3.0)
         noise[group] = _PRESSURE_NOISE * rng.standard_normal(len(load))
     misfit = _RING_MISFIT * vectors(*rng.standard_normal((timeline.ring[-1] + 1, 2)).T)
     mean = load / (groups * machine.piston_area * _KN_PER_BAR_M2)
@@ -161,7 +169,7 @@ def hydraulic_channels(
     }
 
 
-def _placing(machine: Machine, timeline: Timeline, group: int) -> Floats:
+def _placing(machine: Machine, timeline: Timeline, group: int) -> Array:
     """Return, by row, how far a group is through its turn in the ring build, from 0 to 1.
 
     Segments are placed from the invert upwards.
@@ -199,12 +207,12 @@ def _jack_strokes(
         placing = _placing(machine, timeline, group)
         stroke = np.interp(placing, [0.0, 0.3], [1.0, 0.0]) * (old - new) + new
         stroke -= np.interp(placing, [0.0, 0.3, 0.8, 1.0], [0.0, _CLEARANCE, _CLEARANCE, 0.0])
-        channels[f"jack_stroke_{group + 1}"] = read(rng, stroke, 0.3, 0)
+        channels[f"jack_stroke_{group + 1}"] = measured(rng, stroke, 0.3, 0)
     return channels
 
 
 def _articulation(
-    machine: Machine, timeline: Timeline, motion: Trajectory, load: Floats, rng: np.random.Generator
+    machine: Machine, timeline: Timeline, motion: Trajectory, load: Array, rng: np.random.Generator
 ) -> Channels:
     """Return the cylinders' strokes, longer on the outside of a bend, and their pressures."""
     angle = motion.articulation(timeline.step)
@@ -213,10 +221,14 @@ def _articulation(
     mean = _FRONT_LOAD * load / (_ARTICULATION_AREA * machine.size * _KN_PER_BAR_M2)
     mid_stroke = _ARTICULATION_MID_STROKE * machine.size
     strokes, pressures = {}, {}
-    for number, direction in enumerate(directions(_ARTICULATION_BEARINGS), start=1):
-        stroke = mid_stroke - machine.jack_radius * along(angle, direction)
-        friction = 0.04 * wander(rng, len(timeline.advance), 60.0)[timeline.step]
-        pressure = mean * (1 + along(moment, direction) + friction)
-        strokes[f"articulation_stroke_{number}"] = read(rng, stroke, 0.1, 1)
-        pressures[f"articulation_pressure_{number}"] = np.maximum(read(rng, pressure, 0.5, 1), 0.0)
+    cylinders = directions(_ARTICULATION_BEARINGS)
+    by_cylinder = zip(along(angle, cylinders).T, along(moment, cylinders).T, strict=True)
+    for number, (shortening, loading) in enumerate(by_cylinder, start=1):
+        stroke = mid_stroke - machine.jack_radius * shortening
+        friction = 0.04 * gauss_markov(rng, len(timeline.advance), 60.0)[timeline.step]
+        pressure = mean * (1 + loading + friction)
+        strokes[f"articulation_stroke_{number}"] = measured(rng, stroke, 0.1, 1)
+        pressures[f"articulation_pressure_{number}"] = np.maximum(
+            measured(rng, pressure, 0.5, 1), 0.0
+        )
     return strokes | pressures

@@ -6,10 +6,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from shieldcast.arrays import Array, Indices
 from shieldcast.simulator.jacks import Tail
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.route import Trajectory
-from shieldcast.simulator.series import Floats, Indices, directions
+from shieldcast.simulator.series import directions
 from shieldcast.simulator.timeline import SHIFT_SECONDS
 
 _CORRECTION = 0.016  # mm/m of turn per metre, asked for each mm of expected deviation
@@ -23,56 +24,76 @@ _ARTICULATION_NOTCH = 0.35  # mm/m, or 0.02°
 
 @dataclass(frozen=True)
 class Instruments:
-    """What a `Display` works its readings out from. It is no part of the operator's view."""
+    """What a `Display` works its readings out from. It is no part of the operator's view.
+
+    Attributes
+    ----------
+    motion : Trajectory
+        This is the path so far.
+    tail : Tail
+        It gives the strokes and the gaps.
+    mean_pressure : ndarray
+        By step, this is the thrust over the area of all pistons, in bar.
+    """
 
     motion: Trajectory
     tail: Tail
-    mean_pressure: Floats
-    """By step: the thrust over the area of all pistons, bar."""
+    mean_pressure: Array
 
 
 class Display(NamedTuple):
-    """What the cabin shows before a step. Complex values are right + 1j * up.
+    """What the cabin shows before a step. Complex values are ``right + 1j * up``.
 
-    The properties are worked out only when read, and a display that is kept goes on showing its
-    own moment.
+    The properties are worked out only when read, and a display that is kept goes on showing its own
+    moment.
+
+    Attributes
+    ----------
+    seconds : int
+        This is the time since the start of the drive.
+    ring : int
+        This ring is being excavated.
+    chainage : float
+        The face is at this chainage, in m.
+    head, tail : complex
+        These are the deviations from the design axis, in mm.
+    bend : complex
+        This articulation fits the shield to the design axis here, in mm/m.
+    step : int
+        This many advancing rows have been logged.
+    instruments : Instruments
+        The properties are worked out from these.
     """
 
     seconds: int
-    """Time since the start of the drive."""
     ring: int
     chainage: float
-    """Of the face, m."""
     head: complex
-    """Deviation from the design axis, mm."""
     tail: complex
-    """Deviation from the design axis, mm."""
     bend: complex
-    """The articulation that fits the shield to the design axis here, mm/m."""
     step: int
-    """How many advancing rows have been logged."""
     instruments: Instruments
 
     @property
     def pressures(self) -> tuple[float, ...]:
-        """Each jack group's pressure in the latest step, bar."""
+        """Return each jack group's pressure in the latest step, bar."""
         motion, step = self.instruments.motion, self._latest[0]
         shares = motion.jack_shares[step] / motion.machine.area_shares
         return tuple((self.instruments.mean_pressure[step] * shares).tolist())
 
     @property
     def strokes(self) -> tuple[float, ...]:
-        """Each jack group's stroke, mm."""
+        """Return each jack group's stroke, mm."""
         return tuple(self.instruments.tail.strokes(*self._on_last_ring)[0].tolist())
 
     @property
     def articulation(self) -> complex:
-        """Heading of the front body less that of the rear, as the joint now stands, mm/m."""
+        """Return the front body's heading less the rear body's, as the joint stands, in mm/m."""
         return complex(self.instruments.motion.articulation(self._latest)[0])
 
     @property
     def tail_gaps(self) -> tuple[float, ...]:
-        """The clearance at each of `Machine.tail_gap_bearings`, mm."""
+        """Return the clearance at each of `Machine.tail_gap_bearings`, mm."""
         return tuple(self.instruments.tail.gaps(*self._on_last_ring)[0].tolist())
 
     @property
@@ -80,25 +101,46 @@ class Display(NamedTuple):
         return np.array([max(self.step - 1, 0)])
 
     @property
-    def _on_last_ring(self) -> tuple[Indices, Indices, Floats]:
+    def _on_last_ring(self) -> tuple[Indices, Indices, Array]:
         ring = np.array([self.ring - 1])
         return self._latest, ring, self.chainage - ring * self.instruments.motion.machine.ring_width
 
 
 class Settings(NamedTuple):
-    """What the controls are set to."""
+    """What the controls are set to.
+
+    Parameters
+    ----------
+    jacks : tuple[float, ...]
+        These are the groups' pressures, on any scale. The ground sets the total, so only the ratios
+        count.
+    articulation : complex | None
+        This is the heading of the front body less that of the rear, in mm/m, as ``right + 1j *
+        up``. None leaves it to the crews, who keep it fitted to the design axis.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> simulator.Settings(jacks=(1, 1, 1.2, 1.2, 1.2, 1)).articulation is None
+    True
+    """
 
     jacks: tuple[float, ...]
-    """Each group's pressure on any scale. The ground sets the total, so only the ratios count."""
     articulation: complex | None = None
-    """Heading of the front body less that of the rear, mm/m, as right + 1j * up.
-
-    None leaves it to the crews, who keep it fitted to the design axis.
-    """
 
 
 class Operator(Protocol):
-    """Anything that can steer the simulated shield."""
+    """Anything that can steer the simulated shield.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> class HandsOff:
+    ...     def steer(self, display):
+    ...         return simulator.Settings(jacks=(1,) * 6)
+    >>> simulator.simulate(rings=2, operator=HandsOff()).log["ring"].max()
+    2
+    """
 
     def steer(self, display: Display) -> Settings:
         """Return the settings for the coming step. It is called once for every advancing row."""

@@ -1,12 +1,13 @@
-"""The design axis: a straight, a right curve and a left curve, through one sag."""
+"""The design axis, which is a straight and two curves through one sag, and the path along it."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from shieldcast.arrays import Array, Indices
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.series import Channels, Floats, Indices, Vectors, vectors
+from shieldcast.simulator.series import Channels, Vectors, vectors
 from shieldcast.simulator.timeline import Timeline
 
 SECTIONS = ("straight", "right", "left")
@@ -28,28 +29,42 @@ _PIECES = 10  # to a metre; straight pieces this short stay within 0.01 mm of a 
 
 @dataclass(frozen=True)
 class Route:
-    """A design axis from chainage 0 to `length`, continued beyond both ends."""
+    """A design axis from chainage 0 to `length`, continued beyond both ends.
+
+    Parameters
+    ----------
+    length : float
+        The drive is this long, in m.
+    radius : float
+        Both curves have this radius, in m.
+    start_azimuth : float | None
+        The straight has this azimuth, in degrees. With None, the drive crosses north once in each
+        curve.
+
+    Examples
+    --------
+    >>> from shieldcast import simulator
+    >>> simulator.simulate(rings=5).route.length
+    8.0
+    """
 
     length: float
-    """Length of the drive, m."""
     radius: float = 350.0
-    """Radius of both curves, m."""
     start_azimuth: float | None = None
-    """Azimuth of the straight, degrees. None: the one that crosses north once in each curve."""
 
-    def section(self, chainage: Floats) -> Indices:
+    def section(self, chainage: Array) -> Indices:
         """Return the position in `SECTIONS` of the section that holds each chainage."""
         begins = [_RIGHT_BEGINS * self.length, _LEFT_BEGINS * self.length]
         return np.searchsorted(begins, chainage).astype(np.int64)
 
-    def heading(self, chainage: Floats) -> Vectors:
+    def heading(self, chainage: Array) -> Vectors:
         """Return the direction of the axis in mrad: turn from the straight, and gradient."""
         transition = min(_TRANSITION, 0.04 * self.length)
 
-        def turn_since(begin: float) -> Floats:
+        def turn_since(begin: float) -> Array:
             beyond = np.maximum(chainage - begin, 0.0)
             within = np.minimum(beyond, transition)
-            arc: Floats = within**2 / (2 * transition) + beyond - within
+            arc: Array = within**2 / (2 * transition) + beyond - within
             return arc * 1000 / self.radius
 
         reversal = _LEFT_BEGINS * self.length
@@ -61,7 +76,7 @@ class Route:
         gradient = (chainage - self.length / 2) * 1000 / _SAG_RADIUS
         return vectors(turn, np.clip(gradient, -_GRADIENT, _GRADIENT))
 
-    def chord(self, chainage: Floats, length: float) -> Vectors:
+    def chord(self, chainage: Array, length: float) -> Vectors:
         """Return the `heading` of the chord from `length` metres behind each chainage up to it."""
         nodes, weights = np.polynomial.legendre.leggauss(5)
         mean = np.zeros(len(chainage), dtype=np.complex128)
@@ -69,7 +84,7 @@ class Route:
             mean += self.heading(chainage - length * (node + 1) / 2) * weight / 2
         return mean
 
-    def azimuth(self, heading: Vectors) -> Floats:
+    def azimuth(self, heading: Vectors) -> Array:
         """Return the azimuth of each `heading` in degrees, not yet wrapped to one turn."""
         start = self.start_azimuth
         if start is None:
@@ -96,23 +111,32 @@ class Route:
 
 @dataclass(frozen=True)
 class Trajectory:
-    """The true state of the shield at the end of each step, filled in as it is driven."""
+    """The true state of the shield at the end of each step, filled in as it is driven.
+
+    Attributes
+    ----------
+    machine : Machine
+        This is the shield.
+    front_chord, rear_chord : ndarray of complex
+        These are the directions of the design axis alongside each body, as for `Route.heading`, in
+        mrad.
+    tail_track : ndarray of complex
+        This is the integral of the axis's heading as the tail moves along it, in mm. Only
+        differences count.
+    head, joint, tail : ndarray of complex
+        These are the deviations from the design axis, in mm.
+    jack_shares : ndarray
+        This is (steps, groups): each group's force during the step, over the mean of all groups.
+    """
 
     machine: Machine
     front_chord: Vectors
-    """Direction of the design axis alongside the front body, as for `Route.heading`, mrad."""
     rear_chord: Vectors
-    """The same alongside the rear body."""
     tail_track: Vectors
-    """Integral of the axis's heading as the tail passes along it, mm. Only differences count."""
     head: Vectors
-    """Deviation from the design axis, mm."""
     joint: Vectors
-    """Deviation of the articulation, mm."""
     tail: Vectors
-    """Deviation from the design axis, mm."""
-    jack_shares: Floats
-    """(steps, groups): each group's force during the step, over the mean of all groups."""
+    jack_shares: Array
 
     @classmethod
     def on_axis(cls, machine: Machine, route: Route, timeline: Timeline) -> "Trajectory":

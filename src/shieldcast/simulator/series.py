@@ -1,24 +1,24 @@
-"""Array types, and the random series from which disturbances and sensor noise are made.
+"""The random series from which disturbances and sensor noise are made.
 
 A quantity with a horizontal and a vertical part is one complex number throughout the simulator:
 the real part is to the right and the imaginary part is up, looking in the direction of drive.
 """
 
+import math
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from shieldcast.arrays import Array
+
 Vectors = NDArray[np.complex128]
-Indices = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-Channels = dict[str, Floats]
+Channels = dict[str, Array]
 
 _Number = TypeVar("_Number", np.float64, np.complex128)
 
 
-def fading_sum(shocks: NDArray[_Number], memory: float) -> NDArray[_Number]:
+def leaky_sum(shocks: NDArray[_Number], memory: float) -> NDArray[_Number]:
     """Return the running sum of `shocks`, each fading by a factor of e in `memory` samples.
 
     The recursion y[t] = a y[t-1] + x[t] is unrolled by doubling, so it takes a few array passes.
@@ -31,20 +31,20 @@ def fading_sum(shocks: NDArray[_Number], memory: float) -> NDArray[_Number]:
     return total
 
 
-def lagged(values: Floats, memory: float) -> Floats:
+def lagged(values: Array, memory: float) -> Array:
     """Return `values` through a first-order lag of `memory` samples, starting settled."""
     start = float(values[0])
-    return start + fading_sum(values - start, memory) * float(-np.expm1(-1 / memory))
+    return start + leaky_sum(values - start, memory) * float(-np.expm1(-1 / memory))
 
 
-def wander(rng: np.random.Generator, size: int, memory: float) -> Floats:
-    """Return a stationary series of unit variance that forgets in `memory` samples."""
+def gauss_markov(rng: np.random.Generator, size: int, memory: float) -> Array:
+    """Return a stationary AR(1) series of unit variance, correlated over `memory` samples."""
     shocks = rng.standard_normal(size)
     shocks[1:] *= np.sqrt(-np.expm1(-2 / memory))
-    return fading_sum(shocks, memory)
+    return leaky_sum(shocks, memory)
 
 
-def vectors(right: Floats, up: Floats) -> Vectors:
+def vectors(right: Array, up: Array) -> Vectors:
     """Join horizontal and vertical parts."""
     return np.asarray(right + 1j * up, dtype=np.complex128)
 
@@ -55,12 +55,17 @@ def directions(bearings: tuple[float, ...]) -> Vectors:
     return vectors(np.sin(angle), np.cos(angle))
 
 
-def along(vector: Vectors, direction: complex) -> Floats:
-    """Return the part of each vector that lies along a unit `direction`."""
-    return vector.real * direction.real + vector.imag * direction.imag
+def along(vector: Vectors, sides: Vectors) -> Array:
+    """Return (vectors, sides): the part of each vector that lies along each unit direction."""
+    return vector.real[:, None] * sides.real + vector.imag[:, None] * sides.imag
 
 
-def read(rng: np.random.Generator, values: Floats, noise: float, decimals: int) -> Floats:
+def measured(rng: np.random.Generator, values: Array, noise: float, decimals: int) -> Array:
     """Return `values` as an instrument shows them: with white noise, rounded to its resolution."""
     # Adding zero turns the -0.0 that rounding leaves into 0.0.
     return np.round(values + noise * rng.standard_normal(len(values)), decimals) + 0.0
+
+
+def log_uniform(rng: np.random.Generator, ends: tuple[float, float]) -> float:
+    """Draw a number between `ends`, evenly on a logarithmic scale."""
+    return math.exp(rng.uniform(*np.log(ends)))

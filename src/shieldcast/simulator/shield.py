@@ -18,17 +18,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shieldcast.arrays import Array
 from shieldcast.simulator.ground import TrueGround
 from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.operator import Display, HumanOperator, Instruments, Operator, Settings
 from shieldcast.simulator.series import (
-    Floats,
     Vectors,
     directions,
-    fading_sum,
+    gauss_markov,
     lagged,
+    leaky_sum,
     vectors,
-    wander,
 )
 from shieldcast.simulator.timeline import Timeline
 
@@ -56,36 +56,44 @@ _ARTICULATION_TRAVEL = 0.3  # m of advance over which the joint moves 63% of the
 
 @dataclass(frozen=True)
 class Shaking:
-    """The unsteered motion, by step."""
+    """The unsteered motion, by step.
 
-    unrest: Floats
-    """How hard the shield is shaken, near 1 on average: it comes in spells."""
+    Attributes
+    ----------
+    unrest : ndarray
+        The shield is shaken this hard. It is near 1 on average, and comes in spells.
+    shift : ndarray of complex
+        The whole shield is displaced by this, in mm.
+    tilt : ndarray of complex
+        The whole shield turns by this about its articulation, in mm/m.
+    flex : ndarray of complex
+        The joint gives by this, on top of the angle that it is set to, in mm/m.
+    front_roll, rear_roll : ndarray
+        They are in degrees, clockwise.
+    """
+
+    unrest: Array
     shift: Vectors
-    """Displacement of the whole shield, mm."""
     tilt: Vectors
-    """Rotation of the whole shield about its articulation, mm/m."""
     flex: Vectors
-    """Give of the articulation joint, on top of the angle it is set to, mm/m."""
-    front_roll: Floats
-    """Degrees clockwise."""
-    rear_roll: Floats
-    """Degrees clockwise."""
+    front_roll: Array
+    rear_roll: Array
 
 
 def draw_shaking(timeline: Timeline, ground: TrueGround, rng: np.random.Generator) -> Shaking:
     """Draw the unsteered motion. `ground` is given at the timeline's steps."""
     steps = len(timeline.advance)
-    spells = 0.90 * wander(rng, steps, 20.0) + 0.35 * wander(rng, steps, 500.0)
+    spells = 0.90 * gauss_markov(rng, steps, 20.0) + 0.35 * gauss_markov(rng, steps, 500.0)
     unrest = ground.roughness * np.exp(np.minimum(spells, 2.6) - 0.45)
     slips = rng.random(steps) < _SLIPS_PER_METRE * timeline.advance * ground.roughness
     lurching = np.where(slips, 1.0, _RESTART * timeline.restart)
 
-    def sway(push: float, slip: float) -> Floats:
-        pushes = push * unrest * wander(rng, steps, _PUSH_MEMORY)
+    def sway(push: float, slip: float) -> Array:
+        pushes = push * unrest * gauss_markov(rng, steps, _PUSH_MEMORY)
         lurches = slip * lurching * np.clip(rng.laplace(size=steps), -4.0, 4.0)
-        return fading_sum(pushes, _SWAY_MEMORY) + fading_sum(lurches, _SLIP_MEMORY)
+        return leaky_sum(pushes, _SWAY_MEMORY) + leaky_sum(lurches, _SLIP_MEMORY)
 
-    def confined(shift: Floats) -> Floats:
+    def confined(shift: Array) -> Array:
         return _OVERCUT * np.tanh(shift / _OVERCUT)
 
     shift = vectors(confined(sway(_SHIFT[0], _SLIP[0])), confined(sway(_SHIFT[1], _SLIP[1])))
@@ -93,13 +101,13 @@ def draw_shaking(timeline: Timeline, ground: TrueGround, rng: np.random.Generato
     flex = vectors(sway(_FLEX[0], 0.0), sway(_FLEX[1], 0.0))
     roll = _roll(timeline, ground, rng) + sway(_ROLL_SHAKE, _SLIP_ROLL)
     # The articulation joint has a little play, so the rear body rolls late and never quite alike.
-    play = 0.02 * lagged(wander(rng, steps, 3000.0), 100.0)
+    play = 0.02 * lagged(gauss_markov(rng, steps, 3000.0), 100.0)
     return Shaking(unrest, shift, tilt, flex, roll, lagged(roll, 0.7) + play)
 
 
-def _roll(timeline: Timeline, ground: TrueGround, rng: np.random.Generator) -> Floats:
+def _roll(timeline: Timeline, ground: TrueGround, rng: np.random.Generator) -> Array:
     """Return the roll that the cutting torque builds up, turned back between rings."""
-    torque = ground.roughness * np.exp(0.6 * wander(rng, len(timeline.advance), 150.0))
+    torque = ground.roughness * np.exp(0.6 * gauss_markov(rng, len(timeline.advance), 150.0))
     twist = _ROLL_RATE * torque * timeline.advance
     ring = timeline.step_ring - 1
     by_ring = np.bincount(ring, twist)
@@ -184,7 +192,7 @@ def _closing(advance: float, distance: float) -> float:
     return -math.expm1(-advance / distance) if distance else 1.0
 
 
-def _distribute(settings: Settings, machine: Machine) -> tuple[Floats, complex]:
+def _distribute(settings: Settings, machine: Machine) -> tuple[Array, complex]:
     """Return each group's force over the mean of all groups, and the jack moment."""
     jacks = np.array(settings.jacks, dtype=np.float64)
     groups = len(machine.jack_bearings)

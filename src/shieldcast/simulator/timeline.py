@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shieldcast.arrays import Array, Indices, Mask
 from shieldcast.simulator.ground import TrueGround
-from shieldcast.simulator.series import Flags, Floats, Indices, wander
+from shieldcast.simulator.series import gauss_markov
 
 SAMPLE_SECONDS = 48
 SHIFT_SECONDS = 12 * 3600
@@ -26,46 +27,58 @@ _LOGGER_WAKES = 10  # before work resumes
 
 @dataclass(frozen=True)
 class Timeline:
-    """The drive's rows, and its steps: the rows in which the shield advances."""
+    """The drive's rows, and its steps: the rows in which the shield advances.
+
+    Attributes
+    ----------
+    seconds : ndarray of int
+        By row, this is the time since the start.
+    ring : ndarray of int
+        By row, this is the ring being excavated or built, from 1.
+    advancing : ndarray of bool
+        By row, this says whether it is a step.
+    step : ndarray of int
+        By row, this is the latest step. Indexing with it spreads values by step over the rows.
+    built : ndarray
+        By row, this share of the present ring has been built. It is 0 while the ring is excavated.
+    advance : ndarray
+        By step, this is the distance driven in it, in m.
+    chainage : ndarray
+        By step, this is the chainage of the face at its end, in m.
+    restart : ndarray of bool
+        By step, this says whether the shield starts from rest.
+    """
 
     seconds: Indices
-    """By row: time since the start."""
     ring: Indices
-    """By row: the ring being excavated or built, from 1."""
-    advancing: Flags
-    """By row: whether it is a step."""
+    advancing: Mask
     step: Indices
-    """By row: the latest step. Indexing with it spreads values by step over the rows."""
-    built: Floats
-    """By row: the share of the present ring that has been built, 0 while it is excavated."""
-    advance: Floats
-    """By step: distance driven in it, m."""
-    chainage: Floats
-    """By step: chainage of the face at its end, m."""
-    restart: Flags
-    """By step: whether the shield starts from rest."""
+    built: Array
+    advance: Array
+    chainage: Array
+    restart: Mask
 
     @property
     def step_ring(self) -> Indices:
-        """By step: the ring being excavated."""
+        """Return, by step, the ring being excavated."""
         return self.ring[self.advancing]
 
     @property
     def first_steps(self) -> Indices:
-        """By ring: its first step."""
+        """Return, by ring, its first step."""
         return np.flatnonzero(np.diff(self.step_ring, prepend=0))
 
     @property
     def last_steps(self) -> Indices:
-        """By ring: its last step, after which it is built."""
+        """Return, by ring, its last step, after which it is built."""
         return np.flatnonzero(np.diff(self.step_ring, append=0))
 
     @property
     def shift(self) -> Indices:
-        """By row: the shift at work, from 0."""
+        """Return, by row, the shift at work, from 0."""
         return self.seconds // SHIFT_SECONDS
 
-    def ring_mean(self, by_step: Floats) -> Floats:
+    def ring_mean(self, by_step: Array) -> Array:
         """Return the mean of values by step over each ring's excavation."""
         ring = self.step_ring - 1
         return np.asarray(np.bincount(ring, by_step) / np.bincount(ring), dtype=np.float64)
@@ -118,7 +131,7 @@ def _steps_per_ring(
     middles = (np.arange(rings) + 0.5) * ring_width
     slowness = rng.lognormal(0.0, 0.07, rings) / ground.at(middles).speed
     mean_steps = 1000 * ring_width / _MEAN_SPEED * 60 / SAMPLE_SECONDS
-    counts: Floats = np.rint(mean_steps * slowness / slowness.mean())
+    counts: Array = np.rint(mean_steps * slowness / slowness.mean())
     return np.maximum(counts, 1).astype(np.int64)
 
 
@@ -133,9 +146,11 @@ def _standstills(rings: int, rng: np.random.Generator) -> Indices:
     return (hours * _HOUR).astype(np.int64)
 
 
-def _pace(restart: Flags, rng: np.random.Generator) -> Floats:
+def _pace(restart: Mask, rng: np.random.Generator) -> Array:
     """Return each step's relative speed: it builds up after every stop, then fluctuates."""
     index = np.arange(len(restart))
     running = index - np.maximum.accumulate(index * restart)
-    fluctuation = 0.09 * wander(rng, len(index), 25.0) + 0.06 * wander(rng, len(index), 1.5)
+    fluctuation = 0.09 * gauss_markov(rng, len(index), 25.0) + 0.06 * gauss_markov(
+        rng, len(index), 1.5
+    )
     return (1 - 0.6 * np.exp(-running / 2)) * np.exp(fluctuation)
