@@ -20,12 +20,12 @@ FORMAT = 1
 MOST_BYTES = 64 * 2**20
 ABOUT = "about"
 
-Part = Mapping[str, NDArray[Any]]
+PriorPart = Mapping[str, NDArray[Any]]
 """One model's share. Each model owns the form of its own."""
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SufficientStatistics:
     """Normal equations by the names of their inputs.
 
     Unlike coefficients, they can be added up over drives, and cut down to the inputs that a new
@@ -52,13 +52,13 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Prior:
-    parts: Mapping[str, Part] = field(default_factory=dict)
+    parts: Mapping[str, PriorPart] = field(default_factory=dict)
     sources: tuple[str, ...] = ()
     """A digest that tells each of its drives."""
     simulated: bool = False
     """Whether any of the drives was."""
 
-    def __getitem__(self, model: str) -> Part:
+    def __getitem__(self, model: str) -> PriorPart:
         return self.parts.get(model, {})
 
     @cached_property
@@ -112,7 +112,7 @@ def unpacked(array: NDArray[Any]) -> Any:
     return json.loads(array.tobytes())
 
 
-def as_part(evidence: Mapping[str, Evidence]) -> Part:
+def as_part(evidence: Mapping[str, SufficientStatistics]) -> PriorPart:
     return {
         key: array
         for name, each in evidence.items()
@@ -123,15 +123,18 @@ def as_part(evidence: Mapping[str, Evidence]) -> Part:
     }
 
 
-def evidence_in(part: Part) -> dict[str, Evidence]:
+def statistics_in(part: PriorPart) -> dict[str, SufficientStatistics]:
     names = (name for name in sorted(part) if f"{name} inputs" in part)
-    return {name: Evidence(tuple(unpacked(part[f"{name} inputs"])), part[name]) for name in names}
+    return {
+        name: SufficientStatistics(tuple(unpacked(part[f"{name} inputs"])), part[name])
+        for name in names
+    }
 
 
-def pooled(one: Part, other: Part, sign: int = 1) -> Part:
+def pooled(one: PriorPart, other: PriorPart, sign: int = 1) -> PriorPart:
     """Add up two parts that hold evidence, or take the second out of the first."""
-    total = evidence_in(one)
-    for name, each in evidence_in(other).items():
-        signed = Evidence(each.names, sign * each.equations)
+    total = statistics_in(one)
+    for name, each in statistics_in(other).items():
+        signed = SufficientStatistics(each.names, sign * each.equations)
         total[name] = total[name] + signed if name in total else signed
     return as_part({name: each for name, each in total.items() if each.equations.any()})

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import cloudpickle
 from loky import ProcessPoolExecutor, cpu_count
@@ -37,6 +37,11 @@ PATIENCE = 20
 """Seconds for a cluster to answer."""
 
 _alone = threading.Lock()
+
+Result = TypeVar("Result")
+
+JOBS_IN_A_LIFE = 200
+"""Then it starts anew, which hands back whatever memory its libraries have kept."""
 
 
 def processes(count: int, *, yielding: bool = False) -> Executor:
@@ -310,3 +315,25 @@ def _keep(file: Path | None, result: bytes) -> bytes:
                 "permissions and free space."
             ) from None
     return result
+
+
+class WorkerPool:
+    def __init__(self, count: int = 1) -> None:
+        self.count, self.jobs, self.lock = count, 0, threading.Lock()
+        self.pool = processes(count, yielding=True)
+
+    def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        with self.lock:
+            self.jobs += 1
+            if self.jobs % JOBS_IN_A_LIFE:
+                try:
+                    return self.pool.submit(job, *arguments)
+                except BrokenExecutor:
+                    pass
+            self.pool.shutdown(wait=False)
+            self.pool = processes(self.count, yielding=True)
+            return self.pool.submit(job, *arguments)
+
+    def close(self) -> None:
+        """Stop at once. Every write that a job makes is whole or not at all."""
+        end(self.pool)

@@ -11,7 +11,7 @@ import shieldcast
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.fleet import fitting
-from shieldcast.priors import Evidence, Prior, evidence_in
+from shieldcast.priors import Prior, SufficientStatistics, statistics_in
 from shieldcast.settings import document
 from shieldcast.views.tables import describe
 
@@ -29,8 +29,10 @@ def skill(backtest):
 
 def test_evidence_cut_down_to_some_inputs_is_the_regression_on_those_alone():
     table = np.random.default_rng(0).normal(size=(50, 4))
-    halves = (Evidence(("a", "b", "c"), part[:, :3].T @ part) for part in np.split(table, 2))
-    equations = sum(halves, Evidence((), np.zeros((0, 1)))).on(["c", "a"])
+    halves = (
+        SufficientStatistics(("a", "b", "c"), part[:, :3].T @ part) for part in np.split(table, 2)
+    )
+    equations = sum(halves, SufficientStatistics((), np.zeros((0, 1)))).on(["c", "a"])
     expected = np.linalg.lstsq(table[:, [2, 0]], table[:, 3])[0]
     assert_allclose(np.linalg.solve(equations[:, :2], equations[:, 2]), expected)
 
@@ -89,8 +91,8 @@ def test_taking_a_drive_out_leaves_the_others_prior(fleet, tmp_path):
     left, expected = fitting.without(three, one), Prior.read(two.file)
     assert left.sources == expected.sources
     for model in ("attitude", "uplift"):
-        for name, evidence in evidence_in(expected[model]).items():
-            found = evidence_in(left[model])[name].on(evidence.names)
+        for name, evidence in statistics_in(expected[model]).items():
+            found = statistics_in(left[model])[name].on(evidence.names)
             assert_allclose(found, evidence.equations, atol=1e-4 * np.abs(found).max())
 
 

@@ -2,15 +2,15 @@ from serving import until
 
 import shieldcast
 from shieldcast.drive import journal
-from shieldcast.live import service
+from shieldcast.live import monitor
 
 
 def test_the_server_archives_by_itself_and_outlives_a_failure(
     site, tmp_path, sample_log, monkeypatch, caplog
 ):
     monkeypatch.setattr(journal, "ARCHIVED_TOGETHER", 50)
-    monkeypatch.setattr(service, "KEPT_FRESH", 20)
-    monkeypatch.setattr(service, "PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(monitor, "KEPT_FRESH", 20)
+    monkeypatch.setattr(monitor, "PAUSE_SECONDS", 0.05)
     (obstacle := tmp_path / "samples").touch()
     with site(tmp_path) as live:
         live.send(sample_log[:100])

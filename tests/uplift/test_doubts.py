@@ -7,7 +7,7 @@ from drives import surveyed
 
 import shieldcast
 from shieldcast import simulator
-from shieldcast.live import jobs
+from shieldcast.live.adviser import compute_advice
 from shieldcast.phrases import translated
 from shieldcast.sensing.rulings import judged
 from shieldcast.settings import document
@@ -70,7 +70,7 @@ def test_the_remedy_keeps_the_unit_and_brings_the_advice_back(site, tmp_path):
     log, survey = site(50, level=20, lever=0)
     confirmed(tmp_path, log, survey.select("ring", "time", (-uplift / 10).alias("Heave (cm)")))
     assert "? Unknown" in marks(tmp_path)
-    assert jobs.review(tmp_path, 1, 0).target.heights == (0,)
+    assert compute_advice(tmp_path, 1, 0).target.heights == (0,)
     header, meaning = re.search(
         r'--map "(.*)=(.*)"', shieldcast.advise_uplift(tmp_path).reason
     ).groups()
@@ -90,7 +90,7 @@ def test_rings_that_truly_sink_are_offset_upwards(site, walked, level, decision)
 def test_an_old_survey_is_remarked_on_and_is_never_clear(site, tmp_path):
     log, survey = site(120, level=15, lever=0)
     confirmed(tmp_path, log, survey.filter(ring <= 40))
-    advice = jobs.review(tmp_path, 1, 0).uplift
+    advice = compute_advice(tmp_path, 1, 0).uplift
     assert (advice.decision, len(advice.rings)) == ("old survey", 10)
     assert "within" not in advice.reason
     assert "\n".join(describe(advice)).count("80 rings back") == 1

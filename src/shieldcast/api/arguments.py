@@ -196,5 +196,5 @@ def informed(drive: Drive, priors: Priors, progress: Progress = silent) -> Drive
     files = [Prior.read(path) for path in given if path not in folders]
     kept = drive.folder / "models" / "lessons" if drive.on_disk else None
     with executor() as runner:
-        prior = fitting.pooled([*files, *fitting.lessons(runner, folders, kept, progress)])
+        prior = fitting.pooled([*files, *fitting.fit_each(runner, folders, kept, progress)])
     return drive.informed_by(prior)

@@ -37,7 +37,7 @@ def fit_fleet(
         require("deep", "A network's prior")
     kept = file.parent / f"{file.name}.tasks"
     with executor(cluster, workers) as runner:
-        prior = fitting.pooled(fitting.lessons(runner, folders, kept, progress))
+        prior = fitting.pooled(fitting.fit_each(runner, folders, kept, progress))
         if network:
             prior = fitting.with_network(prior, runner, folders, kept, progress)
     if not (models := [name for name, part in prior.parts.items() if part]):

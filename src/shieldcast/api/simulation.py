@@ -72,9 +72,9 @@ def made(rings: int, seed: int) -> SimulatedDrive:
 def forget_live(drive: Drive) -> None:
     """Remove what an earlier simulation left of a live run. A real drive is left alone."""
     if drive.simulated and Journal.exists(drive.folder):
-        from shieldcast.live.service import alone
+        from shieldcast.live.monitor import exclusive_access
 
-        with alone(drive.folder):
+        with exclusive_access(drive.folder):
             for path in drive.folder.glob("journal.sqlite*"):
                 path.unlink()
             shutil.rmtree(drive.folder / "samples", ignore_errors=True)

@@ -77,12 +77,12 @@ class FleetBacktest:
         kept: Path,
         progress: Progress,
     ) -> Self:
-        total = fitting.pooled(fitting.lessons(runner, folders, kept, progress))
+        total = fitting.pooled(fitting.fit_each(runner, folders, kept, progress))
         names = _names(folders)
 
         def task(folder: Path) -> Task:
             def arguments() -> tuple[Drive, Prior, int]:
-                (own,) = fitting.lessons(runner, [folder], kept, lambda *_: None)
+                (own,) = fitting.fit_each(runner, [folder], kept, lambda *_: None)
                 drive = Drive.open(folder).carried()
                 return drive, fitting.without(total, own), span[1]
 

@@ -13,7 +13,7 @@ from shieldcast.attitude.models import online
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
-from shieldcast.priors import Part, Prior
+from shieldcast.priors import Prior, PriorPart
 from shieldcast.sensing.judge import Judge
 from shieldcast.sensing.rulings import judged
 from shieldcast.sensing.steps import Preparation
@@ -39,7 +39,7 @@ class FleetFit:
     kilobytes: int
 
 
-def lessons(
+def fit_each(
     runner: Runner, folders: Sequence[Path], kept: Path | None, progress: Progress
 ) -> Iterator[Prior]:
     """Yield what each drive teaches by itself."""
@@ -89,11 +89,11 @@ def with_network(
     return replace(prior, parts={**prior.parts, "network": network["network"]})
 
 
-def _with(drive: Drive, so_far: Part) -> tuple[Drive, Part]:
+def _with(drive: Drive, so_far: PriorPart) -> tuple[Drive, PriorPart]:
     return drive.carried(), so_far
 
 
-def _train(drive: Drive, so_far: Part) -> bytes:
+def _train(drive: Drive, so_far: PriorPart) -> bytes:
     from shieldcast.attitude.networks.prior import taught
 
     part = (
@@ -105,14 +105,14 @@ def _train(drive: Drive, so_far: Part) -> bytes:
 
 
 def _teach(drive: Drive) -> bytes:
-    parts: dict[str, Part] = {}
+    parts: dict[str, PriorPart] = {}
     for name, teach in {"attitude": _attitude, "uplift": _uplift, "steering": _steering}.items():
         with suppress(NotEnoughDataError):
             parts[name] = teach(drive)
     return Prior(parts, (drive.identity,), drive.simulated).as_bytes()
 
 
-def _attitude(drive: Drive) -> Part:
+def _attitude(drive: Drive) -> PriorPart:
     if not judged(drive).has_attitude:
         return {}
     brief = ForecastProblem(judged(drive), drive.settings)
@@ -132,12 +132,12 @@ def _attitude(drive: Drive) -> Part:
     return priors.pooled(part, online.taught(ring_steps, layout, None)) if ring_steps else part
 
 
-def _uplift(drive: Drive) -> Part:
+def _uplift(drive: Drive) -> PriorPart:
     fused = Fused.of(judged(drive))
     readings = Readings(judged(drive).survey, fused, drive.settings.uplift, {})
     known = readings.as_of(int(fused.logged[-1]), all_taken=True)
     return local_level.taught(known) if len(known.stable) else {}
 
 
-def _steering(drive: Drive) -> Part:
+def _steering(drive: Drive) -> PriorPart:
     return Situation.of(judged(drive)).response.taught()

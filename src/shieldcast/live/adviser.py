@@ -2,16 +2,24 @@
 
 import math
 from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shieldcast.live import jobs
-from shieldcast.live.jobs import Review, Worker
+from shieldcast.analysis import Analysis
+from shieldcast.drive.store import Drive
+from shieldcast.errors import NotEnoughDataError, ShieldcastError
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.limits import TargetLine
 from shieldcast.sensing.present import Present
+from shieldcast.sensing.rulings import judged
 from shieldcast.settings.schema import DriveSettings
+from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import MOVED
 from shieldcast.steering.track import NEEDED
+from shieldcast.tasks import WorkerPool
+from shieldcast.uplift import backtest, walk_forward
+from shieldcast.uplift.advice import UpliftAdvice
 
 LAPSE_HOLDS = 3
 """Advice from this many holds ago is not shown."""
@@ -22,9 +30,44 @@ LOOK_AGAIN = 20
 """Ticks of advance after which it asks again, while it has no advice or no distance to go by."""
 
 
+@dataclass(frozen=True)
+class Review:
+    """The advice, as `steer` and `uplift advise` would give it."""
+
+    number: int
+    """Counts on over restarts. A decision names the review that it answers."""
+    until: int
+    uplift: UpliftAdvice | None
+    steering: SteeringAdvice | None
+    remarks: list[str]
+    """Changes of trend, and why either kind of advice is lacking."""
+    target: TargetLine
+    surveyed: bool = field(repr=False)
+
+
+def compute_advice(folder: Path, number: int, until: int) -> Review:
+    drive = replace(Drive.open(folder), until=until)
+    analysis, uplift, steering = Analysis(drive), None, None
+    remarks = []
+    if judged(drive).survey.height:
+        try:
+            uplift = analysis.uplift
+            remarks += backtest.remarks(uplift.outlook)
+            with suppress(ShieldcastError):  # Advice does not wait for room on the disk.
+                walk_forward.keep(analysis.walk)
+        except NotEnoughDataError as lack:
+            remarks.append(lack.args[0])
+    try:
+        steering = analysis.steering()
+    except NotEnoughDataError as lack:
+        remarks.append(lack.args[0])
+    target, surveyed = analysis.target or TargetLine(), bool(judged(drive).survey.height)
+    return Review(number, until, uplift, steering, remarks, target, surveyed)
+
+
 class Adviser:
     def __init__(self, folder: Path, number: int, target: float) -> None:
-        self.folder, self.worker, self.number = folder, Worker(), number
+        self.folder, self.worker, self.number = folder, WorkerPool(), number
         self.review: Review | None = None
         self.target = TargetLine((target,))
         """It outlasts a failed review and a restart, so that alarms keep their thresholds."""
@@ -55,7 +98,7 @@ class Adviser:
             )
         if self.due:
             self.due, self.asked, self.answered = False, present, self.doubts
-            self.job = self.worker.submit(jobs.review, self.folder, self.number + 1, sample)
+            self.job = self.worker.submit(compute_advice, self.folder, self.number + 1, sample)
 
     def collect(self) -> Review | None:
         """Return the new review, if one has come."""

@@ -1,20 +1,22 @@
 """Checks samples, puts them on the log's clock, and stores them."""
 
+import logging
 import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from shieldcast.channels import LOG, SIMULATED, channel, family
 from shieldcast.channels import number as group_of
 from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import Drive
-from shieldcast.errors import DriveError, InputError
+from shieldcast.errors import DriveError, InputError, require
 from shieldcast.live.clock import Clock
-from shieldcast.live.sources.source import Sample
+from shieldcast.live.sources.source import Sample, Source
 from shieldcast.readers.mapping import LARGEST_RING
 from shieldcast.sensing.rulings import judged
 
@@ -27,6 +29,17 @@ MOST_SAMPLES = 20_000
 LARGEST = 3.5e38
 """The most that a PLC's float can hold. A misread one is kept, and doubted."""
 MOST_WAITING = 10_000
+
+SOURCES = {
+    "opcua": ("OpcUaSource", "live"),
+    "mqtt": ("MqttSource", "live"),
+    "modbus": ("ModbusSource", "live"),
+    "files": ("FilesSource", None),
+    "replay": ("ReplaySource", None),
+}
+"""By kind, which is also the module's name: its class, and the extra that it needs."""
+
+RETRY_SECONDS = 5.0
 
 
 class Freshness:
@@ -174,3 +187,29 @@ def _reading(name: Any, value: Any) -> float:
     if name == "ring" and abs(value) > LARGEST_RING:
         raise InputError(f"{value} is too large for a ring's number.")
     return float(value // 1 if name == "ring" else value)
+
+
+def open_source(drive: Drive) -> Source | None:
+    """Return the source that drive.toml sets, if any. Nothing is connected until it is followed."""
+    if (settings := drive.settings.source) is None:
+        return None
+    name, extra = SOURCES[settings.kind]
+    if extra:
+        require(extra, f'A source of kind "{settings.kind}"')
+    source: Source = getattr(import_module(f"{__package__}.sources.{settings.kind}"), name)(
+        settings, drive
+    )
+    return source
+
+
+def feed(source: Source, intake: Intake, stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            source.follow(intake, stop)
+            return
+        except (
+            Exception
+        ) as error:  # A source that fails in a new way is started again all the same.
+            logging.getLogger("shieldcast").exception("The source failed, and will start again.")
+            intake.link(str(error) or repr(error))
+            stop.wait(RETRY_SECONDS)

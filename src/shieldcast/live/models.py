@@ -5,24 +5,33 @@ import shutil
 import time
 from collections import deque
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
+from shieldcast.analysis import Analysis
 from shieldcast.arrays import Array
-from shieldcast.attitude.tracker import Predictions
+from shieldcast.attitude import fitted
+from shieldcast.attitude.tracker import Predictions, Tracker
+from shieldcast.channels import family
+from shieldcast.drive import importing
 from shieldcast.drive.journal import Event, Forecast, Journal, as_log
+from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.jsonable import to_json
-from shieldcast.live import jobs
-from shieldcast.live.jobs import Loaded, ModelVersion, Worker
+from shieldcast.phrases import Phrase
 from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.steps import Steps
+from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.steps import Preparation, Steps
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.streaming import Due
+from shieldcast.tasks import WorkerPool
+
+RECENT_STEPS = 500
+WATCHED = ("advance_speed", "thrust", "torque", "face_pressure", "jack_pressure_N")
 
 REMEMBERED_STEPS = 240
 
@@ -37,8 +46,68 @@ BATCH = 2048
 Purpose = Literal["resume", "refit"]
 
 
+@dataclass(frozen=True)
+class ModelVersion:
+    """One fitting of an attitude model. The first is the drive's own, in `models`."""
+
+    number: int
+    model: str
+
+    def __str__(self) -> str:
+        return f"{self.model} v{self.number}"
+
+    def folder(self, drive: Path) -> Path:
+        return drive / "models" / ("" if self.number == 1 else f"v{self.number}")
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    version: ModelVersion
+    until: int
+    tracker: Tracker
+    recent: Steps | None
+    learned: dict[str, tuple[float, float]]
+    """The range of each control that the model has seen."""
+
+
+def load_model(
+    folder: Path, version: ModelVersion, until: int, afresh: bool = False
+) -> LoadedModel:
+    """Return a tracker that has seen the log up to a sample."""
+    drive = replace(Drive.open(folder), until=until)
+    if not judged(drive).has_attitude:
+        raise NotEnoughDataError(Phrase("No attitude channel has arrived yet."))
+    if not drive.entries and (slowed := importing.with_step(drive, [])).toml != drive.toml:
+        slowed.save(drive)
+        drive = slowed
+    settings = drive.settings.overridden("forecast", model=version.model)
+    brief = replace(
+        Analysis(drive, overridden=settings).problem,
+        afresh=afresh,
+        models=version.folder(folder) or drive.models,
+    )
+    tracker, layout = fitted.follow(brief), brief.layout
+    steps = judged(drive).judged.steps
+    recent = Preparation(layout).push(steps[-RECENT_STEPS:])
+    log = judged(drive).judged.believed.filter(
+        judged(drive).judged.judgement.step[~judged(drive).judged.judgement.stray]
+    )
+    learned = {
+        column.name: (column.quantile(0.001) or -np.inf, column.quantile(0.999) or np.inf)
+        for column in log
+        if family(column.name) in WATCHED
+    }
+    return LoadedModel(version, until, tracker, recent, learned)
+
+
+def save_checkpoint(folder: Path, version: ModelVersion | None, until: int) -> None:
+    """Save the tracker, so that restarting stays quick."""
+    if version:
+        load_model(folder, version, until)
+
+
 class Follower:
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: LoadedModel) -> None:
         self.version, self.tracker, self.learned = loaded.version, loaded.tracker, loaded.learned
         self.cursor, self.layout = loaded.until, loaded.tracker.layout
         self.recent: deque[tuple[Array, Array, Any]] = deque(maxlen=REMEMBERED_STEPS)
@@ -105,12 +174,12 @@ class Models:
     """A refitted model runs beside the old on samples that neither has seen, and must beat it."""
 
     def __init__(self, folder: Path, journal: Journal, settings: DriveSettings) -> None:
-        self.folder, self.journal, self.worker = folder, journal, Worker()
+        self.folder, self.journal, self.worker = folder, journal, WorkerPool()
         self.active: Follower | None = None
         self.trial: Follower | None = None
         self.waiting: str | None = None
         """Why no model could be loaded."""
-        self.job: tuple[Purpose, ModelVersion, Future[Loaded]] | None = None
+        self.job: tuple[Purpose, ModelVersion, Future[LoadedModel]] | None = None
         self.wanted: tuple[Purpose, ModelVersion] | None = None
         self.returning: ModelVersion | None = None
         """The version that a roll-back is loading."""
@@ -166,7 +235,7 @@ class Models:
                 else min(newest, 2 * self.tried + FIRST_TRY)
             )
             self.tried, self.next_try = until, time.monotonic() + REST_SECONDS
-            job = self.worker.submit(jobs.load, self.folder, version, until, purpose == "refit")
+            job = self.worker.submit(load_model, self.folder, version, until, purpose == "refit")
             self.job = purpose, version, job
         if self.active and self.trial and self.trial.scored >= self._trial_steps:
             self._judge(self.active, self.trial)
@@ -196,7 +265,7 @@ class Models:
         self.wanted, self.trial = ("resume", self.returning or self.line[-1]), None
 
     def _collect(
-        self, purpose: Purpose, version: ModelVersion, job: Future[Loaded], cursor: int
+        self, purpose: Purpose, version: ModelVersion, job: Future[LoadedModel], cursor: int
     ) -> int:
         if purpose == "refit" and self.wanted:  # Its rival is about to be replaced.
             self._delete(version)

@@ -1,36 +1,40 @@
-"""Takes each sample through the judge, alarms, forecast and advice, and journals the outcome."""
+"""Takes each sample through the judge, alarms, forecast and advice, and journals the outcome.
+
+It is a thread of the serving process, since no other process may write to the journal.
+"""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import DEVIATIONS, PLANES, numbered
-from shieldcast.drive import aims
+from shieldcast.drive import aims, commits
 from shieldcast.drive.journal import Event, Journal, JournalWriter
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, ShieldcastError
-from shieldcast.files import write_all
+from shieldcast.files import make_folder, write_all, writing
 from shieldcast.jsonable import to_json
-from shieldcast.live import jobs
 from shieldcast.live.adviser import Adviser
 from shieldcast.live.alarms import Alarms, Watcher
-from shieldcast.live.intake import Delivery, Intake
-from shieldcast.live.models import BATCH, Models
-from shieldcast.live.sentry import Sentry
+from shieldcast.live.intake import Delivery, Intake, feed, open_source
+from shieldcast.live.judging import LiveJudge
+from shieldcast.live.models import BATCH, Models, save_checkpoint
 from shieldcast.live.state import Concern, Position, Recent, State, of_model, of_sensors
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.limits import State as Verdict
-from shieldcast.sensing.rulings import Ruled
+from shieldcast.sensing.rulings import Ruled, judged
 from shieldcast.steering.situation import unseen
 
 log = logging.getLogger("shieldcast")
@@ -44,6 +48,10 @@ HOUSEKEEPING_SAMPLES = 20_000
 
 WRONG_DATE = Phrase("Some samples were dated wrongly, and have been put between their neighbours.")
 
+KEPT_FRESH = 5000
+"""Samples that stay out of the archive."""
+PAUSE_SECONDS = 10.0
+
 
 class Monitor:
     """`run` is the one thread that changes it. Other threads go through its public methods."""
@@ -52,7 +60,7 @@ class Monitor:
         self.folder, self.journal = drive.folder, journal
         self.lock, self.woken = threading.RLock(), threading.Event()
         drive = replace(drive, until=journal.newest)
-        self.sentry = Sentry(drive, drive.until)
+        self.sentry = LiveJudge(drive, drive.until)
         self.intake = Intake(drive, journal, self.woken.set)
         self.intake.by_ring = self.sentry.by_ring
         self.models = Models(drive.folder, journal, drive.settings)
@@ -265,7 +273,7 @@ class Monitor:
         ):
             self.housekept, version = reached, active.version if active else None
             self.housekeeping = self.models.worker.submit(
-                jobs.keep_house, self.folder, version, reached
+                save_checkpoint, self.folder, version, reached
             )
 
     def _note(self, kind: str, body: Any) -> None:
@@ -398,3 +406,65 @@ def _basis(drive: Drive) -> object:
     """Return what the attitude model rests on, of which a survey is no part."""
     tables = [entry.digest for entry in drive.entries if entry.kind in ("log", "alignment")]
     return tables, drive.settings
+
+
+def archive(journal: Journal, stop: threading.Event) -> None:
+    failing = False
+    while not stop.is_set():
+        try:
+            journal.tidy(journal.newest - KEPT_FRESH, stop)
+            failing = False
+        except Exception:  # The samples are safe in the journal meanwhile.
+            if not failing:
+                logging.getLogger("shieldcast").exception("Archiving failed, and will try again.")
+            failing = True
+        stop.wait(PAUSE_SECONDS)
+
+
+@contextmanager
+def following(folder: Path) -> Iterator[Monitor]:
+    """Yield a monitor that is running, and fed by the drive's source if it has one."""
+    drive = Drive.open(folder, create=True)
+    source, stop = open_source(drive), threading.Event()
+    replays_simulation = getattr(source, "simulated", None)
+    if (
+        replays_simulation is not None
+        and judged(drive).log.height
+        and replays_simulation != drive.simulated
+    ):
+        raise DriveError(f"{folder} would mix simulated and real rows. Use a new folder.")
+    with ExitStack() as stack:
+        stack.enter_context(exclusive_access(folder))
+        commits.recover(folder)
+        drive.save(drive)  # A new drive gets its drive.toml.
+        journal = stack.enter_context(Journal(folder, create=True))
+        if replays_simulation:
+            journal.write(marks={"simulated": True})
+        monitor = Monitor(Drive.open(folder), journal)
+        stack.callback(monitor.close)
+        threads = [
+            threading.Thread(target=monitor.run, args=(stop,), name="monitor"),
+            threading.Thread(target=archive, args=(journal, stop), name="archiver"),
+        ]
+        if source:
+            threads.append(
+                threading.Thread(target=feed, args=(source, monitor.intake, stop), name="source")
+            )
+        for thread in threads:
+            thread.start()
+            stack.callback(thread.join)
+        stack.callback(stop.set)
+        del drive
+        yield monitor
+
+
+@contextmanager
+def exclusive_access(folder: Path) -> Iterator[None]:
+    """Keep any other server off a drive."""
+    try:
+        with writing(folder):
+            make_folder(folder)
+        with FileLock(folder / ".serving", timeout=0, thread_local=False):
+            yield
+    except Timeout:
+        raise DriveError(f"{folder} is being served already. Stop that one first.") from None

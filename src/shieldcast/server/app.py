@@ -15,8 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from shieldcast.drive.journal import NEWEST
 from shieldcast.errors import DriveError, InputError, ShieldcastError
+from shieldcast.live.adviser import Review
 from shieldcast.live.intake import MOST_SAMPLES
-from shieldcast.live.jobs import Review, Worker
 from shieldcast.live.monitor import Monitor
 from shieldcast.live.state import Recent, State
 from shieldcast.sensing.rulings import Verdict
@@ -24,6 +24,7 @@ from shieldcast.server import handlers
 from shieldcast.server.events import Broadcast, Figures, as_json
 from shieldcast.server.guard import Guard, Tokens
 from shieldcast.server.screens import add_pages
+from shieldcast.tasks import WorkerPool
 
 Result = TypeVar("Result")
 Name = Annotated[str, Field(max_length=100)]
@@ -79,7 +80,7 @@ class Grouting(Body):
     settings: Annotated[dict[Name, float], Field(max_length=200)]
 
 
-def build(monitor: Monitor, feed: Broadcast, worker: Worker, tokens: Tokens | None) -> FastAPI:
+def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens | None) -> FastAPI:
     # The pages that FastAPI offers for browsing an API load their code from the internet.
     app = FastAPI(
         title="shieldcast",

@@ -12,12 +12,11 @@ from pathlib import Path
 import uvicorn
 
 from shieldcast.errors import InputError
-from shieldcast.live.jobs import Worker
-from shieldcast.live.monitor import Monitor
-from shieldcast.live.service import following
+from shieldcast.live.monitor import Monitor, following
 from shieldcast.server.app import build
 from shieldcast.server.events import Broadcast
 from shieldcast.server.guard import Tokens
+from shieldcast.tasks import WorkerPool
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def serving(folder: Path, host: str, port: int, certificate: Path | None) -> Ite
         # Accepted connections inherit this. Without it, a small event can wait 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         monitor = stack.enter_context(following(folder))
-        feed, worker = Broadcast(monitor), Worker(2)
+        feed, worker = Broadcast(monitor), WorkerPool(2)
         stack.callback(worker.close)
         config = uvicorn.Config(
             build(monitor, feed, worker, tokens),

@@ -21,7 +21,7 @@ from shieldcast.channels import PLANES, channel, label
 from shieldcast.drive.journal import NEWEST
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, NotEnoughDataError, ShieldcastError
-from shieldcast.live.jobs import ModelVersion
+from shieldcast.live.models import ModelVersion
 from shieldcast.live.monitor import Monitor
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.record import foremost

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from shieldcast.arrays import Array, Mask
-from shieldcast.priors import Part
+from shieldcast.priors import PriorPart
 
 LAGS, NEAR_LAGS = 6, 2
 HUBER = 1.345
@@ -118,19 +118,19 @@ def _echo(memory: Array, slow: float, ahead: int) -> Array:
     return np.array(echo)
 
 
-def taught(effects: Array, spacing: float, size: float) -> Part:
+def taught(effects: Array, spacing: float, size: float) -> PriorPart:
     """`effects` is (planes, lags), in mm a station. `size` is its length times the shield's."""
     total = effects.sum(axis=1, keepdims=True)
     gain = np.log(-total / size)
     return {f"{spacing:g}": np.hstack((np.ones_like(gain), gain, gain**2, effects / total))}
 
 
-def pooled(one: Part, other: Part, sign: int = 1) -> Part:
+def pooled(one: PriorPart, other: PriorPart, sign: int = 1) -> PriorPart:
     sums = {key: np.add(one.get(key, 0), sign * other.get(key, 0)) for key in {*one, *other}}
     return {key: sums[key] for key in sorted(sums) if sums[key][0, 0]}
 
 
-def expected(part: Part, spacing: float, size: float) -> Array | None:
+def expected(part: PriorPart, spacing: float, size: float) -> Array | None:
     """Return (planes, 2, lags): the mean and standard deviation of each of the jacks' effects."""
     if not part:
         return None

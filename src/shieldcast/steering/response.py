@@ -18,7 +18,7 @@ import numpy as np
 
 from shieldcast.arrays import Array, Indices
 from shieldcast.channels import PLANES
-from shieldcast.priors import Part
+from shieldcast.priors import PriorPart
 from shieldcast.sensing.layout import USUAL_LENGTH, USUAL_RING
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.steering import identification
@@ -83,7 +83,7 @@ class Response:
 
     @classmethod
     def learn(
-        cls, track: Track, settings: DriveSettings, route: DesignAxis | None, lessons: Part
+        cls, track: Track, settings: DriveSettings, route: DesignAxis | None, lessons: PriorPart
     ) -> Self:
         machine, spacing = settings.machine, track.spacing
         stations = track.stations(spacing, round(LEARNED_RINGS / spacing))
@@ -117,7 +117,7 @@ class Response:
             return alone
         return replace(alone, turning=with_jacks(expected), informed=True)
 
-    def taught(self) -> Part:
+    def taught(self) -> PriorPart:
         """Return what this teaches other drives: nothing, unless it is pinned down."""
         if not (self.sized and all(plane.pinned_down for plane in self.planes)):
             return {}

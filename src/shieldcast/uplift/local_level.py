@@ -19,7 +19,7 @@ from scipy.linalg import solve_triangular
 
 from shieldcast.arrays import Array, Indices
 from shieldcast.channels import GROUND
-from shieldcast.priors import Evidence, Part, as_part, evidence_in
+from shieldcast.priors import PriorPart, SufficientStatistics, as_part, statistics_in
 from shieldcast.uplift.features import AGES, FACE, RISING, STEERING, Columns
 from shieldcast.uplift.models import UpliftModel, matrix, varying
 from shieldcast.uplift.readings import Known
@@ -122,25 +122,25 @@ def size_of(uplift: Array) -> float:
     return max(float(np.sqrt(np.mean(uplift**2))), 1.0)
 
 
-def as_lesson(names: tuple[str, ...], white: Array, size: float) -> Part:
+def as_lesson(names: tuple[str, ...], white: Array, size: float) -> PriorPart:
     """`white` is a constant, the pieces and the uplift, freed of the likeness of neighbours."""
     rest = white[:, 1:] - white[:, :1] @ np.linalg.lstsq(white[:, :1], white[:, 1:])[0]
     rest[:, -1] /= size
     left = rest[:, -1] - rest[:, :-1] @ np.linalg.lstsq(rest[:, :-1], rest[:, -1], rcond=1e-3)[0]
     variance = (left @ left + 0.01) / max(len(left) - len(names), 1)
     weight = min(FULL_WEIGHT / len(left), 1.0) / variance
-    return as_part({"curves": Evidence(names, weight * rest[:, :-1].T @ rest)})
+    return as_part({"curves": SufficientStatistics(names, weight * rest[:, :-1].T @ rest)})
 
 
 class Curves:
     """The curves for the features that a new drive has, at its own size."""
 
     def __init__(
-        self, part: Part, features: Columns, names: tuple[str, ...], uplift: Array
+        self, part: PriorPart, features: Columns, names: tuple[str, ...], uplift: Array
     ) -> None:
         self.names = names
         self.pieces, along = pieces(features, names)
-        equations = evidence_in(part)["curves"].on(self.pieces)
+        equations = statistics_in(part)["curves"].on(self.pieces)
         firmness = equations[:, :-1] + np.eye(len(self.pieces)) / PIECE**2
         self.rises = size_of(uplift) * np.linalg.solve(firmness, equations[:, -1])
         self.usual = np.nanmean(along, axis=0) if self.pieces else np.zeros(0)
@@ -269,7 +269,7 @@ class LocalLevelWithPrior(LocalLevel):
         return given
 
 
-def taught(known: Known) -> Part:
+def taught(known: Known) -> PriorPart:
     """Return what a drive's stable readings teach other drives."""
     stable = known.stable[-2 * FITTED_READINGS :]
     features = stable.features(stable.row, felt=True)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array, Indices, Mask
-from shieldcast.priors import Part
+from shieldcast.priors import PriorPart
 from shieldcast.settings.schema import UpliftSettings
 from shieldcast.uplift.features import AGES, Columns
 from shieldcast.uplift.fusion import LONGEST_CYCLE, Fused
@@ -79,7 +79,7 @@ class Known:
     """Of a projection, mm². Zero for a stable reading."""
     age: Array
     """(readings, 2): hours since grouting, and rings advanced."""
-    lessons: Part
+    lessons: PriorPart
     """From other drives."""
 
     def __len__(self) -> int:
@@ -116,7 +116,7 @@ class Readings:
     """A drive's readings, in the order in which they became known."""
 
     def __init__(
-        self, survey: pl.DataFrame, fused: Fused, rule: UpliftSettings, lessons: Part
+        self, survey: pl.DataFrame, fused: Fused, rule: UpliftSettings, lessons: PriorPart
     ) -> None:
         self.fused, self.lessons = fused, lessons
         table = _timed(survey, fused, rule)

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
-from shieldcast.live import service
+from shieldcast.live.intake import open_source
 from shieldcast.live.sources import source
 from shieldcast.phrases import Phrase
 from shieldcast.phrases import catalogue as translations
@@ -99,7 +99,7 @@ def sink(monkeypatch):
 @pytest.fixture
 def build(tmp_path):
     """Build the source that some lines under [source] describe."""
-    return lambda lines: service.build(Drive(tmp_path, f"[source]\n{lines}"))
+    return lambda lines: open_source(Drive(tmp_path, f"[source]\n{lines}"))
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import pytest
 
 from shieldcast import errors, phrases
 from shieldcast.errors import DriveError, MissingExtraError
-from shieldcast.live import service
+from shieldcast.live import monitor
+from shieldcast.live.intake import SOURCES
 from shieldcast.settings import document, sources
 from shieldcast.settings.sources import PASSWORD
 
@@ -17,7 +18,7 @@ OPCUA = 'kind = "opcua"\nurl = "opc.tcp://127.0.0.1:4840"\ntags."i=1" = {channel
 
 def test_an_empty_section_is_no_source(build):
     assert build("") is None
-    assert set(service.SOURCES) == set(sources.KINDS)
+    assert set(SOURCES) == set(sources.KINDS)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_only_machine_links_need_the_extra(build, monkeypatch):
 
 
 def test_every_phrase_is_in_chinese_too():
-    for path in Path(service.__file__).parent.glob("*.py"):
+    for path in Path(monitor.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Phrase":
                 english = node.args[0].value
@@ -74,4 +75,4 @@ def test_the_examples_in_the_docs_are_valid(tmp_path):
     page = (Path(__file__).parents[3] / "docs" / "sources.md").read_text("utf-8")
     examples = re.findall(r"^```toml\n(.*?)^```", page, flags=re.S | re.M)
     kinds = {document.parse(text, tmp_path).source.kind for text in examples}
-    assert kinds == set(service.SOURCES)
+    assert kinds == set(SOURCES)

@@ -23,7 +23,7 @@ from shieldcast.attitude.models.regression import (
     Learner,
     SharedRegression,
 )
-from shieldcast.priors import Evidence, Part, Prior, as_part, evidence_in
+from shieldcast.priors import Prior, PriorPart, SufficientStatistics, as_part, statistics_in
 from shieldcast.scoring.conformal import ERROR_GROWTH
 from shieldcast.sensing.steps import Axis, StepLayout, Steps
 from shieldcast.streaming import Due, RunningMean, Stream
@@ -188,7 +188,7 @@ def _rounded(change: Array, resolution: Array) -> Array:
     return rounded
 
 
-def taught(steps: Steps, layout: StepLayout, axis: Axis | None) -> Part:
+def taught(steps: Steps, layout: StepLayout, axis: Axis | None) -> PriorPart:
     """Return what one drive teaches."""
     tuning, kind = tuning_for(layout), _kind(layout)
     lasting = replace(
@@ -205,7 +205,7 @@ def taught(steps: Steps, layout: StepLayout, axis: Axis | None) -> Part:
             equations, rows = regression.shared[at], regression.rows[at][0]
             if size := np.trace(equations) / len(inputs):
                 weight = min(rows / FULL_WEIGHT[kind], 1.0)
-                found[key] = Evidence(inputs, equations * weight / size)
+                found[key] = SufficientStatistics(inputs, equations * weight / size)
     return as_part(found)
 
 
@@ -216,7 +216,7 @@ class OnlineWithPrior(Forecaster):
         self, layout: StepLayout, axis: Axis | None, prior: Prior, plan: ThrustPlan | None = None
     ) -> None:
         """A prior says nothing of a `plan`'s inputs, which are learned from this drive alone."""
-        tuning, kind, evidence = tuning_for(layout), _kind(layout), evidence_in(prior["attitude"])
+        tuning, kind, evidence = tuning_for(layout), _kind(layout), statistics_in(prior["attitude"])
         tuning = replace(tuning, memory=replace(tuning.memory, shared_penalty=SHARED_PENALTY))
         self.horizon, self.identity = layout.horizon, prior.digest
         self.learners, self.knows_any = learners(layout, tuning, axis, plan), False

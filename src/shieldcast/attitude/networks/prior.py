@@ -23,7 +23,7 @@ from shieldcast.attitude.networks.dataset import (
 from shieldcast.attitude.networks.inputs import CausalInputs
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.errors import NotEnoughDataError, require
-from shieldcast.priors import Part, packed, unpacked
+from shieldcast.priors import PriorPart, packed, unpacked
 from shieldcast.sensing.steps import StepLayout
 from shieldcast.settings.schema import NetworkSettings
 
@@ -46,7 +46,7 @@ NAMED_AXES = {
 }
 
 
-def taught(brief: ForecastProblem, so_far: Part) -> dict[str, NDArray[Any]]:
+def taught(brief: ForecastProblem, so_far: PriorPart) -> dict[str, NDArray[Any]]:
     """Return the part after it has learned all of one more drive, unless that is too short."""
     require("deep", "Teaching a network")
     from shieldcast.attitude.networks.training import Trainer, weights_of
@@ -72,7 +72,7 @@ def taught(brief: ForecastProblem, so_far: Part) -> dict[str, NDArray[Any]]:
     return dict(so_far) | {_prefix(layout) + key: array for key, array in own.items()}
 
 
-def start_from(part: Part, layout: StepLayout, network: NetworkSettings) -> Weights | None:
+def start_from(part: PriorPart, layout: StepLayout, network: NetworkSettings) -> Weights | None:
     """Return the weights for a drive's network to start from, if the part has any that fit it."""
     if _prefix(layout) + "names" not in part:
         return None
@@ -93,7 +93,7 @@ def _prefix(layout: StepLayout) -> str:
     return "fine/" if layout.cadence == "sample" else "coarse/"
 
 
-def _held(part: Part, layout: StepLayout) -> tuple[Weights, Names]:
+def _held(part: PriorPart, layout: StepLayout) -> tuple[Weights, Names]:
     prefix = _prefix(layout)
     own = {key.removeprefix(prefix): part[key] for key in part if key.startswith(prefix)}
     names = unpacked(own.pop("names"))

@@ -30,7 +30,7 @@ from shieldcast.attitude.networks.serving import Card
 from shieldcast.channels import AZIMUTHS
 from shieldcast.errors import DriveError, InputError
 from shieldcast.files import write_all
-from shieldcast.priors import Part
+from shieldcast.priors import PriorPart
 from shieldcast.sensing.steps import StepLayout
 from shieldcast.settings.schema import NetworkSettings
 from shieldcast.tasks import Progress, silent
@@ -120,7 +120,7 @@ def weights_of(module: nn.Module) -> dict[str, Floats]:
 
 
 def name_of(
-    recipe: Recipe, course: Dataset, network: NetworkSettings, start: Part | None = None
+    recipe: Recipe, course: Dataset, network: NetworkSettings, start: PriorPart | None = None
 ) -> str:
     """Return a name that is the same for any two trainings that would do the same."""
     digest = hashlib.sha256(repr((recipe, network, course.digest)).encode())
@@ -145,7 +145,11 @@ def refusing_damage(checkpoint: Path) -> Iterator[None]:
 
 class Trainer:
     def __init__(
-        self, recipe: Recipe, course: Dataset, network: NetworkSettings, start: Part | None = None
+        self,
+        recipe: Recipe,
+        course: Dataset,
+        network: NetworkSettings,
+        start: PriorPart | None = None,
     ) -> None:
         """`start` gives the first weights, in place of random ones."""
         self.published, self.course, self.network = recipe.published, course, network

@@ -27,7 +27,7 @@ JUDGED_TOGETHER = 32
 MOST_UNSTORED = 2000
 
 
-class Sentry:
+class LiveJudge:
     """Samples that simply follow on go straight to the judge.
 
     Any other may change where earlier rows belong, so the drive is then judged afresh, as a command
