@@ -17,7 +17,7 @@ import shieldcast
 from shieldcast.api.simulation import staged
 from shieldcast.drive.store import Drive
 from shieldcast.simulator import HighRatio, WetGround, draw_machine, draw_strata, simulate
-from shieldcast.views.tables import describe
+from shieldcast.views.text import describe
 
 
 def unlike_drive(folder, seed, rings=300):

@@ -1,10 +1,14 @@
 """Sentences that can be said again in another language."""
 
+import dataclasses
+import math
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
 
 Language = Literal["en", "zh"]
 
@@ -81,3 +85,29 @@ def _joined(items: Iterable[str], pair: Callable[[str, str], str]) -> str:
         return parts[0] if parts else ""
     half = len(parts) // 2
     return pair(_joined(parts[:half], pair), _joined(parts[half:], pair))
+
+
+def to_json(value: object, *, bilingual: bool = False) -> Any:
+    """NaN is null, and a field with no `repr` is left out.
+
+    With `bilingual`, a sentence is an object with one entry for each language.
+    """
+    match value:
+        case float():
+            return value if math.isfinite(value) else None
+        case Phrase() if bilingual:
+            return {language: str(translated(value, language)) for language in get_args(Language)}
+        case list() | tuple():
+            return [to_json(item, bilingual=bilingual) for item in value]
+        case Mapping():
+            return {key: to_json(item, bilingual=bilingual) for key, item in value.items()}
+        case datetime():
+            return value.isoformat()
+        case Path():
+            return str(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if dataclasses.is_dataclass(value):
+        shown = (field.name for field in dataclasses.fields(value) if field.repr)
+        return {name: to_json(getattr(value, name), bilingual=bilingual) for name in shown}
+    return value

@@ -13,7 +13,7 @@ from shieldcast.errors import InputError
 from shieldcast.fleet import fitting
 from shieldcast.priors import Prior, SufficientStatistics, statistics_in
 from shieldcast.settings import document
-from shieldcast.views.tables import describe
+from shieldcast.views.text import describe
 
 
 @pytest.fixture(scope="module")

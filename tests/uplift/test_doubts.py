@@ -15,7 +15,7 @@ from shieldcast.uplift.advice import UpliftAdvice, WhatIf
 from shieldcast.uplift.fusion import Fused
 from shieldcast.uplift.outlook import reads_as_sinking
 from shieldcast.uplift.readings import Readings
-from shieldcast.views.tables import describe
+from shieldcast.views.text import describe
 
 CONFIRMED = {"confirmed": True}
 ring, uplift = pl.col("ring"), pl.col("uplift")

@@ -1,5 +1,5 @@
 import shieldcast
-from shieldcast.views.tables import describe
+from shieldcast.views.text import describe
 
 
 def test_the_study_s_report_draws_and_marks_what_saw_the_future(study, visit):

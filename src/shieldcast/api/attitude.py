@@ -134,11 +134,11 @@ def explain_attitude(
     explanation = explain(brief)
     if brief.models is None:
         return explanation
-    from shieldcast.views.report import attitude_explanation
+    from shieldcast.views.page import attitude_explanation_page
 
     write_text(
         path := opened.folder / "explain.html",
-        attitude_explanation(explanation, opened.name, chosen),
+        attitude_explanation_page(explanation, opened.name, chosen),
     )
     return replace(explanation, report=path)
 
@@ -193,7 +193,7 @@ def study_attitude(
     opened, brief = analysis.drive, analysis.held_out
     require("deep", "The study")
     from shieldcast.research.attitude_study import Experiments
-    from shieldcast.views.study import render
+    from shieldcast.views.page import attitude_study_page
 
     limits = StudyDesign() if full else QUICK
     plan = StudyDesign(
@@ -210,5 +210,5 @@ def study_attitude(
         exporting.write_table(
             exporting.labelled(table, opened.simulated), study.folder / f"{name}.csv"
         )
-    write_text(study.folder / "report.html", render(study))
+    write_text(study.folder / "report.html", attitude_study_page(study))
     return study

@@ -157,8 +157,8 @@ def _require_forecastable(drive: Drive) -> None:
 def _write_report(
     assessment: Assessment, drive: Drive, out: File | None, language: Language | None
 ) -> Path:
-    from shieldcast.views.report import render  # Plotly is slow to import.
+    from shieldcast.views.page import report_page  # Plotly is slow to import.
 
     path = drive.folder / "report.html" if out is None else Path(out)
-    write_text(path, render(assessment, judged(drive), language or drive.settings.language))
+    write_text(path, report_page(assessment, judged(drive), language or drive.settings.language))
     return path

@@ -58,7 +58,7 @@ def backtest_fleet(
 
     `rings` counts from each drive's own first, and is 1 to 300 unless given.
     """
-    from shieldcast.views.fleet import render
+    from shieldcast.views.page import fleet_page
 
     folders, folder = _folders(drives, fewest=2), Path(out)
     span = (1 if rings[0] is None else rings[0], 300 if rings[1] is None else rings[1])
@@ -67,7 +67,7 @@ def backtest_fleet(
     with executor(cluster, workers) as runner:
         found = FleetBacktest.of(runner, folders, span, folder / "tasks", progress)
     exporting.write_table(exporting.labelled(found.curves, found.simulated), folder / "curves.csv")
-    write_text(folder / "report.html", render(found))
+    write_text(folder / "report.html", fleet_page(found))
     return replace(found, report=folder / "report.html")
 
 

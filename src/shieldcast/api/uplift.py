@@ -85,14 +85,14 @@ def explain_uplift(
 
     The figures are written to `uplift-explain.html` in the drive's folder.
     """
-    from shieldcast.views import report
+    from shieldcast.views.page import uplift_explanation_page
 
     chosen = checked_language(language)
     walk = walk_forward.follow(_walk(drive, prior, progress, model=model), progress)
     explanation = UpliftExplanation.of(walk, rings, ring)
     path = Path(walk.tunnel.source, "uplift-explain.html")
     language = chosen or walk.settings.language
-    write_text(path, report.explanation(explanation, walk.tunnel.name, language))
+    write_text(path, uplift_explanation_page(explanation, walk.tunnel.name, language))
     return replace(explanation, report=path)
 
 
@@ -132,7 +132,7 @@ def study_uplift(
     progress: Progress = silent,
 ) -> UpliftStudy:
     """Run the uplift paper's experiments, and write them to `uplift-study` in the drive."""
-    from shieldcast.views import report
+    from shieldcast.views.page import uplift_study_page
 
     with executor(cluster, workers) as runner:
         opened = analyse(drive).drive
@@ -140,7 +140,7 @@ def study_uplift(
     for name, table in study.tables.items():
         labelled = exporting.labelled(table, study.simulated)
         exporting.write_table(labelled, study.folder / f"{name}.csv")
-    write_text(study.folder / "report.html", report.study(study))
+    write_text(study.folder / "report.html", uplift_study_page(study))
     return study
 
 

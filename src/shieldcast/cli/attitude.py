@@ -170,7 +170,7 @@ def study(
     """Run the CNN-PatchTST paper's experiments. Run it again to carry on after an interruption."""
 
     def proceed(cost: "Cost") -> bool:
-        from shieldcast.views.tables import describe
+        from shieldcast.views.text import describe
 
         if not estimate:
             print(*describe(cost), file=sys.stderr, flush=True)

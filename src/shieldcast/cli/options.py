@@ -12,7 +12,7 @@ from typing import Annotated, TypeVar
 from typer import Argument, Option
 
 from shieldcast.errors import InputError
-from shieldcast.jsonable import to_json
+from shieldcast.phrases import to_json
 from shieldcast.tasks import Progress
 
 Value = TypeVar("Value")
@@ -132,7 +132,7 @@ def show(result: object, as_json: bool) -> None:
         width = max(map(len, result))
         print("\n".join(f"{key:{width}}  {value}".rstrip() for key, value in result.items()))
     else:
-        from shieldcast.views.tables import describe
+        from shieldcast.views.text import describe
 
         print("\n".join(describe(result)))
 

@@ -21,8 +21,7 @@ from shieldcast.drive import importing
 from shieldcast.drive.journal import Event, Forecast, Journal, as_log
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
-from shieldcast.jsonable import to_json
-from shieldcast.phrases import Phrase
+from shieldcast.phrases import Phrase, to_json
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.rulings import judged
 from shieldcast.sensing.steps import Preparation, Steps

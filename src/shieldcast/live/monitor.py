@@ -24,14 +24,13 @@ from shieldcast.drive.journal import Event, Journal, JournalWriter
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, ShieldcastError
 from shieldcast.files import make_folder, write_all, writing
-from shieldcast.jsonable import to_json
 from shieldcast.live.adviser import Adviser
 from shieldcast.live.alarms import Alarms, Watcher
 from shieldcast.live.intake import Delivery, Intake, feed, open_source
 from shieldcast.live.judging import LiveJudge
 from shieldcast.live.models import BATCH, Models, save_checkpoint
 from shieldcast.live.state import Concern, Position, Recent, State, of_model, of_sensors
-from shieldcast.phrases import Phrase
+from shieldcast.phrases import Phrase, to_json
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.limits import State as Verdict
 from shieldcast.sensing.rulings import Ruled, judged

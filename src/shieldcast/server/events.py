@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from shieldcast.jsonable import to_json
 from shieldcast.live.monitor import Monitor
 from shieldcast.live.state import State
+from shieldcast.phrases import to_json
 
 
 def as_json(result: object) -> bytes:

@@ -16,7 +16,7 @@ from shieldcast.server.frame import Frame
 from shieldcast.tunnel.log import advancing
 from shieldcast.tunnel.rings import by_ring
 from shieldcast.views import style
-from shieldcast.views.report import RIBBONS
+from shieldcast.views.attitude_figures import RIBBONS
 from shieldcast.views.style import Spec
 
 MARKED_RINGS = 150

@@ -32,8 +32,9 @@ from shieldcast.server.guard import COOKIE, Tokens
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.grouting import GroutPlan
-from shieldcast.views import report, steering_figures, steering_text
-from shieldcast.views.report import VIEWS
+from shieldcast.views import steering_figures, steering_text
+from shieldcast.views.attitude_figures import importance, responses
+from shieldcast.views.page import VIEWS
 
 MOST_SHOWN = 100
 
@@ -97,9 +98,9 @@ def attitude(folder: Path, frame: Frame, version: ModelVersion, ring: int | None
             models=version.folder(folder) or drive.models,
         )
     )
-    figures = report.importance(found.importance.frame(), found.simulated)
+    figures = importance(found.importance.frame(), found.simulated)
     if curves := {each.channel: each.response for each in found.jack_lags}:
-        figures.append(report.responses(curves, Phrase("Response"), found.simulated))
+        figures.append(responses(curves, Phrase("Response"), found.simulated))
     return frame.render("why-attitude", found=found, figures=figures, ring=ring)
 
 

@@ -1,6 +1,7 @@
 """The attitude figures."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import plotly.graph_objects as go
@@ -20,6 +21,17 @@ from shieldcast.views.style import Spec
 
 HISTORY_HORIZONS = 6
 MOST_POINTS = 1500
+
+RIBBONS = {
+    "horizontal": Phrase("Horizontal deviation, right positive"),
+    "vertical": Phrase("Vertical deviation, up positive"),
+    "roll": Phrase("Roll, clockwise positive"),
+    "pitch": Phrase("Pitch, nose up positive"),
+    "azimuth": Phrase("Azimuth"),
+}
+
+RANKED, MAPPED = 15, 20
+"""The features shown in the ranking, and against the targets."""
 
 
 def bullseye(outlook: Outlook, tolerance: Tolerance) -> go.Figure | None:
@@ -269,4 +281,67 @@ def errors_by_step(backtest: Backtest, group: str) -> go.Figure:
             dtick=math.ceil(backtest.horizon / 10),
         ),
         yaxis=style.axis(say.heading("MAE", scores.unit), rangemode="tozero"),
+    )
+
+
+def importance(shares: pl.DataFrame, simulated: bool) -> list[go.Figure]:
+    """Return the ranking, the lags and the features against targets, from `Importance.frame`."""
+    features, lags = (shares.filter(by=by) for by in ("feature", "lag"))
+    bar = {"type": "bar", "marker": {"color": style.COLOURS["head"]}}
+    top = features.head(RANKED).reverse()
+    half: style.Spec = {"simulated": simulated, "width": style.WIDTH // 2, "height": 290}
+    crossed = shares.filter(
+        pl.col("name").is_in(features["name"].head(MAPPED).to_list()), by="target"
+    )
+    crossed = crossed.pivot("name", index="target", values="share")
+    return [
+        style.figure(
+            [
+                bar
+                | {"x": top["share"].to_list(), "y": [*map(label, top["name"])], "orientation": "h"}
+            ],
+            title=Phrase("By feature"),
+            xaxis=style.axis(Phrase("share"), tickformat=".0%"),
+            yaxis=style.axis("", dtick=1, tickfont={"size": 9}),
+            **half,
+        ),
+        style.figure(
+            [bar | {"x": lags["name"].cast(pl.Int64).to_list(), "y": lags["share"].to_list()}],
+            title=Phrase("By lag"),
+            xaxis=style.axis(Phrase("steps back; 1 is the latest")),
+            yaxis=style.axis(Phrase("share"), tickformat=".0%"),
+            **half,
+        ),
+        style.heatmap(
+            crossed,
+            title=Phrase("Feature against target"),
+            simulated=simulated,
+            colorscale="Blues",
+            zmin=0,
+        ),
+    ]
+
+
+def responses(curves: Mapping[str, Sequence[float]], title: str, simulated: bool) -> go.Figure:
+    traces = [
+        {
+            "x": list(range(1, len(curve) + 1)),
+            "y": list(curve),
+            "name": label(channel),
+            "line": {
+                "color": style.COLOURS[style.part(channel)],
+                "dash": "solid" if channel.endswith("horizontal") else "dash",
+            },
+        }
+        for channel, curve in curves.items()
+    ]
+    return style.figure(
+        traces,
+        title=Phrase("{title} to a shift of the thrust, right or up", title=title),
+        simulated=simulated,
+        width=style.WIDTH,
+        height=240,
+        legend={},
+        xaxis=style.axis(Phrase("steps since the shift"), dtick=1),
+        yaxis=style.axis(Phrase("next step's movement, mm")),
     )

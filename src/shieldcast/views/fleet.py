@@ -8,7 +8,7 @@ import polars as pl
 from shieldcast import wording as say
 from shieldcast.fleet.backtest import REACHED, FleetBacktest, mean_curve
 from shieldcast.fleet.fitting import FleetFit
-from shieldcast.views import page, style
+from shieldcast.views import style
 from shieldcast.views.tables import TextTable, flag, table
 
 KEY = (
@@ -16,20 +16,6 @@ KEY = (
     f"Rings needed are those after which the skill so far stays at {REACHED:.0%} of the default's "
     "own in the end."
 )
-
-
-def render(found: FleetBacktest) -> str:
-    return page.render(
-        "fleet.html",
-        name="Fleet",
-        simulated=found.simulated,
-        span=found.span,
-        key=KEY,
-        learning=_learning(found),
-        scores=_scores(found),
-        responses=_responses(found),
-        figures=[_curves(part, found.simulated) for part in found.curves.partition_by("subject")],
-    )
 
 
 def fitted(fit: FleetFit) -> Iterator[str]:

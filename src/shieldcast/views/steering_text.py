@@ -7,7 +7,7 @@ from shieldcast.channels import label
 from shieldcast.phrases import Phrase
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.steering.response import PlaneResponse
-from shieldcast.views.tables import TextTable, describe, flag, section, table
+from shieldcast.views.tables import TextTable, flag, section, table
 
 RESPONSE_KEY = Phrase(
     "“mm a ring” is how head less tail changes with the thrust 0.1 radii to the right, or up. "
@@ -86,8 +86,7 @@ def record(advice: SteeringAdvice) -> str:
     )
 
 
-@describe.register
-def _(advice: SteeringAdvice) -> Iterator[str]:
+def describe_advice(advice: SteeringAdvice) -> Iterator[str]:
     yield f"{flag(advice.simulated)}{advice.sentence}"
     if advice.groups:
         yield from table(pressures(advice))
@@ -97,8 +96,7 @@ def _(advice: SteeringAdvice) -> Iterator[str]:
     yield from section("Check", advice.notes)
 
 
-@describe.register
-def _(response: LearnedResponse) -> Iterator[str]:
+def describe_response(response: LearnedResponse) -> Iterator[str]:
     yield f"{flag(response.simulated)}Learned from {response.rings:.0f} rings."
     yield from table(response_table(response.planes))
     yield f"\n{RESPONSE_KEY}"

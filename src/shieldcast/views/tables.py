@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import singledispatch
 
 from rich.cells import cell_len
 
@@ -196,11 +195,6 @@ def jack_lags(found: Sequence[JackLag], step: str) -> TextTable:
             for each in found
         ],
     )
-
-
-@singledispatch
-def describe(result: object) -> Iterator[str]:
-    raise TypeError(f"There is no text for a {type(result).__name__}.")
 
 
 def flag(simulated: bool) -> str:

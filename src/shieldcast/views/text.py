@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import singledispatch
 
 from shieldcast import wording as say
 from shieldcast.analysis import Run
@@ -18,9 +19,12 @@ from shieldcast.research.tuning import Tuning
 from shieldcast.sensing.rulings import Doubts, Ruled
 from shieldcast.tunnel.alignment import AxisPoint
 from shieldcast.views import fleet, steering_text, study_tables, tables, uplift_text
-from shieldcast.views.tables import MOST_LISTED, TextTable, describe, flag, section, some, table
+from shieldcast.views.tables import MOST_LISTED, TextTable, flag, section, some, table
 
-__all__ = ["describe"]
+
+@singledispatch
+def describe(result: object) -> Iterator[str]:
+    raise TypeError(f"There is no text for a {type(result).__name__}.")
 
 
 def axis_point(point: AxisPoint) -> Iterator[str]:
@@ -41,6 +45,15 @@ def axis_point(point: AxisPoint) -> Iterator[str]:
 
 
 describe.register(axis_point)
+describe.register(uplift_text.describe_fit)
+describe.register(uplift_text.describe_outlook)
+describe.register(uplift_text.describe_backtest)
+describe.register(uplift_text.describe_explanation)
+describe.register(uplift_text.describe_advice)
+describe.register(uplift_text.describe_what_if)
+describe.register(uplift_text.describe_study)
+describe.register(steering_text.describe_advice)
+describe.register(steering_text.describe_response)
 describe.register(fleet.fitted)
 describe.register(fleet.backtested)
 

@@ -15,7 +15,7 @@ from shieldcast.uplift.grouting import Lever
 from shieldcast.uplift.outlook import RingUplift, UpliftOutlook
 from shieldcast.uplift.summary import UpliftSummary
 from shieldcast.uplift.walk_forward import UpliftFit
-from shieldcast.views.tables import MOST_LISTED, TextTable, band, describe, flag, section, table
+from shieldcast.views.tables import MOST_LISTED, TextTable, band, flag, section, table
 
 
 def _expected(ring: RingUplift | RingAdvice) -> tuple[str, ...]:
@@ -156,39 +156,34 @@ def side_by_side(scores: pl.DataFrame, figure: str) -> TextTable:
     return frame(scores.filter(part="test").pivot("scoring", index="model", values=figure))
 
 
-@describe.register
-def _(fit: UpliftFit) -> Iterator[str]:
+def describe_fit(fit: UpliftFit) -> Iterator[str]:
     readings = say.count(fit.readings, "stable reading")
     yield f"{flag(fit.simulated)}Fitted {fit.model} to {readings}."
     yield f"Features: {', '.join(map(label, fit.features)) or 'none'}."
     yield f"Saved: {fit.file}"
 
 
-@describe.register
-def _(outlook: UpliftOutlook) -> Iterator[str]:
+def describe_outlook(outlook: UpliftOutlook) -> Iterator[str]:
     yield f"{flag(outlook.simulated)}Stable uplift expected, by {outlook.model}"
     yield from table(outlook_table(outlook))
     yield from _footing(outlook)
 
 
-@describe.register
-def _(backtest: UpliftBacktest) -> Iterator[str]:
+def describe_backtest(backtest: UpliftBacktest) -> Iterator[str]:
     first, last = backtest.rings
     yield f"{flag(backtest.simulated)}Model {backtest.model}, walking rings {first} to {last}."
     yield from table(scores(backtest))
     yield from ["", averages(backtest), trust(backtest).sentence]
 
 
-@describe.register
-def _(explanation: UpliftExplanation) -> Iterator[str]:
+def describe_explanation(explanation: UpliftExplanation) -> Iterator[str]:
     yield f"{flag(explanation.simulated)}{explanation.sentence}"
     yield f"\n{causes(explanation)}"
     yield from table(ranking(explanation.ranking[:MOST_LISTED]), words=2)
     yield f"\nFigures: {explanation.report}"
 
 
-@describe.register
-def _(advice: UpliftAdvice) -> Iterator[str]:
+def describe_advice(advice: UpliftAdvice) -> Iterator[str]:
     yield f"{flag(advice.simulated)}{advice.reason}"
     yield from [advice.steering] if advice.steering else []
     if advice.settings:
@@ -199,8 +194,7 @@ def _(advice: UpliftAdvice) -> Iterator[str]:
     yield from _footing(advice.outlook, advice.reason)
 
 
-@describe.register
-def _(what_if: WhatIf) -> Iterator[str]:
+def describe_what_if(what_if: WhatIf) -> Iterator[str]:
     doubt = " This drive's data cannot tell that from none." * (
         abs(what_if.change) <= what_if.margin
     )
@@ -213,8 +207,7 @@ def _(what_if: WhatIf) -> Iterator[str]:
     yield from table(outlook_table(what_if.outlook))
 
 
-@describe.register
-def _(study: UpliftStudy) -> Iterator[str]:
+def describe_study(study: UpliftStudy) -> Iterator[str]:
     yield f"{flag(study.simulated)}MAE in test, mm. Only a random split lets neighbours leak."
     yield from table(side_by_side(study.tables["table3_scores"], "mae"))
     yield f"\nReport and CSV files: {study.folder / 'report.html'}"
