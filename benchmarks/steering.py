@@ -19,7 +19,7 @@ from shieldcast.settings.schema import Aim
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
-from shieldcast.uplift import target_line
+from shieldcast.uplift import advice
 
 PID = (0.045, 0.0015, 0.48, 1.0)
 """By Nelder-Mead on ten seeds below 20: the least RMS deviation within the crews' movement."""
@@ -79,11 +79,11 @@ def targets(made):
     drive = drive_of(made)
     walk = Analysis(drive).walk_forward()
     walk.run()
-    line, aim = target_line.target_line(walk), Aim.of(drive.settings)
+    line, aim = advice.target_line(walk), Aim.of(drive.settings)
 
     def at(ring):
-        wanted = target_line.wanted(walk.record.forecast[ring - 2, 1:], drive.settings, aim)
-        return target_line.ramped(line[ring - 2], wanted, walk.rule.ramp)
+        wanted = advice.wanted_heights(walk.record.forecast[ring - 2, 1:], drive.settings, aim)
+        return advice.ramped(line[ring - 2], wanted, walk.rule.ramp)
 
     return at
 

@@ -18,9 +18,8 @@ from shieldcast.drive.store import Drive
 from shieldcast.settings import document
 from shieldcast.simulator import GroutOrder, HighRatio, Surveying, WetGround, simulate
 from shieldcast.uplift.advice import UpliftAdvice
-from shieldcast.uplift.backtest import UpliftBacktest
-from shieldcast.uplift.grouting import GroutPlan, Search
-from shieldcast.uplift.outlook import TREND_READINGS, turning
+from shieldcast.uplift.forecast import TREND_READINGS, UpliftBacktest, trend_start
+from shieldcast.uplift.grouting import GroutPlan, LeverSearch
 from shieldcast.uplift.walk_forward import MODELS
 
 CASE, ADVISED_AT, JUDGED = (260, 350), 295, slice(300, 340)
@@ -54,7 +53,7 @@ def noticed(seed):
     flags = np.zeros(len(truth), dtype=bool)
     for row in range(100, len(truth)):
         level = walk.readings.as_of(row).recent(TREND_READINGS)
-        step = turning(record.forecast[row], record.half_width[row], level)
+        step = trend_start(record.forecast[row], record.half_width[row], level)
         flags[row] = step is not None and record.forecast[row, step] > level
     seen = (record.forecast[:, 0] > halfway, flags, record.averages[:, 0] > halfway)
     delays = [np.append(each[start - 10 :], True).argmax() - 10 for each in seen]
@@ -149,7 +148,7 @@ def speed(options):
         )
 
     walk = walked(simulate(CASE[1], options.seeds[0], cases=[HighRatio(*CASE)]), ADVISED_AT)
-    search = Search(walk.now, GroutPlan(walk.fused, walk.last, walk.settings.grout))
+    search = LeverSearch(walk.now, GroutPlan(walk.fused, walk.last, walk.settings.grout))
     for levers in (list(search.now), list(search.now)[:2]):
         plans = search.tried(grid := search.grid(levers)).plans
         points = [

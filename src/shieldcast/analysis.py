@@ -34,9 +34,9 @@ from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.rings import Rings
-from shieldcast.uplift import target_line, walk_forward
-from shieldcast.uplift.advice import UpliftAdvice, WhatIf
-from shieldcast.uplift.summary import UpliftSummary
+from shieldcast.uplift import advice, walk_forward
+from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
+from shieldcast.uplift.grouting import WhatIf
 from shieldcast.uplift.walk_forward import WalkForward
 
 
@@ -127,7 +127,7 @@ class Analysis:
             with suppress(NotEnoughDataError):
                 if heights := self.uplift.target_line():
                     return TargetLine(tuple(heights), ring)
-        return target_line.set_line(self.settings, self.drive.aims, ring)
+        return advice.set_line(self.settings, self.drive.aims, ring)
 
     @cached_property
     def situation(self) -> Situation:
@@ -176,7 +176,7 @@ class Assessment:
         """Assess a drive as it stood at the last of `rings`, scoring from the first."""
         analysis = Analysis(drive, rings, progress)
         doubts = judged(drive).judged.until(rings[1]).doubts
-        notes = [*review(drive), *filter(None, [target_line.held_back(drive.settings)])]
+        notes = [*review(drive), *filter(None, [advice.held_back(drive.settings)])]
         found = cls(drive.name, drive.simulated, rings, notes, doubts, analysis.present)
         lacks = []
         for with_part in (cls._with_uplift, cls._with_attitude, cls._with_steering):

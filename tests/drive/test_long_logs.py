@@ -16,7 +16,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.readers import delimited, parquet
 from shieldcast.readers.table import Table
-from shieldcast.uplift.fusion import volume_by_ring
+from shieldcast.uplift.features import volume_by_ring
 
 ROWS = 9000
 

@@ -14,7 +14,7 @@ from shieldcast.errors import InputError
 from shieldcast.sensing.rulings import judged
 from shieldcast.settings.schema import SteeringSettings
 from shieldcast.steering import planner
-from shieldcast.steering.constraints import Limit
+from shieldcast.steering.planner import Limit
 from shieldcast.steering.situation import Situation
 
 

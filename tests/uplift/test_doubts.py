@@ -11,9 +11,10 @@ from shieldcast.live.adviser import compute_advice
 from shieldcast.phrases import translated
 from shieldcast.sensing.rulings import judged
 from shieldcast.settings import document
-from shieldcast.uplift.advice import UpliftAdvice, WhatIf
-from shieldcast.uplift.fusion import Fused
-from shieldcast.uplift.outlook import reads_as_sinking
+from shieldcast.uplift.advice import UpliftAdvice
+from shieldcast.uplift.features import Fused
+from shieldcast.uplift.forecast import reads_as_sinking
+from shieldcast.uplift.grouting import WhatIf
 from shieldcast.uplift.readings import Readings
 from shieldcast.views.text import describe
 

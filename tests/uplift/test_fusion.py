@@ -7,9 +7,8 @@ import pytest
 from shieldcast.errors import DriveError, NotEnoughDataError
 from shieldcast.sensing.rulings import judged
 from shieldcast.simulator import simulate
-from shieldcast.uplift.features import CANDIDATES
-from shieldcast.uplift.fusion import volume_by_ring
-from shieldcast.uplift.table import ring_table
+from shieldcast.uplift.features import CANDIDATES, volume_by_ring
+from shieldcast.uplift.readings import ring_table
 
 PUMPED = [6.0, 7.5, 5.0, 6.5, 8.0, 6.0, 7.0, 5.5, 6.0]
 RING = np.repeat(np.arange(9), 10)

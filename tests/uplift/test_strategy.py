@@ -9,7 +9,8 @@ from uplift import applied
 
 from shieldcast.errors import InputError
 from shieldcast.simulator import HighRatio, WetGround
-from shieldcast.uplift.advice import UpliftAdvice, WhatIf
+from shieldcast.uplift.advice import UpliftAdvice
+from shieldcast.uplift.grouting import WhatIf
 
 CONFIRMED = {"confirmed": True}
 

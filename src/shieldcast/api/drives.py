@@ -29,7 +29,7 @@ from shieldcast.sensing.rulings import judged
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift import walk_forward
-from shieldcast.uplift.table import ring_table
+from shieldcast.uplift.readings import ring_table
 
 TABLES = exporting.TABLES | {
     "rings": lambda drive: ring_table(judged(drive)),

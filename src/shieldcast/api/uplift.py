@@ -19,10 +19,10 @@ from shieldcast.sensing.rulings import judged
 from shieldcast.tasks import Progress, executor, silent
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift import walk_forward
-from shieldcast.uplift.advice import UpliftAdvice, WhatIf
-from shieldcast.uplift.backtest import UpliftBacktest
+from shieldcast.uplift.advice import UpliftAdvice
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.outlook import UpliftOutlook
+from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.grouting import WhatIf
 from shieldcast.uplift.walk_forward import UpliftFit, WalkForward
 
 

@@ -22,7 +22,7 @@ from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, Runner, Task
 from shieldcast.tunnel.rings import by_ring
 from shieldcast.uplift import local_level
-from shieldcast.uplift.fusion import Fused
+from shieldcast.uplift.features import Fused
 from shieldcast.uplift.readings import Readings
 
 POOLING = {"attitude": priors.pooled, "uplift": priors.pooled, "steering": identification.pooled}
@@ -136,7 +136,7 @@ def _uplift(drive: Drive) -> PriorPart:
     fused = Fused.of(judged(drive))
     readings = Readings(judged(drive).survey, fused, drive.settings.uplift, {})
     known = readings.as_of(int(fused.logged[-1]), all_taken=True)
-    return local_level.taught(known) if len(known.stable) else {}
+    return local_level.sufficient_statistics(known) if len(known.stable) else {}
 
 
 def _steering(drive: Drive) -> PriorPart:

@@ -18,7 +18,7 @@ from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import MOVED
 from shieldcast.steering.track import NEEDED
 from shieldcast.tasks import WorkerPool
-from shieldcast.uplift import backtest, walk_forward
+from shieldcast.uplift import forecast, walk_forward
 from shieldcast.uplift.advice import UpliftAdvice
 
 LAPSE_HOLDS = 3
@@ -52,7 +52,7 @@ def compute_advice(folder: Path, number: int, until: int) -> Review:
     if judged(drive).survey.height:
         try:
             uplift = analysis.uplift
-            remarks += backtest.remarks(uplift.outlook)
+            remarks += forecast.remarks(uplift.outlook)
             with suppress(ShieldcastError):  # Advice does not wait for room on the disk.
                 walk_forward.keep(analysis.walk)
         except NotEnoughDataError as lack:

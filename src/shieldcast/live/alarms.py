@@ -15,8 +15,7 @@ from shieldcast.sensing.faults import described
 from shieldcast.sensing.limits import Corridor
 from shieldcast.sensing.present import Belief, Present
 from shieldcast.settings.schema import DriveSettings
-from shieldcast.uplift import target_line
-from shieldcast.uplift.advice import UpliftAdvice
+from shieldcast.uplift.advice import UpliftAdvice, target_bounds
 
 NEAR_HARD_LIMIT = 0.85
 LIKELY = 0.5
@@ -116,9 +115,7 @@ class Watcher:
                 return finding, Phrase("Leave the grouting as it is, and steer to the target line.")
             return finding, Phrase("There is no advice on it. See the engineer.")
 
-        beyond = (
-            self.settings.tolerance.plane("vertical").high - target_line.bounds(self.settings)[0]
-        )
+        beyond = self.settings.tolerance.plane("vertical").high - target_bounds(self.settings)[0]
         sure = bool(advice and advice.decision not in ("sign doubted", "old survey"))
         return Watch("uplift", expected, rule.limit, max(beyond, rule.limit), 3.0, words, sure)
 

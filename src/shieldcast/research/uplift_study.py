@@ -24,8 +24,7 @@ from shieldcast.uplift import models
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import CANDIDATES, FEATURES
 from shieldcast.uplift.models import UpliftModel
-from shieldcast.uplift.readings import Known
-from shieldcast.uplift.table import ring_table
+from shieldcast.uplift.readings import NAIVE_READINGS, Known, ring_table
 from shieldcast.uplift.walk_forward import MODELS, ForecastHistory, WalkForward
 
 FEWEST_READINGS = 60
@@ -43,7 +42,7 @@ SETTINGS = {
     PAPERS_MODEL: "; ".join(f"{key} {value}" for key, value in models.TREES.items())
     + f"; {models.ROUNDS} trees",
     "grnn": f"sigma {models.SPREAD}",
-    "sma": f"{models.NAIVE_READINGS} readings",
+    "sma": f"{NAIVE_READINGS} readings",
 }
 
 

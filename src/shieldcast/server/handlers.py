@@ -13,7 +13,7 @@ from shieldcast.readers.sources import read_tables
 from shieldcast.sensing.record import Doubt
 from shieldcast.sensing.rulings import Ruled, Verdict, judged, rule
 from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.uplift.advice import WhatIf
+from shieldcast.uplift.grouting import WhatIf
 
 
 def doubts(folder: Path) -> list[Doubt]:

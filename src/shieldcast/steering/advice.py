@@ -13,8 +13,7 @@ from shieldcast.channels import PLANES, label, number, numbered
 from shieldcast.phrases import Phrase, listed, sentences, together
 from shieldcast.sensing.steps import Pressures, checked
 from shieldcast.steering import planner
-from shieldcast.steering.constraints import Controls
-from shieldcast.steering.planner import Steer
+from shieldcast.steering.planner import Controls, Steer
 from shieldcast.steering.response import FEWEST_RINGS, Paths, PlaneResponse
 from shieldcast.steering.situation import Situation
 from shieldcast.steering.track import MRAD, NEEDED

@@ -19,7 +19,7 @@ from shieldcast.sensing.present import Present
 from shieldcast.sensing.record import JudgedLog, JudgedTunnel
 from shieldcast.sensing.steps import Axis, Preparation, StepLayout, Steps
 from shieldcast.settings.schema import DriveSettings, MachineSettings
-from shieldcast.steering.constraints import Controls, Gauges
+from shieldcast.steering.planner import Controls, Gauges
 from shieldcast.steering.response import LEARNED_RINGS, RECENT_RINGS, Response
 from shieldcast.steering.track import NEEDED, Track
 from shieldcast.tunnel.rings import Rings

@@ -1,22 +1,25 @@
 """The decision loop: leave the grouting, or change it; then offset what uplift is left."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from functools import reduce
 from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 
-from shieldcast.arrays import Array
-from shieldcast.channels import channel, label
-from shieldcast.errors import InputError
+from shieldcast.arrays import Array, Indices
+from shieldcast.channels import label
+from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, clauses, sentences, together
-from shieldcast.uplift import target_line
+from shieldcast.scoring.metrics import Trust
+from shieldcast.sensing.limits import TARGET_SHARE, TargetLine
+from shieldcast.settings.schema import Aim, Aims, DriveSettings, aims_until
+from shieldcast.uplift import forecast
+from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import Columns
-from shieldcast.uplift.grouting import LEAST_GAIN, GroutPlan, Lever, Search, Verdict
-from shieldcast.uplift.outlook import SurveyDoubts, UpliftOutlook
+from shieldcast.uplift.forecast import SurveyDoubts, UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.grouting import LEAST_GAIN, GroutPlan, Lever, LeverSearch, Setting, Verdict
 from shieldcast.uplift.walk_forward import WalkForward
 
 WORTHWHILE = 5.0
@@ -30,19 +33,88 @@ Decision = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Setting:
-    channel: str
-    unit: str
-    now: float
-    planned: float
+def target_bounds(settings: DriveSettings, aim: Aim | None = None) -> tuple[float, float]:
+    """Return the lowest and the highest that the target line may be, in mm above the axis."""
+    low, high = settings.tolerance.plane("vertical").aims
+    aim = aim or Aim.of(settings)
+    cap = np.inf if aim.cap is None or aim.height is not None else aim.cap
+    return max(low, -cap), min(high, cap)
 
-    @classmethod
-    def all(cls, grouting: GroutPlan, plan: Columns) -> list[Self]:
-        return [
-            cls(name, channel(name).unit, now, float(plan[name][0]))
-            for name, now in grouting.present.items()
-        ]
+
+def held_back(settings: DriveSettings) -> str | None:
+    """Say so if drive.toml asks for a target line further from the axis than is allowed."""
+    (low, high), height, cap = (
+        target_bounds(settings),
+        settings.steering.target,
+        settings.uplift.cap,
+    )
+    if height is not None:
+        key, asked, held = "steering.target", height, min(max(height, low), high)
+    else:
+        key, asked, held = "uplift.cap", -low if cap is None else cap, -low
+    if asked == held:
+        return None
+    return Phrase(
+        "{key} is {asked:g} mm in drive.toml, and is held to {held:g} mm: the target line stays "
+        "within {share:.0%} of the way to the limit.",
+        key=key,
+        asked=asked,
+        held=held,
+        share=TARGET_SHARE,
+    )
+
+
+def wanted_heights(uplift: Array, settings: DriveSettings, aim: Aim) -> Array:
+    """Return the height that an aim asks for at each expected uplift. NaN holds the line."""
+    if aim.height is not None or not aim.offsets:
+        return np.full(len(uplift), np.clip(aim.height or 0.0, *target_bounds(settings, aim)))
+    cancelling = np.clip(-uplift, *target_bounds(settings, aim))
+    return np.where(np.abs(uplift) <= aim.deadband, 0.0, cancelling)
+
+
+def ramped(start: float, offsets: Array, ramp: float) -> Array:
+    """Follow one offset for each ring, by no more than `ramp` a ring. NaN holds the line."""
+    line = np.empty(len(offsets))
+    for at, offset in enumerate(offsets.tolist()):
+        line[at] = start = start + (
+            min(max(offset - start, -ramp), ramp) if offset == offset else 0
+        )
+    return line
+
+
+def target_heights(
+    recorded: Aims, settings: DriveSettings, rings: Indices, now: int, uplift: Array
+) -> Array:
+    """Return the target line over a run of rings, as it is known when ring `now` is built."""
+    asked = np.zeros(len(rings))
+    for since, aim in aims_until(recorded, settings, now):
+        later = rings > (-np.inf if since is None else since)
+        asked[later] = wanted_heights(uplift[later], settings, aim)
+    return ramped(0.0, asked, settings.uplift.ramp)
+
+
+def target_line(walk: WalkForward, coming: Array | None = None) -> Array:
+    """Return the target line for each row's ring, and for the rings with the `coming` uplifts.
+
+    A past ring's is as it stood when the ring before was built.
+    """
+    past = np.append(np.nan, walk.record.forecast[:-1, 1])
+    uplift = past if coming is None else np.append(past, coming)
+    rings = walk.fused.first_ring + np.arange(len(uplift))
+    return target_heights(walk.aims, walk.settings, rings, int(rings[walk.last]), uplift)
+
+
+def set_line(settings: DriveSettings, recorded: Aims, ring: int | None) -> TargetLine | None:
+    """Return the target line where no uplift is forecast, unless it is the design axis."""
+    if ring is None:
+        line = wanted_heights(np.zeros(1), settings, Aim.of(settings))
+    else:
+        # This many rings take the line across the whole of its range.
+        reach = int(np.ptp(target_bounds(settings)) / settings.uplift.ramp) + 1
+        rings = np.arange(ring - 2 * reach, ring + reach + 1)
+        line = target_heights(recorded, settings, rings, ring, np.zeros(len(rings)))[2 * reach :]
+    is_set = settings.steering.target is not None
+    return TargetLine(tuple(line.tolist()), ring) if is_set or line.any() else None
 
 
 @dataclass(frozen=True)
@@ -86,7 +158,7 @@ class UpliftAdvice:
         if withheld := _withheld(doubts, confirmed=rule.confirmed):
             return cls(outlook.simulated, *withheld, None, before, before, [], [], [], outlook)
 
-        search = Search(walk.now, GroutPlan(walk.fused, walk.last, walk.settings.grout))
+        search = LeverSearch(walk.now, GroutPlan(walk.fused, walk.last, walk.settings.grout))
         over = before > rule.limit
         levers = search.levers if over else []
         plan = _best(search, before, rule.limit) if over else None
@@ -173,7 +245,7 @@ def _coming(outlook: UpliftOutlook) -> float:
     return float(np.mean([ring.forecast for ring in rings]))
 
 
-def _best(search: Search, uplift: float, limit: float) -> dict[str, Array] | None:
+def _best(search: LeverSearch, uplift: float, limit: float) -> dict[str, Array] | None:
     """Return the least change that meets the limit, or else does about as well as any."""
     working = [lever.feature for lever in search.levers if lever.verdict == "works"]
     if not working:
@@ -187,7 +259,7 @@ def _best(search: Search, uplift: float, limit: float) -> dict[str, Array] | Non
     return {name: values[best : best + 1] for name, values in trial.plans.items()}
 
 
-def _change(search: Search, plan: Columns, after: float, limit: float) -> str:
+def _change(search: LeverSearch, plan: Columns, after: float, limit: float) -> str:
     planned = search.grouting.features(plan)
     moves = [
         Phrase(
@@ -243,9 +315,9 @@ def _either(first: str, rest: str) -> Phrase:
 def _offsets(walk: WalkForward, outlook: UpliftOutlook) -> tuple[float, list[RingAdvice]]:
     """Return the target line now, and the coming rings. The way to it starts from the tail."""
     coming = outlook.rings[1:]
-    line = target_line.target_line(walk, np.array([ring.forecast for ring in coming]))[walk.last :]
+    line = target_line(walk, np.array([ring.forecast for ring in coming]))[walk.last :]
     tail = walk.fused.tail_height
-    way = target_line.ramped(line[0] if tail is None else tail, line[1:], walk.rule.ramp)
+    way = ramped(line[0] if tail is None else tail, line[1:], walk.rule.ramp)
     return float(line[0]), [
         RingAdvice(**asdict(ring), target=float(aim), offset=float(step))
         for ring, aim, step in zip(coming, line[1:], way, strict=True)
@@ -277,7 +349,7 @@ def _steering(rings: list[RingAdvice], walk: WalkForward) -> str:
             ramp=rule.ramp,
         )
     said = [Phrase("{statement}.", statement=way)]
-    low, high = target_line.bounds(walk.settings)
+    low, high = target_bounds(walk.settings)
     left = max(max(ring.forecast + low, -ring.forecast - high) for ring in rings)
     if (height := walk.settings.steering.target) is not None:
         left = max(abs(ring.forecast + min(max(height, low), high)) for ring in rings)
@@ -287,7 +359,7 @@ def _steering(rings: list[RingAdvice], walk: WalkForward) -> str:
                 "The target line leaves up to {left:.0f} mm of the uplift uncorrected.", left=left
             )
         )
-    return sentences(*said, target_line.held_back(walk.settings))
+    return sentences(*said, held_back(walk.settings))
 
 
 def _height(offset: float) -> Phrase:
@@ -299,56 +371,23 @@ def _height(offset: float) -> Phrase:
 
 
 @dataclass(frozen=True)
-class WhatIf:
-    simulated: bool
-    settings: list[Setting]
-    change: float
-    """mm more uplift than with the grouting as it is."""
-    margin: float
-    """How far `change` may be out."""
-    cautions: list[str]
-    outlook: UpliftOutlook
-    """Under the settings."""
+class UpliftSummary:
+    advice: UpliftAdvice
+    remarks: list[str]
+    trust: Trust
+    backtest: UpliftBacktest | None
+    """None until a ring that was forecast has been read."""
+    explanation: UpliftExplanation | None
+    """None for a model with no exact SHAP values."""
+    walk: WalkForward = field(repr=False)
 
     @classmethod
-    def of(cls, walk: WalkForward, typed: Mapping[str, float]) -> Self:
-        grouting = GroutPlan(walk.fused, walk.last, walk.settings.grout)
-        _check(typed, grouting)
-        both = {name: np.array([grouting.present[name], value]) for name, value in typed.items()}
-        plans = grouting.plans(both)
-        gain, margin = Search(walk.now, grouting).gains(plans)
-        plan = {name: values[1:] for name, values in plans.items()}
-        cautions = SurveyDoubts.of(walk).said
-        cautions += [
-            Phrase("It breaks {limit}.", limit=limit)
-            for limit, by in grouting.breaches(plan)
-            if by[0] > 0
-        ]
-        cautions += [
-            Phrase("It lies outside {seen}, so the forecast is a guess.", seen=seen)
-            for seen, outside in grouting.novelties(plan)
-            if outside[0]
-        ]
-        return cls(
-            simulated=walk.tunnel.simulated,
-            settings=Setting.all(grouting, plan),
-            change=-float(gain[1]),
-            margin=float(margin[1]),
-            cautions=cautions,
-            outlook=UpliftOutlook.of(walk, plan),
-        )
-
-
-def _check(typed: Mapping[str, float], grouting: GroutPlan) -> None:
-    choices = ", ".join(grouting.present)
-    if not choices:
-        raise InputError("The log has no grout channels, so there are no settings to try.")
-    if not typed:
-        raise InputError(f"Give at least one setting, as NAME=VALUE. The names are: {choices}.")
-    for name, value in typed.items():
-        if name not in grouting.present:
-            raise InputError(f'"{name}" is not a grout channel of this drive. Use: {choices}.')
-        if not (isinstance(value, int | float) and math.isfinite(value) and value >= 0):
-            raise InputError(f"{name} must be a number that is not negative, not {value!r}.")
-    if "grout_volume" in typed and typed.keys() & set(grouting.ports.volumes):
-        raise InputError("The total follows from the ports' volumes. Give one or the other.")
+    def of(cls, walk: WalkForward, advice: UpliftAdvice, from_ring: int | None) -> Self:
+        backtest = explanation = None
+        trust = Trust("unproven", Phrase("No ring that was forecast has a stable reading yet."))
+        with suppress(NotEnoughDataError):
+            backtest = UpliftBacktest.of(walk, from_ring)
+            trust = forecast.trust(backtest)
+        with suppress(InputError):
+            explanation = UpliftExplanation.of(walk, (None, None))
+        return cls(advice, forecast.remarks(advice.outlook), trust, backtest, explanation, walk)

@@ -12,7 +12,7 @@ from shieldcast.channels import label
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, listed
 from shieldcast.uplift.features import CONTROLLED, FEATURES, RECENT, Cause
-from shieldcast.uplift.models import NAIVE_READINGS
+from shieldcast.uplift.readings import NAIVE_READINGS
 from shieldcast.uplift.walk_forward import Origin, WalkForward
 
 USUAL_SPAN = 50

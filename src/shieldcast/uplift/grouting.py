@@ -1,20 +1,22 @@
 """Grout settings: those in use, what follows from changing them, and the limits on them."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from shieldcast.arrays import Array, Mask
-from shieldcast.channels import label
+from shieldcast.channels import channel, label
+from shieldcast.errors import InputError
 from shieldcast.phrases import Phrase
 from shieldcast.settings.schema import GroutSettings
-from shieldcast.uplift.features import GROUPS, Columns, grout_features
-from shieldcast.uplift.fusion import Fused
+from shieldcast.uplift.features import GROUPS, Columns, Fused, grout_features
+from shieldcast.uplift.forecast import SurveyDoubts, UpliftOutlook
 from shieldcast.uplift.local_level import LocalLevel
-from shieldcast.uplift.walk_forward import Origin
+from shieldcast.uplift.walk_forward import Origin, WalkForward
 
 REMEMBERED_RINGS = 600
 RARE = 2.0
@@ -162,7 +164,7 @@ class Candidate(NamedTuple):
         return allowed
 
 
-class Search:
+class LeverSearch:
     def __init__(self, here: Origin, grouting: GroutPlan) -> None:
         self.here, self.grouting = here, grouting
         now = grouting.features(grouting.plans({}))
@@ -250,3 +252,74 @@ class Search:
                     part = present[port] / volume[group] if volume[group] else 1 / len(names)
                     changes[port] = np.broadcast_to(total * share * part, count)
         return changes
+
+
+@dataclass(frozen=True)
+class Setting:
+    channel: str
+    unit: str
+    now: float
+    planned: float
+
+    @classmethod
+    def all(cls, grouting: GroutPlan, plan: Columns) -> list[Self]:
+        return [
+            cls(name, channel(name).unit, now, float(plan[name][0]))
+            for name, now in grouting.present.items()
+        ]
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    simulated: bool
+    settings: list[Setting]
+    change: float
+    """mm more uplift than with the grouting as it is."""
+    margin: float
+    """How far `change` may be out."""
+    cautions: list[str]
+    outlook: UpliftOutlook
+    """Under the settings."""
+
+    @classmethod
+    def of(cls, walk: WalkForward, typed: Mapping[str, float]) -> Self:
+        grouting = GroutPlan(walk.fused, walk.last, walk.settings.grout)
+        _check(typed, grouting)
+        both = {name: np.array([grouting.present[name], value]) for name, value in typed.items()}
+        plans = grouting.plans(both)
+        gain, margin = LeverSearch(walk.now, grouting).gains(plans)
+        plan = {name: values[1:] for name, values in plans.items()}
+        cautions = SurveyDoubts.of(walk).said
+        cautions += [
+            Phrase("It breaks {limit}.", limit=limit)
+            for limit, by in grouting.breaches(plan)
+            if by[0] > 0
+        ]
+        cautions += [
+            Phrase("It lies outside {seen}, so the forecast is a guess.", seen=seen)
+            for seen, outside in grouting.novelties(plan)
+            if outside[0]
+        ]
+        return cls(
+            simulated=walk.tunnel.simulated,
+            settings=Setting.all(grouting, plan),
+            change=-float(gain[1]),
+            margin=float(margin[1]),
+            cautions=cautions,
+            outlook=UpliftOutlook.of(walk, plan),
+        )
+
+
+def _check(typed: Mapping[str, float], grouting: GroutPlan) -> None:
+    choices = ", ".join(grouting.present)
+    if not choices:
+        raise InputError("The log has no grout channels, so there are no settings to try.")
+    if not typed:
+        raise InputError(f"Give at least one setting, as NAME=VALUE. The names are: {choices}.")
+    for name, value in typed.items():
+        if name not in grouting.present:
+            raise InputError(f'"{name}" is not a grout channel of this drive. Use: {choices}.')
+        if not (isinstance(value, int | float) and math.isfinite(value) and value >= 0):
+            raise InputError(f"{name} must be a number that is not negative, not {value!r}.")
+    if "grout_volume" in typed and typed.keys() & set(grouting.ports.volumes):
+        raise InputError("The total follows from the ports' volumes. Give one or the other.")

@@ -22,7 +22,7 @@ from shieldcast.channels import GROUND
 from shieldcast.priors import PriorPart, SufficientStatistics, as_part, statistics_in
 from shieldcast.uplift.features import AGES, FACE, RISING, STEERING, Columns
 from shieldcast.uplift.models import UpliftModel, matrix, varying
-from shieldcast.uplift.readings import Known
+from shieldcast.uplift.readings import AVERAGES, Known
 
 SHIFT = 15.0
 """The usual size of a sudden, lasting change of level, in mm."""
@@ -47,7 +47,6 @@ PIECE = 0.25
 
 FULL_WEIGHT = 300
 """No drive counts for more than this many readings, since drives differ."""
-AVERAGES = (5, 20, 100)
 FITTED_READINGS, NEAR_READINGS = 600, 80
 PULLS = {
     **dict.fromkeys(("slope_change", "pitch_change", "tail_change"), 0.3),
@@ -269,7 +268,7 @@ class LocalLevelWithPrior(LocalLevel):
         return given
 
 
-def taught(known: Known) -> PriorPart:
+def sufficient_statistics(known: Known) -> PriorPart:
     """Return what a drive's stable readings teach other drives."""
     stable = known.stable[-2 * FITTED_READINGS :]
     features = stable.features(stable.row, felt=True)

@@ -7,14 +7,13 @@ import numpy as np
 
 from shieldcast.arrays import Array, Indices
 from shieldcast.uplift.features import CANDIDATES, Columns
-from shieldcast.uplift.readings import Known
+from shieldcast.uplift.readings import NAIVE_READINGS, Known
 
 if TYPE_CHECKING:
     from xgboost import Booster
 
 
 KEPT = 15
-NAIVE_READINGS = 5
 TREES = {"max_depth": 3, "learning_rate": 0.1, "gamma": 0.02, "subsample": 0.9}
 ROUNDS = 100
 HIDDEN, RATE, BATCH, EPOCHS = 8, 0.01, 2, 200

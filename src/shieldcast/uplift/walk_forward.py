@@ -23,9 +23,8 @@ from shieldcast.scoring.conformal import half_widths
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.settings.schema import Aim, DriveSettings
 from shieldcast.tasks import Progress, silent
-from shieldcast.uplift.features import Columns
-from shieldcast.uplift.fusion import Fused
-from shieldcast.uplift.local_level import AVERAGES, LocalLevel, LocalLevelWithPrior
+from shieldcast.uplift.features import Columns, Fused
+from shieldcast.uplift.local_level import LocalLevel, LocalLevelWithPrior
 from shieldcast.uplift.models import (
     BackPropagation,
     Boosted,
@@ -33,7 +32,7 @@ from shieldcast.uplift.models import (
     MovingAverage,
     UpliftModel,
 )
-from shieldcast.uplift.readings import Known, Readings
+from shieldcast.uplift.readings import AVERAGES, Known, Readings
 
 MODELS: dict[str, type[UpliftModel]] = {
     "local": LocalLevel,

@@ -10,7 +10,7 @@ from shieldcast.phrases import Phrase
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.tunnel.rings import by_ring
-from shieldcast.uplift.target_line import target_line
+from shieldcast.uplift.advice import target_line
 from shieldcast.views import style
 from shieldcast.views.style import Spec
 

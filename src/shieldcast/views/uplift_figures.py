@@ -9,9 +9,9 @@ import polars as pl
 from shieldcast import wording as say
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase
+from shieldcast.uplift.advice import UpliftSummary
 from shieldcast.uplift.explanation import Contribution, UpliftExplanation
 from shieldcast.uplift.features import FEATURES
-from shieldcast.uplift.summary import UpliftSummary
 from shieldcast.views import style
 from shieldcast.views.style import Spec
 

@@ -8,12 +8,10 @@ from shieldcast import wording as say
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase, listed
 from shieldcast.research.uplift_study import UpliftStudy
-from shieldcast.uplift.advice import RingAdvice, Setting, UpliftAdvice, WhatIf
-from shieldcast.uplift.backtest import UpliftBacktest, remarks, trust
+from shieldcast.uplift.advice import RingAdvice, UpliftAdvice, UpliftSummary
 from shieldcast.uplift.explanation import Contribution, UpliftExplanation
-from shieldcast.uplift.grouting import Lever
-from shieldcast.uplift.outlook import RingUplift, UpliftOutlook
-from shieldcast.uplift.summary import UpliftSummary
+from shieldcast.uplift.forecast import RingUplift, UpliftBacktest, UpliftOutlook, remarks, trust
+from shieldcast.uplift.grouting import Lever, Setting, WhatIf
 from shieldcast.uplift.walk_forward import UpliftFit
 from shieldcast.views.tables import MOST_LISTED, TextTable, band, flag, section, table
 
