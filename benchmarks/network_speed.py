@@ -15,8 +15,7 @@ from plain import PlainCnnPatchTST, PlainLoop
 import shieldcast
 from shieldcast.analysis import Analysis
 from shieldcast.attitude.networks import fitting, gradients
-from shieldcast.attitude.networks.dataset import PUBLISHED, RECIPES
-from shieldcast.attitude.networks.serving import OnnxModel, weights_path
+from shieldcast.attitude.networks.serving import PUBLISHED, RECIPES, OnnxModel, weights_path
 from shieldcast.attitude.networks.training import Trainer, from_weights
 from shieldcast.drive.store import Drive
 from shieldcast.settings.schema import NetworkSettings
@@ -98,7 +97,7 @@ def main():
         drive, served = Drive.open(folder), OnnxModel.load(file)
         brief = Analysis(drive).problem
         module = from_weights(weights_path(file.parent, PUBLISHED), served.card, brief.layout)
-        course = fitting.course_for(brief, PUBLISHED)
+        course = fitting.dataset_for(brief, PUBLISHED)
     training(course)
     serving(served, module, course.validation.windows())
     attribution(module, course)

@@ -14,8 +14,8 @@ from jinja2 import Environment, nodes
 import shieldcast
 from shieldcast import channels
 from shieldcast import wording as say
-from shieldcast.attitude import inputs
-from shieldcast.attitude.shap import BLEND
+from shieldcast.attitude import features
+from shieldcast.attitude.attribution import BLEND
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase, catalogue, listed, sentences, translated
 from shieldcast.sensing.faults import Fault
@@ -36,9 +36,9 @@ TERMS = (
     *get_args(Cause),
     *get_args(Verdict),
     *(fault.name.lower() for fault in Fault if fault),
-    *get_args(get_type_hints(inputs.Feature)["group"]),
-    *(inputs.jack_difference(plane).name for plane in channels.PLANES),
-    *(inputs.bend(plane, at).name for plane in channels.PLANES for at in ("here", "ahead")),
+    *get_args(get_type_hints(features.Feature)["group"]),
+    *(features.jack_difference(plane).name for plane in channels.PLANES),
+    *(features.bend(plane, at).name for plane in channels.PLANES for at in ("here", "ahead")),
     BLEND.name,
     "deg",
 )

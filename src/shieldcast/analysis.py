@@ -14,8 +14,8 @@ import polars as pl
 
 from shieldcast.attitude import findings, fitted
 from shieldcast.attitude.backtest import Backtest, Replay, replay
+from shieldcast.attitude.features import KnownPressures
 from shieldcast.attitude.findings import Action, Quality
-from shieldcast.attitude.inputs import KnownPressures
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.attitude.tracker import Outlook, Tracker
 from shieldcast.drive.importing import ImportSummary

@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import polars as pl
+
 from shieldcast.errors import InputError
 from shieldcast.phrases import Phrase
 
@@ -181,3 +183,8 @@ def label(name: str) -> Phrase:
     if number(name):
         return Phrase(words.removesuffix(ending) + "{number}", number=number(name))
     return Phrase(words)
+
+
+def labelled(frame: pl.DataFrame, simulated: bool) -> pl.DataFrame:
+    """Return a table with the column that marks it as simulated, if it is."""
+    return frame.with_columns(pl.lit(True).alias(SIMULATED)) if simulated else frame

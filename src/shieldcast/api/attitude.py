@@ -18,10 +18,11 @@ from shieldcast.api.arguments import (
 from shieldcast.attitude import fitted
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation, explain
+from shieldcast.attitude.features import KnownPressures
 from shieldcast.attitude.fitted import Fitted
-from shieldcast.attitude.inputs import KnownPressures
-from shieldcast.attitude.networks.dataset import PUBLISHED
+from shieldcast.attitude.networks.serving import PUBLISHED
 from shieldcast.attitude.tracker import Outlook, Tracker
+from shieldcast.channels import labelled
 from shieldcast.drive import exporting
 from shieldcast.drive.store import Drive
 from shieldcast.errors import require
@@ -207,8 +208,6 @@ def study_attitude(
             return study
         study = replace(study, tables=experiments.tables())
     for name, table in study.tables.items():
-        exporting.write_table(
-            exporting.labelled(table, opened.simulated), study.folder / f"{name}.csv"
-        )
+        exporting.write_table(labelled(table, opened.simulated), study.folder / f"{name}.csv")
     write_text(study.folder / "report.html", attitude_study_page(study))
     return study

@@ -15,6 +15,7 @@ from shieldcast.api.arguments import (
     stage_import,
 )
 from shieldcast.attitude import fitted
+from shieldcast.channels import labelled
 from shieldcast.drive import exporting
 from shieldcast.drive.exporting import back_up
 from shieldcast.drive.importing import ImportSummary
@@ -121,7 +122,7 @@ def export(drive: Folder, table: str = "log", out: File | None = None) -> pl.Dat
             f"{opened.folder} has no {table} to export. Import one, or see what was left out "
             f"with `shieldcast import {opened.folder}`."
         )
-    frame = exporting.labelled(frame, opened.simulated)
+    frame = labelled(frame, opened.simulated)
     if out is not None:
         exporting.write_table(frame, Path(out))
     return frame

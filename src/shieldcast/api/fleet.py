@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shieldcast.api.arguments import File
+from shieldcast.channels import labelled
 from shieldcast.drive import exporting
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError, require
@@ -66,7 +67,7 @@ def backtest_fleet(
         raise InputError("--rings counts from each drive's first ring, as in 50:300.")
     with executor(cluster, workers) as runner:
         found = FleetBacktest.of(runner, folders, span, folder / "tasks", progress)
-    exporting.write_table(exporting.labelled(found.curves, found.simulated), folder / "curves.csv")
+    exporting.write_table(labelled(found.curves, found.simulated), folder / "curves.csv")
     write_text(folder / "report.html", fleet_page(found))
     return replace(found, report=folder / "report.html")
 

@@ -13,7 +13,7 @@ import polars as pl
 from shieldcast.api import simulation
 from shieldcast.api.arguments import File, checked_language
 from shieldcast.api.drives import import_files
-from shieldcast.drive import exporting
+from shieldcast.channels import labelled
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import DriveError
 from shieldcast.settings import document
@@ -79,7 +79,7 @@ def demo_live(
                 now = served.monitor.state.time or sent
                 taken = made.survey.filter(pl.col("time").is_between(sent, now, "right"))
                 if taken.height:
-                    import_files(folder, exporting.labelled(taken, True), kind="survey")
+                    import_files(folder, labelled(taken, True), kind="survey")
                     sent = now
 
         surveyor = threading.Thread(target=survey, name="surveyor")

@@ -9,7 +9,8 @@ from shieldcast import simulator
 from shieldcast.analysis import Run
 from shieldcast.api.arguments import checked_language
 from shieldcast.api.drives import run
-from shieldcast.drive import exporting, importing
+from shieldcast.channels import labelled
+from shieldcast.drive import importing
 from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive, Folder
@@ -106,7 +107,7 @@ def staged(drive: Drive, made: SimulatedDrive, source: str = "") -> tuple[Drive,
         replace(table, name=f"simulated {kind}{source}")
         for kind, frame in frames.items()
         if frame.height
-        for table in read_tables(exporting.labelled(frame, simulated=True))
+        for table in read_tables(labelled(frame, simulated=True))
     ]
     emptied = replace(drive, toml=toml, entries=() if drive.simulated else drive.entries)
     return importing.stage(emptied, tables, {})

@@ -11,6 +11,7 @@ from shieldcast.api.arguments import (
     analyse,
     checked_language,
 )
+from shieldcast.channels import labelled
 from shieldcast.drive import exporting
 from shieldcast.errors import InputError
 from shieldcast.files import write_text
@@ -138,8 +139,7 @@ def study_uplift(
         opened = analyse(drive).drive
         study = UpliftStudy.of(judged(opened), runner, progress, opened.prior)
     for name, table in study.tables.items():
-        labelled = exporting.labelled(table, study.simulated)
-        exporting.write_table(labelled, study.folder / f"{name}.csv")
+        exporting.write_table(labelled(table, study.simulated), study.folder / f"{name}.csv")
     write_text(study.folder / "report.html", uplift_study_page(study))
     return study
 

@@ -12,8 +12,7 @@ from shieldcast.arrays import Array, Mask
 from shieldcast.attitude import fitted
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.attitude.tracker import Predictions, Tracker
-from shieldcast.channels import GLOSSARY, GROUPS
-from shieldcast.drive.exporting import labelled
+from shieldcast.channels import GLOSSARY, GROUPS, labelled
 from shieldcast.scoring.metrics import (
     Score,
     Significance,
@@ -91,10 +90,10 @@ class Replay:
 
 def replay(brief: ForecastProblem) -> Replay:
     rings, plan, progress = brief.rings or (None, None), brief.plan, brief.progress
-    tracker = Tracker.of(brief)
+    tracker = fitted.new_tracker(brief)
     steps, origins = brief.steps, brief.origins
     resumable = rings[1] is None and plan is None
-    done, parts = fitted.recalled(brief, tracker) if resumable else (0, [])
+    done, parts = fitted.restore_backtest(brief, tracker) if resumable else (0, [])
     tracker.preparation = brief.preparation
     if done < origins.stop:
         parts.append(

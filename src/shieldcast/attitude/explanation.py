@@ -14,16 +14,15 @@ from numpy.typing import NDArray
 
 from shieldcast import wording as say
 from shieldcast.arrays import Array
-from shieldcast.attitude import catalogue, shap
-from shieldcast.attitude.inputs import Feature
-from shieldcast.attitude.models.baselines import Forecaster
-from shieldcast.attitude.models.online import Online
+from shieldcast.attitude import fitted
+from shieldcast.attitude.attribution import BLEND, Attribution, Importance, attribute_linear
+from shieldcast.attitude.features import Feature
+from shieldcast.attitude.forecasters import Forecaster
 from shieldcast.attitude.networks import serving
-from shieldcast.attitude.networks.dataset import BATCH_STEPS, RECIPES, fed_at
-from shieldcast.attitude.networks.inputs import spread
-from shieldcast.attitude.networks.serving import SavedNetwork
+from shieldcast.attitude.networks.dataset import BATCH_STEPS, inputs_at, spread
+from shieldcast.attitude.networks.serving import RECIPES, SavedNetwork
+from shieldcast.attitude.online import OnlineLinear
 from shieldcast.attitude.problem import ForecastProblem
-from shieldcast.attitude.shap import BLEND, Attribution, Importance
 from shieldcast.channels import DEVIATIONS, GLOSSARY, label
 from shieldcast.errors import InputError, require
 from shieldcast.phrases import Phrase, listed
@@ -177,17 +176,17 @@ def explain(brief: ForecastProblem) -> Explanation:
     name, layout = brief.settings.forecast.model, brief.layout
     if name in RECIPES:
         require("deep", f"Explaining {name}")
-    elif name != "online" and name in catalogue.MODELS:
+    elif name != "online" and name in fitted.MODELS:
         raise InputError(
             f"{name} has no inputs to explain. Set --model to online, or to a network."
         )
-    model, origins = catalogue.build(brief), chosen_origins(brief)
+    model, origins = fitted.build(brief), chosen_origins(brief)
     online = model.base if isinstance(model, SavedNetwork) else model
     parts, answers = [], list[Array]()
     for recent in approach(model, brief, origins):
         answers.append(responses(model, recent, layout, turn=len(answers)))
-        if isinstance(online, Online):
-            parts.append(shap.attribute(online, recent))
+        if isinstance(online, OnlineLinear):
+            parts.append(attribute_linear(online, recent))
     attributions = [Attribution.join(parts)] if parts else []
     if isinstance(model, SavedNetwork):
         attributions.append(_of_network(model, brief, origins))
@@ -240,6 +239,6 @@ def _of_network(
     explained = gradients.Explained(
         module, np.eye(layout.horizon)[-1].tolist(), less_last=card.scaling is not None
     )
-    fed = fed_at(brief.steps, layout, card.scaling, origins)
+    fed = inputs_at(brief.steps, layout, card.scaling, origins)
     background = gradients.causal_background(brief.steps, layout, card.scaling, card.ends[0])
     return gradients.attribute(explained, model.feed.features, fed, background, brief.progress)

@@ -1,23 +1,27 @@
-"""Keeps what a tracker has learned, so that the next forecast costs only the new rows."""
+"""The forecasters, by name."""
 
+import copy
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from shieldcast.arrays import Array
-from shieldcast.attitude.networks import serving
-from shieldcast.attitude.networks.serving import SavedNetwork, Training
+from shieldcast.attitude.features import ThrustPlan
+from shieldcast.attitude.forecasters import Chronos, Forecaster, LinearTrend, Persistence
+from shieldcast.attitude.networks import fitting, serving
+from shieldcast.attitude.networks.serving import RECIPES, SavedNetwork, Training
+from shieldcast.attitude.online import OnlineLinear, OnlineWithPrior
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.attitude.tracker import Predictions, Tracker
-from shieldcast.errors import DriveError
+from shieldcast.errors import DriveError, InputError
 from shieldcast.files import write_all
 from shieldcast.sensing.judge import Judgement
 from shieldcast.sensing.record import JudgedTunnel
@@ -27,6 +31,60 @@ from shieldcast.settings.schema import DriveSettings
 SCORED = "-scored"
 
 Learned = Judgement | Steps
+
+
+class ModelEntry(NamedTuple):
+    about: str
+    build: Callable[[ForecastProblem], Forecaster]
+
+
+def _default(brief: ForecastProblem) -> OnlineLinear:
+    def plan() -> ThrustPlan | None:
+        """A plan counts the steps that it has given, so each set of learners needs its own."""
+        return (
+            None if brief.plan is None else ThrustPlan(brief.layout, brief.steps.rows, brief.plan)
+        )
+
+    prior = brief.prior
+    informed = (
+        OnlineWithPrior(brief.layout, brief.axis, prior, plan()) if prior["attitude"] else None
+    )
+    useful = informed if informed and informed.knows_any else None
+    ally = (
+        fitting.ensemble_member(brief) if brief.plan is None else None
+    )  # A network cannot follow a plan.
+    return OnlineLinear(brief.layout, ally, brief.axis, plan(), useful)
+
+
+MODELS = {
+    "online": ModelEntry(
+        "The default: robust linear models that keep learning.",
+        _default,
+    ),
+    "persistence": ModelEntry("The last sound reading.", lambda brief: Persistence(brief.layout)),
+    "drift": ModelEntry("It, plus the recent rate.", lambda brief: LinearTrend(brief.layout)),
+    **{name: ModelEntry(recipe.about, fitting.forecaster) for name, recipe in RECIPES.items()},
+    "chronos-2": ModelEntry("A pretrained general forecaster, used as it comes.", Chronos),
+}
+
+
+def build(brief: ForecastProblem) -> Forecaster:
+    name = brief.settings.forecast.model
+    if name not in MODELS:
+        raise InputError(
+            f'There is no model named "{name}". Set --model, or forecast.model in drive.toml, '
+            f"to one of: {', '.join(MODELS)}."
+        )
+    if brief.plan is not None and name != "online":
+        raise InputError(f'Only the "online" model can follow a plan, and not "{name}".')
+    return MODELS[name].build(brief)
+
+
+def new_tracker(brief: ForecastProblem) -> Tracker:
+    """Return a tracker whose judge has seen the log, and whose model has seen none of it."""
+    tunnel, model = brief.tunnel, build(brief)
+    judge = copy.deepcopy(tunnel.judged.judge)
+    return Tracker(brief.layout, brief.settings, model, judge, simulated=tunnel.simulated)
 
 
 @dataclass(frozen=True)
@@ -42,7 +100,7 @@ class Fitted:
 
 def follow(brief: ForecastProblem) -> Tracker:
     """Return a tracker that has seen the whole log, starting from a saved one if that holds."""
-    tracker = Tracker.of(brief)
+    tracker = new_tracker(brief)
     judged = brief.tunnel.judged.steps
     done = 0
     if brief.models and not brief.afresh:
@@ -79,7 +137,7 @@ def keep(
     _save(_file(folder, tracker.settings, SCORED), tracker, steps, made=np.array(made))
 
 
-def recalled(brief: ForecastProblem, tracker: Tracker) -> tuple[int, list[Array]]:
+def restore_backtest(brief: ForecastProblem, tracker: Tracker) -> tuple[int, list[Array]]:
     """Restore a tracker as `keep` left it, if its forecasts reach back to the first origin.
 
     Return the steps that it has seen, and those forecasts.

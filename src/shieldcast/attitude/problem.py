@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shieldcast.attitude.inputs import KnownPressures
+from shieldcast.attitude.features import KnownPressures
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase
 from shieldcast.priors import Prior
@@ -28,7 +28,7 @@ def training_ends(first_origin: int) -> tuple[int, int]:
     return (first_origin + 1) * TRAINING // BEFORE_TEST, first_origin + 1
 
 
-def origins(steps: Steps, rings: Rings, name: str) -> slice:
+def forecast_origins(steps: Steps, rings: Rings, name: str) -> slice:
     """Return the steps to forecast from: the rings asked for, or the last part and one more."""
     from_ring, to_ring = rings
     logged = np.flatnonzero(steps.logged)
@@ -94,7 +94,7 @@ class ForecastProblem:
 
     @cached_property
     def origins(self) -> slice:
-        return origins(self.steps, self.rings or (None, None), self.tunnel.name)
+        return forecast_origins(self.steps, self.rings or (None, None), self.tunnel.name)
 
     def require_enough(
         self, sound_steps: int, fewest: int = FEWEST_STEPS, purpose: str | None = None

@@ -1,19 +1,16 @@
 """Follows one drive, row by row. Backtests and live forecasts are both made by this."""
 
-import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array
-from shieldcast.attitude import catalogue
-from shieldcast.attitude.models.baselines import Forecaster
-from shieldcast.attitude.problem import ForecastProblem
+from shieldcast.attitude.forecasters import Forecaster
 from shieldcast.channels import GLOSSARY
 from shieldcast.errors import InputError
 from shieldcast.scoring.conformal import ERROR_GROWTH, AdaptiveIntervals
@@ -182,13 +179,6 @@ class Tracker(Stream):
         self.last_row = np.full(len(layout.columns), np.nan)
         self.level = np.full(len(layout.channels), np.nan)
         self.last_predictions = np.full((3, len(layout.channels), layout.horizon), np.nan)
-
-    @classmethod
-    def of(cls, brief: ForecastProblem) -> Self:
-        """Return a tracker for a drive. Its judge has seen the log, and its model none of it."""
-        tunnel, model = brief.tunnel, catalogue.build(brief)
-        judge = copy.deepcopy(tunnel.judged.judge)
-        return cls(brief.layout, brief.settings, model, judge, simulated=tunnel.simulated)
 
     def update(self, sample: Mapping[str, Any]) -> Outlook:
         """Take the next row, keyed by channel name, and return the forecast as it now stands.

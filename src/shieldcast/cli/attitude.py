@@ -194,6 +194,6 @@ def study(
 @app.command()
 def models(json: o.Json = False) -> None:
     """List the models."""
-    from shieldcast.attitude.catalogue import MODELS
+    from shieldcast.attitude.fitted import MODELS
 
     show({name: model.about for name, model in MODELS.items()}, json)

@@ -10,7 +10,6 @@ from typing import BinaryIO
 import polars as pl
 
 from shieldcast import files
-from shieldcast.channels import SIMULATED
 from shieldcast.drive import commits, copies
 from shieldcast.drive.commits import manifest_json
 from shieldcast.drive.journal import Journal
@@ -78,10 +77,6 @@ TABLES: dict[str, Callable[[Drive], pl.DataFrame]] = {
     "journal": lambda drive: _journalled(drive, Journal.diary),
 }
 """Each kind of table, as it is exported."""
-
-
-def labelled(frame: pl.DataFrame, simulated: bool) -> pl.DataFrame:
-    return frame.with_columns(pl.lit(True).alias(SIMULATED)) if simulated else frame
 
 
 def check_name(path: Path) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from shieldcast import priors
-from shieldcast.attitude.models import online
+from shieldcast.attitude import online
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
@@ -94,10 +94,10 @@ def _with(drive: Drive, so_far: PriorPart) -> tuple[Drive, PriorPart]:
 
 
 def _train(drive: Drive, so_far: PriorPart) -> bytes:
-    from shieldcast.attitude.networks.prior import taught
+    from shieldcast.attitude.networks.fitting import pretrain
 
     part = (
-        taught(ForecastProblem(judged(drive), drive.settings), so_far)
+        pretrain(ForecastProblem(judged(drive), drive.settings), so_far)
         if judged(drive).has_attitude
         else so_far
     )
@@ -116,7 +116,7 @@ def _attitude(drive: Drive) -> PriorPart:
     if not judged(drive).has_attitude:
         return {}
     brief = ForecastProblem(judged(drive), drive.settings)
-    part = online.taught(brief.steps, brief.layout, brief.axis)
+    part = online.sufficient_statistics(brief.steps, brief.layout, brief.axis)
     if brief.layout.cadence != "sample" or "ring" not in judged(drive).log:
         return part
     # A log by sample holds a log by ring, for new drives that have only that.
@@ -129,7 +129,11 @@ def _attitude(drive: Drive) -> PriorPart:
         means.to_numpy(order="c", writable=True)
     )
     ring_steps = Preparation(layout).push(judgement)
-    return priors.pooled(part, online.taught(ring_steps, layout, None)) if ring_steps else part
+    return (
+        priors.pooled(part, online.sufficient_statistics(ring_steps, layout, None))
+        if ring_steps
+        else part
+    )
 
 
 def _uplift(drive: Drive) -> PriorPart:

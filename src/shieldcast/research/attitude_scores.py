@@ -10,9 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from shieldcast.arrays import Array
-from shieldcast.attitude.inputs import WINDOW
-from shieldcast.attitude.networks.dataset import ABLATIONS, BASELINES, PRODUCT, PUBLISHED, fed_at
-from shieldcast.attitude.networks.inputs import InputBatch, Published, spread
+from shieldcast.attitude.features import WINDOW
+from shieldcast.attitude.networks.dataset import InputBatch, PublishedData, inputs_at, spread
+from shieldcast.attitude.networks.serving import ABLATIONS, BASELINES, PRODUCT, PUBLISHED
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, ROLLS
 from shieldcast.scoring.metrics import block_bootstrap, score
@@ -88,7 +88,9 @@ class HeldOutSet:
     """For the published networks."""
 
     @classmethod
-    def as_published(cls, prepared: Published, brief: ForecastProblem, most: int | None) -> Self:
+    def as_published(
+        cls, prepared: PublishedData, brief: ForecastProblem, most: int | None
+    ) -> Self:
         """Smoothed windows within rings, against smoothed values."""
         count, scaling = len(brief.layout.channels), prepared.scaling
         training, _, test = prepared.parts
@@ -111,7 +113,7 @@ class HeldOutSet:
         )
 
     @classmethod
-    def causal(cls, prepared: Published, brief: ForecastProblem, most: int | None) -> Self:
+    def causal(cls, prepared: PublishedData, brief: ForecastProblem, most: int | None) -> Self:
         """The backtest's origins, against raw readings."""
         steps, logged = brief.steps, np.flatnonzero(brief.steps.logged)
         earlier = logged[(logged >= WINDOW) & (logged < brief.origins.start)]
@@ -124,7 +126,7 @@ class HeldOutSet:
             slice(len(earlier), None),
             steps.level[origins],
             steps.ahead(origins, brief.layout.horizon),
-            fed_at(steps, brief.layout, prepared.scaling, origins),
+            inputs_at(steps, brief.layout, prepared.scaling, origins),
         )
 
     def spread_over_test(self, most: int) -> NDArray[np.int64]:

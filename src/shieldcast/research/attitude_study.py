@@ -16,23 +16,26 @@ from threadpoolctl import threadpool_limits
 
 from shieldcast.arrays import Array
 from shieldcast.attitude import explanation, problem
+from shieldcast.attitude.attribution import Importance
 from shieldcast.attitude.explanation import FORECASTS, approach, chosen_origins
-from shieldcast.attitude.networks import fitting, gradients, inputs
+from shieldcast.attitude.networks import dataset, fitting, gradients
 from shieldcast.attitude.networks.dataset import (
+    Dataset,
+    InputBatch,
+    PublishedData,
+    inputs_at,
+    inputs_for,
+    online_changes,
+)
+from shieldcast.attitude.networks.serving import (
     PRODUCT,
     PUBLISHED,
     RECIPES,
-    Dataset,
-    fed_at,
-    feed_for,
-    network_for,
-    online_changes,
+    NetworkForecaster,
+    network_settings,
 )
-from shieldcast.attitude.networks.inputs import InputBatch, Published
-from shieldcast.attitude.networks.serving import NetworkForecaster
 from shieldcast.attitude.networks.training import Trained, Trainer, best_device
 from shieldcast.attitude.problem import ForecastProblem
-from shieldcast.attitude.shap import Importance
 from shieldcast.research.attitude_scores import (
     DEFAULT,
     NAIVE,
@@ -57,15 +60,15 @@ PRODUCT_SHARE = 10
 """The product's network takes few epochs, so a short plan gives it this many times the windows."""
 
 
-def correlation(prepared: Published, brief: ForecastProblem) -> pl.DataFrame:
+def correlation(prepared: PublishedData, brief: ForecastProblem) -> pl.DataFrame:
     """Return Pearson's r between the inputs, over the advancing rows."""
-    names = list(inputs.inputs(brief.layout))
+    names = list(dataset.input_channels(brief.layout))
     with np.errstate(invalid="ignore"):  # A constant channel has no correlation.
         matrix = np.atleast_2d(np.corrcoef(prepared.scaling.clipped(prepared.raw), rowvar=False))
     return pl.DataFrame({"input": names, **dict(zip(names, matrix, strict=True))}).fill_nan(None)
 
 
-def clipping(prepared: Published, brief: ForecastProblem) -> pl.DataFrame:
+def clipping(prepared: PublishedData, brief: ForecastProblem) -> pl.DataFrame:
     """Return the share of each target's test readings that the 3σ bounds cut off."""
     raw = prepared.raw[brief.origins.start + 1 :]
     shares = (np.abs(prepared.scaling.clipped(raw) - raw) > 0).mean(axis=0)
@@ -74,7 +77,7 @@ def clipping(prepared: Published, brief: ForecastProblem) -> pl.DataFrame:
     )
 
 
-def smoothing(prepared: Published, brief: ForecastProblem) -> pl.DataFrame:
+def smoothing(prepared: PublishedData, brief: ForecastProblem) -> pl.DataFrame:
     """Return the first channel at the start of the test part, before and after preprocessing."""
     steps = np.arange(brief.origins.start + 1, brief.origins.stop)[:SMOOTHING_STEPS]
     columns = {"raw": prepared.raw[steps, 0], "smoothed": prepared.smooth[steps, 0]}
@@ -104,7 +107,10 @@ def predictions(
 
 
 def attributions(
-    trained: Mapping[str, Trained], prepared: Published, paper: HeldOutSet, brief: ForecastProblem
+    trained: Mapping[str, Trained],
+    prepared: PublishedData,
+    paper: HeldOutSet,
+    brief: ForecastProblem,
 ) -> dict[str, pl.DataFrame]:
     """Explain the mean over the steps ahead, as the paper does: of the level, and of the change."""
     layout, origins = brief.layout, chosen_origins(brief)
@@ -117,7 +123,7 @@ def attributions(
     cases = (
         (PUBLISHED, "level", prepared.scaling, smoothed, usual),
         (PUBLISHED, "change", prepared.scaling, smoothed, usual),
-        (PRODUCT, "change", None, fed_at(brief.steps, layout, None, origins), causal_usual),
+        (PRODUCT, "change", None, inputs_at(brief.steps, layout, None, origins), causal_usual),
     )
     shares, lags = [], []
     for model, what, scaling, fed, background in cases:
@@ -125,7 +131,7 @@ def attributions(
             trained[model].module, mean, less_last=what == "change" and scaling is not None
         )
         found = gradients.attribute(
-            explained, feed_for(layout, scaling).features, fed, background, brief.progress
+            explained, inputs_for(layout, scaling).features, fed, background, brief.progress
         )
         importance = Importance.of(found, layout.channels)
         shares.append(
@@ -163,11 +169,11 @@ class Experiments:
         self.brief, self.plan, self.layout, self.runner = brief, plan, brief.layout, runner
         self.folder = Path(brief.tunnel.source, "attitude-study")
         self.checkpoints = self.folder / "checkpoints"
-        product = fitting.course_for(brief, PRODUCT).thinned(
+        product = fitting.dataset_for(brief, PRODUCT).thinned(
             plan.windows and PRODUCT_SHARE * plan.windows
         )
         ends = (*problem.training_ends(brief.origins.start), len(brief.steps))
-        self.prepared = Published.of(brief.steps, self.layout, ends)
+        self.prepared = PublishedData.of(brief.steps, self.layout, ends)
         training, validation, _ = self.prepared.parts
         published = Dataset(self.layout, training, validation, self.prepared.scaling).thinned(
             plan.windows
@@ -216,7 +222,7 @@ class Experiments:
                 for seed, each in zip(self.plan.seeds, trained, strict=True)
             ]
             if name == PRODUCT:
-                fed = fed_at(brief.steps, layout, None, causal.origins)
+                fed = inputs_at(brief.steps, layout, None, causal.origins)
             else:
                 fed = causal.fed
                 enter(name, paper, [paper.fed.change(each) for each in trained])
@@ -245,7 +251,7 @@ class Experiments:
         return HeldOutSet.as_published(*given), HeldOutSet.causal(*given)
 
     def _job(self, name: str, course: Dataset, seed: int) -> Job:
-        network = network_for(name, self.layout, self.brief.settings)
+        network = network_settings(name, self.layout, self.brief.settings)
         epochs = min(self.plan.epochs or network.epochs, network.epochs)
         return Job(RECIPES[name], course, network.changed(seed=seed, epochs=epochs))
 

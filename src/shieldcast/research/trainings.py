@@ -13,7 +13,8 @@ from pathlib import Path
 
 import torch
 
-from shieldcast.attitude.networks.dataset import Dataset, Recipe
+from shieldcast.attitude.networks.dataset import Dataset
+from shieldcast.attitude.networks.serving import Recipe
 from shieldcast.attitude.networks.training import (
     LossHistory,
     Trained,

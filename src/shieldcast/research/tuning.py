@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from shieldcast.attitude.networks import fitting, serving
-from shieldcast.attitude.networks.dataset import RECIPES, network_for
+from shieldcast.attitude.networks.serving import RECIPES, network_settings
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.channels import AZIMUTHS
 from shieldcast.errors import DriveError
@@ -99,11 +99,11 @@ def tune(
     windows: int | None = None,
 ) -> Tuning:
     name = brief.settings.forecast.model
-    network, recipe = network_for(name, brief.layout, brief.settings), RECIPES[name]
+    network, recipe = network_settings(name, brief.layout, brief.settings), RECIPES[name]
     network = network.changed(
         epochs=min(epochs, network.epochs), patience=min(PATIENCE, network.patience)
     )
-    course = fitting.course_for(brief, name).thinned(windows)
+    course = fitting.dataset_for(brief, name).thinned(windows)
     from shieldcast.research.trainings import Job, train_all
 
     key = serving.digest(repr((name, network, course.digest)).encode())[:20]

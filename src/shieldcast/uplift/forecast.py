@@ -8,8 +8,7 @@ import polars as pl
 
 from shieldcast import wording as say
 from shieldcast.arrays import Array, Indices
-from shieldcast.channels import GROUND, label
-from shieldcast.drive.exporting import labelled
+from shieldcast.channels import GROUND, label, labelled
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase, clauses, listed, sentences, together
 from shieldcast.readers.mapping import option

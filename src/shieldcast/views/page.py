@@ -14,7 +14,7 @@ from shieldcast.analysis import Assessment
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.findings import STANDSTILL_HOURS
-from shieldcast.attitude.networks.dataset import PRODUCT, PUBLISHED
+from shieldcast.attitude.networks.serving import PRODUCT, PUBLISHED
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import GLOSSARY, label
 from shieldcast.fleet.backtest import FleetBacktest

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from shieldcast import wording as say
-from shieldcast.attitude.networks.dataset import PUBLISHED
+from shieldcast.attitude.networks.serving import PUBLISHED
 from shieldcast.channels import label
 from shieldcast.research.attitude_scores import GROUPS, StudyDesign
 from shieldcast.scoring.metrics import LEVEL

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import shieldcast
 from shieldcast.attitude.networks import fitting, gradients
-from shieldcast.attitude.networks.dataset import PRODUCT, PUBLISHED, RECIPES
+from shieldcast.attitude.networks.serving import PRODUCT, PUBLISHED, RECIPES
 from shieldcast.attitude.networks.training import Trainer
 from shieldcast.settings.schema import NetworkSettings
 from shieldcast.simulator import simulate
@@ -19,7 +19,7 @@ from shieldcast.simulator.operator import Settings
 
 
 def test_expected_gradients_agree_with_shap(brief_of, sample_log):
-    course = fitting.course_for(brief_of(sample_log), PUBLISHED)
+    course = fitting.dataset_for(brief_of(sample_log), PUBLISHED)
     module = Trainer(RECIPES[PUBLISHED], course, NetworkSettings(epochs=5)).train().module
     explained = gradients.Explained(module, [0.2] * 5, less_last=False)
     windows, background = (

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
-from shieldcast.attitude.models.regression import Forgetting, SharedRegression
+from shieldcast.attitude.regression import Forgetting, SharedRegression
 
 FOREVER = 1e15
 

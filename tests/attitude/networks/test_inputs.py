@@ -4,20 +4,24 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import savgol_filter
 
-from shieldcast.attitude.networks.dataset import fed_at
-from shieldcast.attitude.networks.inputs import Published, inputs, symmetries
+from shieldcast.attitude.networks.dataset import (
+    PublishedData,
+    input_channels,
+    inputs_at,
+    symmetries,
+)
 
 
 @pytest.fixture
 def paper(brief_of, sample_log):
     brief = brief_of(sample_log)
     ends = (1000, 1200, len(brief.steps))
-    return brief, Published.of(brief.steps, brief.layout, ends), ends
+    return brief, PublishedData.of(brief.steps, brief.layout, ends), ends
 
 
 def test_the_published_examples_are_the_paper_s_recipe_done_separately(paper, sample_log):
     brief, prepared, ends = paper
-    names = inputs(brief.layout)
+    names = input_channels(brief.layout)
     advancing = sample_log.filter(pl.col("advance_speed") >= 1).with_row_index()
     raw = advancing.select(names).to_numpy()
     mean, spread = raw[:1000].mean(axis=0), raw[:1000].std(axis=0)
@@ -43,7 +47,7 @@ def test_the_published_examples_are_the_paper_s_recipe_done_separately(paper, sa
 
 def test_served_causally_the_filter_ends_at_the_origin(paper):
     brief, prepared, _ = paper
-    window = fed_at(brief.steps, brief.layout, prepared.scaling, np.array([500])).windows[0]
+    window = inputs_at(brief.steps, brief.layout, prepared.scaling, np.array([500])).windows[0]
     known = savgol_filter(prepared.scaling.clipped(prepared.raw[:501]), 11, 3, axis=0)
     expected = (known[-30:] - prepared.scaling.mean[:44]) / prepared.scaling.deviation[:44]
     assert_allclose(window[:, :44], expected, atol=1e-4)
@@ -51,14 +55,14 @@ def test_served_causally_the_filter_ends_at_the_origin(paper):
 
 def test_a_log_by_ring_is_taken_as_one_ring(brief_of, ring_log):
     brief = brief_of(ring_log)
-    (training,) = Published.of(brief.steps, brief.layout, [200]).parts
+    (training,) = PublishedData.of(brief.steps, brief.layout, [200]).parts
     assert training.starts.tolist() == list(range(0, 166, 3))
 
 
 def test_the_product_s_inputs_ignore_the_datum_and_the_bearing(brief_of, sample_log):
     moved = sample_log.with_columns((pl.col("^.*_azimuth$") + 100) % 360, pl.col("^.*_pitch$") + 2)
     one, other = (
-        fed_at(brief.steps, brief.layout, None, np.array([900]))
+        inputs_at(brief.steps, brief.layout, None, np.array([900]))
         for brief in map(brief_of, (sample_log, moved))
     )
     assert_allclose(one.windows, other.windows, atol=1e-4)
@@ -73,7 +77,7 @@ def test_each_symmetry_is_what_a_mirrored_log_gives(brief_of, ring_log):
         }
     )
     own, seen = (
-        fed_at(each.steps, each.layout, None, np.array([200])).windows
+        inputs_at(each.steps, each.layout, None, np.array([200])).windows
         for each in (brief, brief_of(flipped))
     )
     images = symmetries(brief.layout)

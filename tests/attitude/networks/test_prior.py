@@ -7,9 +7,8 @@ import pytest
 
 from shieldcast.analysis import Analysis
 from shieldcast.attitude.networks import fitting
-from shieldcast.attitude.networks.dataset import COARSE, PRODUCT
-from shieldcast.attitude.networks.prior import NAMED_AXES, start_from, taught
-from shieldcast.attitude.networks.serving import Card
+from shieldcast.attitude.networks.fitting import NAMED_AXES, pretrain, start_from
+from shieldcast.attitude.networks.serving import COARSE, PRODUCT, Card
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.priors import Prior
@@ -26,7 +25,7 @@ def teach(brief_of):
         settings = settings.model_copy(
             update={"networks": {PRODUCT: NetworkSettings(epochs=epochs)}}
         )
-        return taught(replace(brief, settings=settings), so_far)
+        return pretrain(replace(brief, settings=settings), so_far)
 
     return part
 

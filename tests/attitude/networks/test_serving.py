@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 import shieldcast
 from shieldcast import DriveError
 from shieldcast.attitude.networks import serving, training
-from shieldcast.attitude.networks.dataset import PRODUCT, PUBLISHED, RECIPES
+from shieldcast.attitude.networks.serving import PRODUCT, PUBLISHED, RECIPES
 
 WITHOUT_EXTRAS = """
 import sys

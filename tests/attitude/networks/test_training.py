@@ -6,7 +6,7 @@ import torch
 
 from shieldcast import DriveError
 from shieldcast.attitude.networks import fitting
-from shieldcast.attitude.networks.dataset import PRODUCT, PUBLISHED, RECIPES
+from shieldcast.attitude.networks.serving import PRODUCT, PUBLISHED, RECIPES
 from shieldcast.attitude.networks.training import Trainer
 from shieldcast.settings.schema import NetworkSettings
 
@@ -14,7 +14,7 @@ from shieldcast.settings.schema import NetworkSettings
 @pytest.fixture
 def trainer_of(brief_of, sample_log):
     def trainer(name, **settings):
-        course = fitting.course_for(brief_of(sample_log), name).thinned(200)
+        course = fitting.dataset_for(brief_of(sample_log), name).thinned(200)
         return Trainer(RECIPES[name], course, NetworkSettings(**settings))
 
     return trainer

@@ -19,7 +19,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from shieldcast.attitude.inputs import WINDOW
+from shieldcast.attitude.features import WINDOW
 from shieldcast.settings.schema import NetworkSettings
 
 MASK_CUTS = random.Random()

@@ -11,11 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shieldcast.attitude.inputs import Feature
-from shieldcast.attitude.networks.dataset import fed_at
-from shieldcast.attitude.networks.inputs import Floats, InputBatch, Scaling, spread
+from shieldcast.attitude.attribution import Attribution
+from shieldcast.attitude.features import Feature
+from shieldcast.attitude.networks.dataset import Floats, InputBatch, Scaling, inputs_at, spread
 from shieldcast.attitude.networks.training import best_device
-from shieldcast.attitude.shap import Attribution
 from shieldcast.sensing.steps import StepLayout, Steps
 from shieldcast.tasks import Progress, silent
 
@@ -50,7 +49,7 @@ def causal_background(
     steps: Steps, layout: StepLayout, scaling: Scaling | None, trained_steps: int
 ) -> Floats:
     """Return windows spread over the training part, as the network is served them."""
-    return fed_at(steps, layout, scaling, spread(trained_steps, BACKGROUNDS + 1)[1:]).windows
+    return inputs_at(steps, layout, scaling, spread(trained_steps, BACKGROUNDS + 1)[1:]).windows
 
 
 def expected_gradients(

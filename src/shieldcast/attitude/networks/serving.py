@@ -9,19 +9,98 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from shieldcast.arrays import Array
-from shieldcast.attitude.models.baselines import Forecaster, Wait
-from shieldcast.attitude.models.online import Online
-from shieldcast.attitude.networks.dataset import RECIPES, feed_for
-from shieldcast.attitude.networks.inputs import Floats, Run, Scaling, spread
-from shieldcast.errors import DriveError
+from shieldcast.attitude.forecasters import Forecaster, Wait
+from shieldcast.attitude.networks.dataset import Floats, Run, Scaling, inputs_for, spread
+from shieldcast.attitude.online import OnlineLinear
+from shieldcast.errors import DriveError, InputError
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.steps import StepLayout, Steps
-from shieldcast.settings.schema import NetworkSettings
+from shieldcast.settings.schema import DriveSettings, NetworkSettings
+
+PUBLISHED, PRODUCT = "cnn-patchtst-published", "cnn-patchtst"
+
+# Chosen on the first 85% of the ZJ drive, and on a simulator seed that is never reported.
+COARSE = NetworkSettings(learning_rate=2e-3, weight_decay=1.0, epochs=12, azimuth_weight=1)
+FINE = NetworkSettings(learning_rate=2e-3, weight_decay=0.05, epochs=4, batch=128, azimuth_weight=1)
 
 SAMPLE_STEPS = 20
 
 CARD, CHECKSUM = "shieldcast", "sha256"
 """Keys of the file's metadata. The checksum is its last 64 bytes, and covers all before them."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: str
+    about: str
+    published: bool = True
+    """Whether it has the paper's preprocessing, loss and schedule, or else the product's."""
+    on_residuals: bool = False
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """Those of the paper's Table 1 that bear on this architecture."""
+        patches = ("width", "layers", "feed_forward", "patch", "stride", "dropout")
+        own = {
+            "direct": (),
+            "dlinear": (),
+            "gru": ("dropout",),
+            "lstm": ("dropout",),
+            "cnn-lstm": ("dropout", "channels"),
+            "patchtst": (*patches, "heads"),
+            "no-transformer": (*patches, "channels"),
+        }.get(self.architecture, (*patches, "heads", "channels"))
+        return (*own, "learning_rate", "weight_decay", "batch")
+
+
+BASELINES = {
+    "gru": Recipe("gru", "The paper's GRU baseline."),
+    "lstm": Recipe("lstm", "The paper's LSTM baseline."),
+    "cnn-lstm": Recipe("cnn-lstm", "The paper's CNN-LSTM baseline."),
+    "patchtst": Recipe("patchtst", "The paper's PatchTST baseline."),
+    "dlinear": Recipe("dlinear", "The paper's DLinear baseline."),
+    "direct": Recipe("direct", "The paper's direct branch alone."),
+}
+ABLATIONS = {
+    "no-transformer": Recipe("no-transformer", "The published model without attention."),
+    "no-direct": Recipe("no-direct", "The published model without its direct branch."),
+    "no-gate": Recipe("no-gate", "The published model with an even mix for its gate."),
+}
+RECIPES = {
+    PRODUCT: Recipe(
+        "cnn-patchtst", "CNN-PatchTST, made causal and on increments.", published=False
+    ),
+    "cnn-patchtst-residual": Recipe(
+        "cnn-patchtst",
+        "The default, plus that network on its errors.",
+        published=False,
+        on_residuals=True,
+    ),
+    PUBLISHED: Recipe("cnn-patchtst", "CNN-PatchTST as published, served without the future."),
+    **BASELINES,
+    **ABLATIONS,
+}
+
+
+def network_settings(name: str, layout: StepLayout, settings: DriveSettings) -> NetworkSettings:
+    """Return a model's own settings, with any that drive.toml gives in their place."""
+    choices = ", ".join(RECIPES)
+    if name not in RECIPES:
+        raise InputError(f'"{name}" is not a network. Set --model to one of: {choices}.')
+    if strays := settings.networks.keys() - RECIPES.keys():
+        raise DriveError(
+            f"drive.toml, networks.{min(strays)}: no such network. Name one of: {choices}."
+        )
+    own = (
+        NetworkSettings()
+        if RECIPES[name].published
+        else FINE
+        if layout.cadence == "sample"
+        else COARSE
+    )
+    return own.changed(
+        **settings.networks.get(name, NetworkSettings()).model_dump(exclude_unset=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -74,7 +153,7 @@ def made_for(layout: StepLayout, scaling: Scaling | None) -> dict[str, str]:
         "the channels": ", ".join(layout.channels),
         "steps by": f"{layout.step_seconds:g} s" if layout.step_seconds else layout.cadence,
         "the inputs": ", ".join(
-            dict.fromkeys(feature.name for feature in feed_for(layout, scaling).features)
+            dict.fromkeys(feature.name for feature in inputs_for(layout, scaling).features)
         ),
         "jack groups at": ", ".join(f"{bearing:g}°" for bearing in layout.jack_bearings),
     }
@@ -146,9 +225,9 @@ class NetworkForecaster(Forecaster):
         self, run: Run, layout: StepLayout, scaling: Scaling | None, trained_steps: int
     ) -> None:
         self.run, self.layout, self.scaling = run, layout, scaling
-        self.feed = feed_for(layout, scaling)
+        self.feed = inputs_for(layout, scaling)
         self.wait = Wait(trained_steps)
-        self.base: Online | None = None
+        self.base: OnlineLinear | None = None
         """The model whose errors the network forecasts, if it was trained on those."""
 
     def push(self, steps: Steps) -> Array:
@@ -167,4 +246,4 @@ class SavedNetwork(NetworkForecaster):
         self.weights = weights
         """For PyTorch, where it has just been trained and they may not be on disk."""
         if RECIPES[self.card.model].on_residuals:
-            self.base = Online(layout)
+            self.base = OnlineLinear(layout)

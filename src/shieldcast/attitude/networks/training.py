@@ -21,12 +21,11 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.nn import functional
 
-from shieldcast.attitude.inputs import WINDOW
-from shieldcast.attitude.networks import inputs, serving
+from shieldcast.attitude.features import WINDOW
+from shieldcast.attitude.networks import dataset, serving
 from shieldcast.attitude.networks.architectures import MASK_CUTS, Dimensions, OnIncrements, OnLevels
-from shieldcast.attitude.networks.dataset import RECIPES, Dataset, Recipe, feed_for
-from shieldcast.attitude.networks.inputs import Examples, Floats
-from shieldcast.attitude.networks.serving import Card
+from shieldcast.attitude.networks.dataset import Dataset, Examples, Floats, inputs_for
+from shieldcast.attitude.networks.serving import RECIPES, Card, Recipe
 from shieldcast.channels import AZIMUTHS
 from shieldcast.errors import DriveError, InputError
 from shieldcast.files import write_all
@@ -109,7 +108,7 @@ def build(recipe: Recipe, features: int, layout: StepLayout, network: NetworkSet
         module = OnLevels(recipe.architecture, shape, network)
     else:
         # A log by sample has data enough that averaging over images is not worth its time.
-        images = inputs.symmetries(layout)[: 1 if layout.cadence == "sample" else None]
+        images = dataset.symmetries(layout)[: 1 if layout.cadence == "sample" else None]
         module = OnIncrements(recipe.architecture, shape, network, torch.tensor(images))
     return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
@@ -176,7 +175,7 @@ class Trainer:
             network.azimuth_weight if name in AZIMUTHS else 1.0 for name in course.layout.channels
         ]
         self.weights = torch.tensor(weights, device=device)
-        self.images = None if self.published else self._resident(inputs.symmetries(course.layout))
+        self.images = None if self.published else self._resident(dataset.symmetries(course.layout))
         self.record = LossHistory()
         self.best: dict[str, Tensor] = {}
 
@@ -344,7 +343,7 @@ def from_weights(weights: Path | bytes, card: Card, layout: StepLayout) -> nn.Mo
         if serving.digest(weights) != card.weights:
             raise serving.refusal(file, "is missing, damaged or from another training")
     module = build(
-        RECIPES[card.model], len(feed_for(layout, card.scaling).features), layout, card.network
+        RECIPES[card.model], len(inputs_for(layout, card.scaling).features), layout, card.network
     )
     module.load_state_dict(load(weights))
     return module.eval()

@@ -5,8 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from shieldcast.arrays import Array
-from shieldcast.attitude.inputs import WINDOW, ThrustPlan, clipped, movement
-from shieldcast.attitude.models.planes import Counterparts, Planes, Spans, Term
+from shieldcast.attitude.features import (
+    WINDOW,
+    Counterparts,
+    Planes,
+    Spans,
+    Term,
+    ThrustPlan,
+    clipped,
+    movement,
+)
 from shieldcast.sensing.steps import Axis, StepLayout, Steps
 from shieldcast.streaming import History, RunningMean, Schedule, Stream
 

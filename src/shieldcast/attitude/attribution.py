@@ -9,9 +9,8 @@ import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array
-from shieldcast.attitude.inputs import WINDOW, Feature
-from shieldcast.attitude.models.online import Online
-from shieldcast.attitude.models.planes import Term
+from shieldcast.attitude.features import WINDOW, Feature, Term
+from shieldcast.attitude.online import OnlineLinear
 from shieldcast.sensing.steps import Steps
 
 BLEND = Feature("blend", "attitude")
@@ -67,7 +66,7 @@ class Attribution:
         return float(np.max(np.abs(total - owed).sum(axis=0) / (np.abs(owed).sum(axis=0) + 1e-9)))
 
 
-def attribute(model: Online, recent: Steps) -> Attribution:
+def attribute_linear(model: OnlineLinear, recent: Steps) -> Attribution:
     """Split the change that the model would forecast at its horizon, after these next steps."""
     with model.trial():
         model.push(recent[:-1])

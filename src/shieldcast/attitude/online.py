@@ -14,15 +14,9 @@ from dataclasses import replace
 import numpy as np
 
 from shieldcast.arrays import Array
-from shieldcast.attitude.inputs import ThrustPlan
-from shieldcast.attitude.models.baselines import Forecaster
-from shieldcast.attitude.models.planes import ROLLING, STEERING, Spans
-from shieldcast.attitude.models.regression import (
-    Forgetting,
-    Hyperparameters,
-    Learner,
-    SharedRegression,
-)
+from shieldcast.attitude.features import ROLLING, STEERING, Spans, ThrustPlan
+from shieldcast.attitude.forecasters import Forecaster
+from shieldcast.attitude.regression import Forgetting, Hyperparameters, Learner, SharedRegression
 from shieldcast.priors import Prior, PriorPart, SufficientStatistics, as_part, statistics_in
 from shieldcast.scoring.conformal import ERROR_GROWTH
 from shieldcast.sensing.steps import Axis, StepLayout, Steps
@@ -64,7 +58,7 @@ SHARED_PENALTY = 200
 """Rows for which coefficients are held to that fit. It can be firmer than one towards zero."""
 
 
-class Blend(Stream):
+class ExponentialWeights(Stream):
     """Exponential weights over rivals, for each channel and step ahead."""
 
     def __init__(
@@ -98,7 +92,7 @@ class Blend(Stream):
         return blend
 
 
-def tuning_for(layout: StepLayout) -> Hyperparameters:
+def hyperparameters_for(layout: StepLayout) -> Hyperparameters:
     return FINE if layout.cadence == "sample" else COARSE
 
 
@@ -112,7 +106,7 @@ def learners(
     ]
 
 
-class Online(Forecaster):
+class OnlineLinear(Forecaster):
     """The learners' forecast, drawn towards persistence wherever that has done better."""
 
     PRIOR = (1.0, 1.0, 10.0, 10.0)
@@ -139,13 +133,13 @@ class Online(Forecaster):
         self.identity = "".join(each.identity for each in (ally, axis, informed) if each)
         self.prior: tuple[float, ...] = self.BOLD_PRIOR if informed else self.PRIOR
         self.prior += self.ALLIED_PRIOR if ally else ()
-        tuning = tuning_for(layout)
+        tuning = hyperparameters_for(layout)
         self.shape = (len(layout.channels), layout.horizon)
         self.learners = learners(layout, tuning, axis, plan)
         self.resolution = np.full(len(layout.channels), 1.0)
-        self.blend = Blend(self.shape, self.prior, tuning.spans.slow)
+        self.blend = ExponentialWeights(self.shape, self.prior, tuning.spans.slow)
         self.choice = (
-            Blend(self.shape, self.INFORMED_PRIOR, tuning.spans.slow, as_one=True)
+            ExponentialWeights(self.shape, self.INFORMED_PRIOR, tuning.spans.slow, as_one=True)
             if informed
             else None
         )
@@ -188,9 +182,9 @@ def _rounded(change: Array, resolution: Array) -> Array:
     return rounded
 
 
-def taught(steps: Steps, layout: StepLayout, axis: Axis | None) -> PriorPart:
+def sufficient_statistics(steps: Steps, layout: StepLayout, axis: Axis | None) -> PriorPart:
     """Return what one drive teaches."""
-    tuning, kind = tuning_for(layout), _kind(layout)
+    tuning, kind = hyperparameters_for(layout), _kind(layout)
     lasting = replace(
         tuning,
         memory=replace(tuning.memory, shared=np.inf),
@@ -216,7 +210,11 @@ class OnlineWithPrior(Forecaster):
         self, layout: StepLayout, axis: Axis | None, prior: Prior, plan: ThrustPlan | None = None
     ) -> None:
         """A prior says nothing of a `plan`'s inputs, which are learned from this drive alone."""
-        tuning, kind, evidence = tuning_for(layout), _kind(layout), statistics_in(prior["attitude"])
+        tuning, kind, evidence = (
+            hyperparameters_for(layout),
+            _kind(layout),
+            statistics_in(prior["attitude"]),
+        )
         tuning = replace(tuning, memory=replace(tuning.memory, shared_penalty=SHARED_PENALTY))
         self.horizon, self.identity = layout.horizon, prior.digest
         self.learners, self.knows_any = learners(layout, tuning, axis, plan), False
