@@ -1,4 +1,4 @@
-"""Everything that a user can put right. Each message names the place, the cause and the remedy."""
+"""The errors that a user can put right. Each message names the place, the cause and the remedy."""
 
 from importlib.util import find_spec
 
@@ -8,10 +8,11 @@ EXTRAS = {
     "live": ("asyncua", "paho", "pymodbus"),
     "cluster": ("distributed",),
 }
+"""Each optional extra is listed with the modules that it installs."""
 
 
 class ShieldcastError(Exception):
-    """The base of every error that shieldcast raises on purpose."""
+    """Every error that shieldcast raises on purpose derives from this one."""
 
 
 class InputError(ShieldcastError):
@@ -31,10 +32,11 @@ class MissingExtraError(ShieldcastError):
 
 
 class WorkerError(ShieldcastError):
-    """The processes or the cluster that were to do the work cannot."""
+    """The worker processes, or the cluster, cannot do the work."""
 
 
 def require(extra: str, purpose: str) -> None:
+    """Raise `MissingExtraError` unless an extra is installed. `purpose` begins the message."""
     if not all(find_spec(module) for module in EXTRAS[extra]):
         raise MissingExtraError(
             f'{purpose} needs the "{extra}" extra. In shieldcast\'s source folder, run: '

@@ -21,12 +21,12 @@ MOST_BYTES = 64 * 2**20
 ABOUT = "about"
 
 PriorPart = Mapping[str, NDArray[Any]]
-"""One model's share. Each model owns the form of its own."""
+"""A part holds one model's arrays, by name. Each model decides the form of its own."""
 
 
 @dataclass(frozen=True)
 class SufficientStatistics:
-    """Normal equations by the names of their inputs.
+    """The normal equations of a linear regression, with the names of its inputs.
 
     Unlike coefficients, they can be added up over drives, and cut down to the inputs that a new
     drive has. They are sums over many rows, from which no row can be read back.
@@ -34,10 +34,10 @@ class SufficientStatistics:
 
     names: tuple[str, ...]
     equations: Array
-    """(..., inputs, inputs + 1), with the right-hand side last."""
+    """The shape is (..., inputs, inputs + 1): XᵀX, with Xᵀy as the last column."""
 
     def on(self, names: Sequence[str]) -> Array:
-        """Return the equations for other inputs. Those that are not known here have none."""
+        """Return the equations for the given inputs, with zeros for any that are unknown here."""
         known = {name: at for at, name in enumerate(self.names)}
         at = np.array([known.get(name, len(known)) for name in names], dtype=int)
         padded = np.insert(
@@ -52,11 +52,13 @@ class SufficientStatistics:
 
 @dataclass(frozen=True)
 class Prior:
+    """A part for each model, made from one drive or many. It is stored as safetensors."""
+
     parts: Mapping[str, PriorPart] = field(default_factory=dict)
     sources: tuple[str, ...] = ()
-    """A digest that tells each of its drives."""
+    """Each drive that went into it is identified by a digest."""
     simulated: bool = False
-    """Whether any of the drives was."""
+    """This is true if any of those drives was simulated."""
 
     def __getitem__(self, model: str) -> PriorPart:
         return self.parts.get(model, {})
@@ -104,7 +106,7 @@ class Prior:
 
 
 def packed(value: object) -> NDArray[np.uint8]:
-    """Return names or other JSON as an array."""
+    """Return a value's JSON as an array of bytes, since safetensors holds only arrays."""
     return np.frombuffer(json.dumps(value).encode(), dtype=np.uint8)
 
 
@@ -112,10 +114,11 @@ def unpacked(array: NDArray[Any]) -> Any:
     return json.loads(array.tobytes())
 
 
-def as_part(evidence: Mapping[str, SufficientStatistics]) -> PriorPart:
+def as_part(statistics: Mapping[str, SufficientStatistics]) -> PriorPart:
+    """Return named regressions' statistics as arrays. `statistics_in` is the inverse."""
     return {
         key: array
-        for name, each in evidence.items()
+        for name, each in statistics.items()
         for key, array in (
             (name, each.equations.astype(np.float32)),
             (f"{name} inputs", packed(each.names)),
@@ -132,7 +135,7 @@ def statistics_in(part: PriorPart) -> dict[str, SufficientStatistics]:
 
 
 def pooled(one: PriorPart, other: PriorPart, sign: int = 1) -> PriorPart:
-    """Add up two parts that hold evidence, or take the second out of the first."""
+    """Add up two parts that hold sufficient statistics, or take the second out of the first."""
     total = statistics_in(one)
     for name, each in statistics_in(other).items():
         signed = SufficientStatistics(each.names, sign * each.equations)

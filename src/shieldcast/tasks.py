@@ -1,75 +1,123 @@
-"""Long work in pieces, on this machine's processes or on a Dask cluster."""
+"""Long work: its progress, and the worker processes or Dask cluster that it is spread over.
 
-import hashlib
+Nearly every module imports `Progress` from here, so libraries are imported where they are used.
+"""
+
 import logging
-import multiprocessing
+import operator
 import os
 import signal
 import threading
-import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache, partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar, cast
-
-import cloudpickle
-from loky import ProcessPoolExecutor, cpu_count
-from threadpoolctl import threadpool_limits
+from typing import Any, TypeVar
 
 from shieldcast.errors import InputError, WorkerError, require
 
-THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
-
-Progress = Callable[[str, int, int], None]
-"""Is told what is being counted, how many are done, and how many there are."""
-
-ATTEMPTS = 3
-HELD = 4
-"""Results for each worker that may wait for an earlier one."""
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
+JOBS_PER_PROCESS = 200
+"""A process is replaced after this many jobs, which frees the memory that its libraries keep."""
 MOST_BY_DEFAULT = 8
-"""Local workers. Each may take a gigabyte."""
-PATIENCE = 20
-"""Seconds for a cluster to answer."""
+"""No more local workers are started unless asked for, since each may take a gigabyte."""
+ATTEMPTS = 3
+"""A task is given up once it has ended this many local workers."""
+BUFFERED = 4
+"""This many results for each worker may wait in memory for an earlier one."""
+CONNECT_SECONDS = 20
 
-_alone = threading.Lock()
+OUT_OF_MEMORY = (
+    "A task ended every worker that took it up, most likely for lack of memory. Run this again "
+    "with fewer --workers, or larger ones. Finished tasks are kept."
+)
 
 Result = TypeVar("Result")
 
-JOBS_IN_A_LIFE = 200
-"""Then it starts anew, which hands back whatever memory its libraries have kept."""
+Progress = Callable[[str, int, int], None]
+"""A callback that is told what is being counted, how many are done, and how many there are."""
 
 
-def processes(count: int, *, yielding: bool = False) -> Executor:
-    """Return a pool that ends with this process, however that ends.
+def silent(_what: str, _done: int, _total: int) -> None:
+    """Report no progress."""
 
-    Its processes start afresh, so they neither inherit other threads' locks nor run the caller's
-    script again. A `yielding` one gives way to others for the processor, where the system allows.
+
+class WorkerPool:
+    """Worker processes that start when needed, restart if they die, and end with this process.
+
+    Each of `count` threads drives one process, through the reusable executor that loky keeps for
+    that thread. One executor for them all would lose every job when any process died.
+
+    The processes are spawned, so they neither inherit locks nor run the caller's script again.
+    They run at the lower priority `nice`, where the system allows. A job whose process dies is
+    tried `attempts` times in all, and then raises `BrokenExecutor`.
     """
-    env = {library: os.environ.get(library, "1") for library in THREADS}
-    env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # Or it takes a large job for a leak.
-    pool: Executor = ProcessPoolExecutor(
-        count, initializer=_begin, initargs=(_lifeline()[0], yielding), env=env
-    )
-    return pool
 
+    def __init__(self, count: int = 1, *, nice: int = 10, attempts: int = 1) -> None:
+        from loky import get_reusable_executor
 
-def end(pool: Executor) -> None:
-    """End a pool of `processes` at once, in the middle of whatever it is doing."""
-    cast(ProcessPoolExecutor, pool).shutdown(kill_workers=True)
+        env = {variable: os.environ.get(variable, "1") for variable in THREAD_VARIABLES}
+        env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # Otherwise loky takes a large job for a leak.
+        self._process = partial(
+            get_reusable_executor,
+            max_workers=1,
+            timeout=None,
+            initializer=_initialise,
+            initargs=(_lifeline()[0], nice),
+            env=env,
+        )
+        self._threads, self._attempts = ThreadPoolExecutor(count, "worker"), attempts
+        self._lock, self._closed = threading.Lock(), False
+        self._processes: dict[int, Any] = {}
+        self._jobs: Counter[int] = Counter()
+
+    def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        return self._threads.submit(self._call, partial(job, *arguments))
+
+    def close(self) -> None:
+        """Kill the processes at once. That is safe, since every write by a job is atomic."""
+        with self._lock:
+            self._closed = True
+        for process in self._processes.values():
+            process.shutdown(kill_workers=True)
+        self._threads.shutdown(cancel_futures=True)
+
+    def _call(self, job: Callable[[], Result]) -> Result:
+        for _ in range(self._attempts - 1):
+            with suppress(BrokenExecutor):
+                return self._send(job).result()
+        return self._send(job).result()
+
+    def _send(self, job: Callable[[], Result]) -> Future[Result]:
+        thread = threading.get_ident()
+        with self._lock:
+            if self._closed:
+                raise CancelledError
+            self._jobs[thread] += 1
+            self._processes[thread] = self._process(reuse=self._jobs[thread] % JOBS_PER_PROCESS > 0)
+            future: Future[Result] = self._processes[thread].submit(job)
+        return future
 
 
 @cache
 def _lifeline() -> tuple[Any, Any]:
     """Return a pipe that nothing writes to, and that closes when this process ends."""
+    import multiprocessing
+
     return multiprocessing.Pipe(duplex=False)
 
 
-def _begin(lifeline: Any, yielding: bool) -> None:
+def _initialise(lifeline: Any, nice: int) -> None:
     def end_with_parent() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv_bytes()
@@ -77,62 +125,27 @@ def _begin(lifeline: Any, yielding: bool) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on.
-    if yielding and hasattr(os, "nice"):
-        os.nice(10)
-
-
-def silent(what: str, done: int, total: int) -> None:
-    """Report nothing."""
+    if hasattr(os, "nice"):
+        os.nice(nice)
 
 
 @dataclass(frozen=True)
 class Task:
+    """A call that can run in any process, and whose result can be kept."""
+
     key: str
-    """Names the result, and changes when its inputs do."""
+    """The key names the result, and must change when the task's inputs do."""
     work: Callable[..., bytes]
     arguments: Callable[[], tuple[Any, ...]]
-    """Is called only when the task is about to be sent."""
+    """This is called only when the task is about to be sent, which bounds the memory in use."""
 
 
-@dataclass
-class _Worker:
-    """Takes one task at a time, so that its loss costs no other."""
-
-    start: Callable[[], AbstractContextManager[Executor]]
-    life: ExitStack = field(default_factory=ExitStack)
-    pool: Executor | None = None
-
-    def send(self, task: Task) -> Future[bytes]:
-        # As bytes, a call passes through Dask's scheduler without being taken apart.
-        call = cloudpickle.dumps(partial(task.work, *task.arguments()))
-        while True:
-            self.pool = self.pool or self.life.enter_context(self.start())
-            try:
-                return self.pool.submit(_perform, call)
-            except BrokenExecutor:
-                self.stop()
-
-    def stop(self) -> None:
-        self.pool = None
-        self.life.close()
-
-
-@dataclass
-class _Place:
-    """A task's place in the order of results."""
-
-    task: Task
-    file: Path | None
-    result: bytes | None = None
-    attempts: int = 0
-
-
+@dataclass(frozen=True)
 class Runner:
-    def __init__(self, start: Callable[[], AbstractContextManager[Executor]], workers: int) -> None:
-        self.workers = workers
-        self._start = start
-        self._idle: list[_Worker] = []
-        self._all: list[_Worker] = []
+    """Runs up to `workers` tasks at once, and keeps their results so that a run can resume."""
+
+    submit: Callable[..., Future[bytes]]
+    workers: int
 
     def run(
         self,
@@ -143,70 +156,70 @@ class Runner:
         total: int | None = None,
     ) -> Iterator[bytes]:
         """Yield each task's result, in order. Those in the folder `kept` are not run again."""
+        from shieldcast.files import fingerprint, write_all
+
         if total is None:
             tasks = list(tasks)
             total = len(tasks)
-        coming = (_Place(task, _file(kept, task.key)) for task in tasks)
-        line: deque[_Place] = deque()
-        flying: dict[Future[bytes], tuple[_Place, _Worker]] = {}
-        done = 0
-
-        def send(place: _Place) -> None:
-            worker = self._hire()
-            place.attempts += 1
-            flying[worker.send(place.task)] = place, worker
-
-        def land(future: Future[bytes]) -> None:
-            place, worker = flying.pop(future)
-            self._idle.append(worker)
-            if future.cancelled():
-                raise WorkerError("The cluster went away. Run this again to carry on.")
-            if not isinstance(future.exception(), BrokenExecutor):
-                finish(place, _keep(place.file, future.result()))
-            elif place.attempts < ATTEMPTS:
-                worker.stop()
-                send(place)
-            else:
-                raise _fatal() from None
-
-        def finish(place: _Place, result: bytes) -> None:
-            nonlocal done
-            place.result, done = result, done + 1
-            progress(what, done, total)
-
+        waiting, done = iter(tasks), 0
+        in_order: deque[Future[bytes]] = deque()
+        unsaved: dict[Future[bytes], Path | None] = {}
         progress(what, done, total)
-        try:
-            while True:
-                # Where one worker's error ends the run, the others' results are kept first.
-                for future in sorted(filter(Future.done, flying), key=_failed):
-                    land(future)
-                room = len(flying) < self.workers and len(line) < HELD * self.workers
-                if room and (place := next(coming, None)):
-                    line.append(place)
-                    if place.file and place.file.is_file():
-                        finish(place, place.file.read_bytes())
-                    else:
-                        send(place)
-                elif not line:
-                    return
-                elif (result := line[0].result) is not None:
-                    line.popleft()
-                    yield result
+        while True:
+            # Where one task's error ends the run, the others' results are saved first.
+            for future in sorted(filter(Future.done, unsaved), key=_has_failed):
+                result, done = _result(future), done + 1
+                if file := unsaved.pop(future):
+                    write_all({file: result})
+                progress(what, done, total)
+            has_room = len(unsaved) < self.workers and len(in_order) < BUFFERED * self.workers
+            if has_room and (task := next(waiting, None)):
+                file = kept and kept / f"{fingerprint(task.key)}.result"
+                if file and file.is_file():
+                    future = Future()
+                    future.set_result(file.read_bytes())
+                    unsaved[future] = None
                 else:
-                    wait(flying, return_when=FIRST_COMPLETED)
-        finally:
-            for _, worker in flying.values():
-                worker.stop()
+                    unsaved[future := self._send(task)] = file
+                in_order.append(future)
+            elif not in_order:
+                return
+            elif in_order[0] in unsaved:
+                wait(unsaved, return_when=FIRST_COMPLETED)
+            else:
+                yield in_order.popleft().result()
 
-    def close(self) -> None:
-        for worker in self._all:
-            worker.stop()
+    def _send(self, task: Task) -> Future[bytes]:
+        import cloudpickle
 
-    def _hire(self) -> _Worker:
-        if self._idle:
-            return self._idle.pop()
-        self._all.append(_Worker(self._start))
-        return self._all[-1]
+        # As bytes, a call goes through Dask's scheduler without being taken apart.
+        return self.submit(_perform, cloudpickle.dumps(partial(task.work, *task.arguments())))
+
+
+_one_at_a_time = threading.Lock()
+
+
+def _perform(call: bytes) -> bytes:
+    """Work alone and on one thread, since seeds and the order of sums are a whole process's."""
+    import cloudpickle
+    from threadpoolctl import threadpool_limits
+
+    work: Callable[[], bytes] = cloudpickle.loads(call)
+    with _one_at_a_time, threadpool_limits(1):
+        return work()
+
+
+def _has_failed(future: Future[bytes]) -> bool:
+    return future.cancelled() or future.exception() is not None
+
+
+def _result(future: Future[bytes]) -> bytes:
+    try:
+        return future.result()
+    except CancelledError:
+        raise WorkerError("The cluster went away. Run this again to carry on.") from None
+    except BrokenExecutor:
+        raise WorkerError(OUT_OF_MEMORY) from None
 
 
 @contextmanager
@@ -215,39 +228,24 @@ def executor(cluster: str | None = None, workers: int | None = None) -> Iterator
 
     It runs at most `workers` tasks at once: by default one for each core, or for each Dask worker.
     """
-    if workers is not None and workers < 1:
+    from loky import cpu_count
+
+    if workers is not None and (workers := operator.index(workers)) < 1:
         raise InputError(f"--workers {workers}: give at least 1.")
-    with ExitStack() as stack:
-        if cluster is None:
-            runner = Runner(_process, workers or min(cpu_count(), MOST_BY_DEFAULT))
-        else:
-            client = stack.enter_context(_connected(cluster))
-            runner = Runner(partial(_share, client), workers or len(client.nthreads()))
-        stack.callback(runner.close)
-        yield runner
+    if cluster is None:
+        workers = workers or min(cpu_count(), MOST_BY_DEFAULT)
+        with closing(WorkerPool(workers, nice=0, attempts=ATTEMPTS)) as pool:
+            yield Runner(pool.submit, workers)
+    else:
+        with _dask_client(cluster) as client:
+            yield Runner(client.get_executor(pure=False).submit, workers or len(client.nthreads()))
 
 
 @contextmanager
-def _process() -> Iterator[Executor]:
-    pool = processes(1)
-    try:
-        yield pool
-    finally:
-        end(pool)
-
-
-@contextmanager
-def _share(client: Any) -> Iterator[Executor]:
-    pool = client.get_executor(pure=False)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(wait=False)
-
-
-@contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def _dask_client(address: str) -> Iterator[Any]:
     require("cluster", "Running on a cluster")
+    from importlib.metadata import version
+
     import dask.config
     from distributed import Client, KilledWorker
     from distributed.utils import silence_logging_cmgr
@@ -259,9 +257,9 @@ def _connected(address: str) -> Iterator[Any]:
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"})
         )
         try:
-            client = Client(address, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
             stack.enter_context(client)
-            client.wait_for_workers(1, timeout=PATIENCE)
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         except (OSError, ValueError, TypeError, RuntimeError):
             raise WorkerError(
                 f'No Dask scheduler with a worker answers at "{address}". Check the address, as in '
@@ -274,66 +272,4 @@ def _connected(address: str) -> Iterator[Any]:
         try:
             yield client
         except KilledWorker:  # Dask has already tried the task on other workers.
-            raise _fatal() from None
-
-
-def _perform(call: bytes) -> bytes:
-    """Work alone and on one thread, since seeds and the order of sums are a whole process's."""
-    work: Callable[[], bytes] = cloudpickle.loads(call)
-    with _alone, threadpool_limits(1):
-        return work()
-
-
-def _failed(future: Future[bytes]) -> bool:
-    return future.cancelled() or future.exception() is not None
-
-
-def _fatal() -> WorkerError:
-    return WorkerError(
-        "A task ended every worker that took it up, most likely for lack of memory. Run this again "
-        "with fewer --workers, or larger ones. Finished tasks are kept."
-    )
-
-
-def _file(kept: Path | None, key: str) -> Path | None:
-    return kept and kept / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.result"
-
-
-def _keep(file: Path | None, result: bytes) -> bytes:
-    if file:
-        draft = file.with_name(f".{uuid.uuid4().hex}.draft")
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as stream:
-                stream.write(result)
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(file)
-        except OSError as error:
-            raise InputError(
-                f"{file.parent} cannot be written: {error.strerror or error}. Check the folder's "
-                "permissions and free space."
-            ) from None
-    return result
-
-
-class WorkerPool:
-    def __init__(self, count: int = 1) -> None:
-        self.count, self.jobs, self.lock = count, 0, threading.Lock()
-        self.pool = processes(count, yielding=True)
-
-    def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        with self.lock:
-            self.jobs += 1
-            if self.jobs % JOBS_IN_A_LIFE:
-                try:
-                    return self.pool.submit(job, *arguments)
-                except BrokenExecutor:
-                    pass
-            self.pool.shutdown(wait=False)
-            self.pool = processes(self.count, yielding=True)
-            return self.pool.submit(job, *arguments)
-
-    def close(self) -> None:
-        """Stop at once. Every write that a job makes is whole or not at all."""
-        end(self.pool)
+            raise WorkerError(OUT_OF_MEMORY) from None
