@@ -133,7 +133,7 @@ def test_arguments_are_made_only_as_results_are_taken():
     with executor(workers=2) as runner:
         results = runner.run(many, None, total=10**6)
         assert [next(results) for _ in SQUARES] == SQUARES
-    assert len(made) <= len(SQUARES) + 2 * tasks.HELD
+    assert len(made) <= len(SQUARES) + 2 * tasks.BUFFERED
 
 
 def test_a_script_needs_no_main_guard_and_its_workers_end_with_it(tmp_path):
@@ -161,7 +161,7 @@ def test_a_script_needs_no_main_guard_and_its_workers_end_with_it(tmp_path):
 
 
 def test_a_cluster_that_cannot_be_had_gives_one_message(monkeypatch):
-    monkeypatch.setattr(tasks, "PATIENCE", 0.3)
+    monkeypatch.setattr(tasks, "CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

@@ -1,5 +1,7 @@
-"""Following a drive live."""
+"""Serving a drive live, and a demonstration of it."""
 
+import operator
+import os
 import shutil
 import threading
 from collections.abc import Iterator
@@ -15,7 +17,7 @@ from shieldcast.api.arguments import File, checked_language
 from shieldcast.api.drives import import_files
 from shieldcast.channels import labelled
 from shieldcast.drive.store import Drive, Folder
-from shieldcast.errors import DriveError
+from shieldcast.errors import DriveError, InputError
 from shieldcast.settings import document
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 PORT = 8642
 DEMO_SPEED = 100
-"""Times real time: about two samples a second."""
+"""The demo runs this many times faster than real time, at about two samples a second."""
 
 
 def serve(
@@ -31,11 +33,33 @@ def serve(
 ) -> AbstractContextManager["Served"]:
     """Follow a drive and serve its screens and API, for as long as a `with` block lasts.
 
-    Port 0 takes any free one. `certificate` is a PEM file with its key, for HTTPS.
+    Parameters
+    ----------
+    drive : path
+        The drive's folder, which is made if it is missing. Live samples are stored in it, so data
+        frames cannot be served.
+    host : str
+        The address to listen on. Any but loopback needs access tokens in the environment.
+    port : int
+        The port to listen on, or 0 for any that is free.
+    certificate : path, optional
+        A PEM file with a certificate and its key, to serve HTTPS.
+
+    Returns
+    -------
+    context manager
+        It yields a `Served`, with the server's ``url``, and stops the server at its end.
+
+    Examples
+    --------
+    >>> with shieldcast.serve("new-drive", port=0) as served:
+    ...     served.url
+    'http://127.0.0.1:...'
     """
     from shieldcast.server.running import serving
 
-    return serving(Path(drive), host, port, Path(certificate) if certificate else None)
+    pem = Path(certificate) if certificate else None
+    return serving(_folder(drive), host, operator.index(port), pem)
 
 
 @contextmanager
@@ -47,9 +71,35 @@ def demo_live(
     language: str | None = None,
     port: int = PORT,
 ) -> Iterator["Served"]:
-    """Serve a simulated drive whose last third, log and surveys, arrives as you watch."""
+    """Serve a simulated drive whose last third, log and surveys, arrives as you watch.
+
+    Parameters
+    ----------
+    drive : path
+        A folder that is new, or that holds a simulated drive.
+    rings : int
+        The length of the drive, in rings of 1.6 m.
+    seed : int
+        The same seed gives the same drive.
+    language : {"en", "zh"}, optional
+        The language of the screens. Default: ``language`` in drive.toml.
+    port : int
+        The port to listen on, or 0 for any that is free.
+
+    Returns
+    -------
+    context manager
+        It yields a `Served`, as `serve` does.
+
+    Examples
+    --------
+    >>> with shieldcast.demo_live("trial", rings=3, port=0) as served:
+    ...     served.url
+    'http://127.0.0.1:...'
+    """
     checked_language(language)
-    folder, begins = Path(drive), max(rings * 2 // 3, 1)
+    folder, rings, seed = _folder(drive), operator.index(rings), operator.index(seed)
+    last_imported = max(rings * 2 // 3, 1)
     before = Drive.open(folder, create=True)
     if before.on_disk and not before.simulated:
         raise DriveError(f"{folder} holds a real drive. Use a new folder.")
@@ -59,13 +109,18 @@ def demo_live(
     whole = Drive.open(folder / "replayed", create=True)
     simulation.staged(whole, made)[0].save(whole)
 
-    done = int((made.log["ring"] <= begins).sum())
+    done = int((made.log["ring"] <= last_imported).sum())
     read = made.log["time"][done - 1]
     so_far = {name: getattr(made, name).head(done) for name in ("log", "grout", "gaps")}
     after, _ = simulation.staged(
         before, replace(made, survey=made.survey.filter(pl.col("time") <= read), **so_far)
     )
-    source = {"kind": "replay", "drive": "replayed", "speed": DEMO_SPEED, "from_ring": begins + 1}
+    source = {
+        "kind": "replay",
+        "drive": "replayed",
+        "speed": DEMO_SPEED,
+        "from_ring": last_imported + 1,
+    }
     toml = document.with_values(after.toml, "source", source)
     toml = document.with_key(toml, "language", language) if language else toml
     replace(after, toml=toml).save(before)
@@ -89,3 +144,12 @@ def demo_live(
         finally:
             stop.set()
             surveyor.join()
+
+
+def _folder(drive: Folder) -> Path:
+    if not isinstance(drive, str | os.PathLike):
+        raise InputError(
+            "Only a drive's folder can be served, since live samples are stored in it. Put data "
+            'frames into one first, as in import_files("my-drive", log).'
+        )
+    return Path(drive)

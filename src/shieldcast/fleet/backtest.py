@@ -1,7 +1,7 @@
-"""Leaves each drive out in turn, and scores its first rings with and without the others' prior."""
+"""A leave-one-out test: each drive's first rings are scored with and without the others' prior."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,87 +17,144 @@ from shieldcast.channels import DEVIATIONS
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.fleet import fitting
+from shieldcast.fleet.fitting import Member, opened
 from shieldcast.priors import Prior
 from shieldcast.sensing.layout import RING
+from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.sensing.rulings import judged
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, Runner, Task
 from shieldcast.uplift.walk_forward import WalkForward
 
 ERRORS = ("naive", "alone", "informed")
-SCHEMA = {"subject": pl.String, "driven": pl.Int64, **dict.fromkeys(ERRORS, pl.Float64)}
-SUBJECTS = ("attitude", "uplift")
+SCHEMA = pl.Schema({"subject": pl.String, "driven": pl.Int64, **dict.fromkeys(ERRORS, pl.Float64)})
 REACHED = 0.9
-"""The accuracy to reach is this share of the skill that the default alone has in the end."""
+"""The skill to reach is this share of the skill that the default alone has in the end."""
 
 RESPONSE_RINGS = (15, 20, 25, 30, 35, 40, 50, 60, 80, 100, 150, 200)
+"""The steering response is identified after each of these numbers of rings driven."""
 
 
 @dataclass(frozen=True)
 class DriveScore:
+    """One drive's skill, with and without a prior from the other drives.
+
+    Skill is 1 - MAE / the naive forecast's MAE, so 0 is no better than naive and 1 is perfect.
+
+    Attributes
+    ----------
+    drive : str
+        The drive's name.
+    subject : {"attitude", "uplift"}
+        What was forecast.
+    rings : int
+        The last ring scored, counted from the drive's first.
+    alone : float
+        The skill without a prior.
+    informed : float
+        The skill with the prior.
+    """
+
     drive: str
     subject: str
     rings: int
     alone: float
     informed: float
-    """With `alone`, skill over the naive forecast."""
 
 
 @dataclass(frozen=True)
-class Learning:
+class MeanScore:
+    """The drives' mean skill at one subject, and how soon they reach it.
+
+    Attributes
+    ----------
+    subject : {"attitude", "uplift"}
+        What was forecast.
+    drives : int
+        The number of drives that could be scored.
+    alone : float
+        The mean skill without a prior, as in `DriveScore`.
+    informed : float
+        The mean skill with the prior.
+    rings_alone : int or None
+        The rings driven, without a prior, after which the mean skill so far stays at or above 90%
+        of `alone`. It is None if that never happens, or if `alone` is not positive.
+    rings_informed : int or None
+        The rings that it takes to reach the same skill with the prior.
+    """
+
     subject: str
     drives: int
     alone: float
     informed: float
-    """With `alone`, the drives' mean skill."""
     rings_alone: int | None
     rings_informed: int | None
-    """With `rings_alone`, the rings after which the skill so far stays at `REACHED` of `alone`."""
 
 
 @dataclass(frozen=True)
 class FleetBacktest:
+    """How much a prior from the other drives helps each drive, as `backtest_fleet` found.
+
+    Attributes
+    ----------
+    simulated : bool
+        Whether any of the drives was simulated.
+    span : tuple of int
+        The first and last rings scored, counted from each drive's own first.
+    scores : list of DriveScore
+        The skill of each drive at each subject.
+    learning : list of MeanScore
+        The mean skill at each subject.
+    responses : dict
+        By drive, the rings driven until the steering response was known well enough to advise,
+        without the prior and with it. Either is None if that did not happen within `span`.
+    curves : polars.DataFrame
+        The learning curves. For each ``drive``, ``subject`` and number of rings ``driven``,
+        ``alone`` and ``informed`` are the skill over all rings scored so far.
+    report : pathlib.Path
+        The page that compares the drives.
+
+    Examples
+    --------
+    >>> log = shieldcast.export("east").select("ring", "head_vertical").group_by("ring").mean()
+    >>> mirrored = log.with_columns(-pl.col("head_vertical"))
+    >>> shieldcast.backtest_fleet(log, mirrored, workers=1).curves.columns
+    ['drive', 'subject', 'driven', 'alone', 'informed']
+    """
+
     simulated: bool
     span: tuple[int, int]
-    """Of rings driven, over which skill is reckoned."""
     scores: list[DriveScore]
-    learning: list[Learning]
+    learning: list[MeanScore]
     responses: dict[str, tuple[int | None, int | None]]
-    """By drive: the rings until its response was pinned down, alone and informed."""
     curves: pl.DataFrame = field(repr=False)
-    """`drive, subject, driven, alone, informed`: the skill over all rings scored so far."""
     report: Path | None = None
 
     @classmethod
     def of(
         cls,
         runner: Runner,
-        folders: Sequence[Path],
+        fleet: Sequence[Member],
         span: tuple[int, int],
         kept: Path,
         progress: Progress,
     ) -> Self:
-        total = fitting.pooled(fitting.fit_each(runner, folders, kept, progress))
-        names = _names(folders)
+        total = fitting.pooled(fitting.fit_each(runner, fleet, kept, progress))
 
-        def task(folder: Path) -> Task:
+        def task(member: Member) -> Task:
             def arguments() -> tuple[Drive, Prior, int]:
-                (own,) = fitting.fit_each(runner, [folder], kept, lambda *_: None)
-                drive = Drive.open(folder).carried()
-                return drive, fitting.without(total, own), span[1]
+                (own,) = fitting.fit_each(runner, [member], kept)
+                return opened(member).carried(), fitting.without(total, own), span[1]
 
-            return Task(
-                f"backtest {Drive.open(folder).fingerprint} {total.digest} {span[1]}",
-                _score,
-                arguments,
-            )
+            key = f"backtest {opened(member).fingerprint} {total.digest} {span[1]}"
+            return Task(key, _score, arguments)
 
-        results = runner.run(map(task, folders), kept, progress, "drives scored", len(folders))
+        results = runner.run(map(task, fleet), kept, progress, "drives scored", len(fleet))
         errors = pl.concat(
             pl.read_parquet(io.BytesIO(result)).select(pl.lit(name).alias("drive"), pl.all())
-            for name, result in zip(names, results, strict=True)
+            for name, result in zip(_names(fleet), results, strict=True)
         )
-        scored = errors.filter(pl.col("subject").is_in(SUBJECTS), pl.col("driven") >= span[0])
+        scored = errors.filter(pl.col("subject") != "response", pl.col("driven") >= span[0])
         so_far = {name: pl.col(name).cum_sum().over("drive", "subject") for name in ERRORS}
         skills = {name: 1 - so_far[name] / so_far["naive"] for name in ERRORS[1:]}
         curves = scored.select("drive", "subject", "driven", **skills).filter(
@@ -116,7 +173,7 @@ class FleetBacktest:
             simulated=total.simulated,
             span=span,
             scores=[DriveScore(*row) for row in ends.rows()],
-            learning=[_learning(part) for part in curves.partition_by("subject")],
+            learning=[_mean_score(part) for part in curves.partition_by("subject")],
             responses={name: (alone, informed) for name, alone, informed in pinned.rows()},
             curves=curves,
         )
@@ -135,7 +192,7 @@ def mean_curve(curves: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _learning(curves: pl.DataFrame) -> Learning:
+def _mean_score(curves: pl.DataFrame) -> MeanScore:
     mean = mean_curve(curves)
     _, alone, informed = mean.row(-1)
 
@@ -144,94 +201,78 @@ def _learning(curves: pl.DataFrame) -> Learning:
         return int(stays["driven"][0]) if alone > 0 and stays.height else None
 
     drives = curves["drive"].n_unique()
-    return Learning(
+    return MeanScore(
         curves["subject"][0], drives, alone, informed, needed("alone"), needed("informed")
     )
 
 
-def _names(folders: Sequence[Path]) -> list[str]:
-    names = [Drive.open(folder).name for folder in folders]
+def _names(fleet: Sequence[Member]) -> list[str]:
+    """Return the drives' names. A shared name gives way to the folder, or else to a number."""
+    names = [opened(member).name for member in fleet]
+    distinct = (
+        str(member) if isinstance(member, Path) else f"drive {number}"
+        for number, member in enumerate(fleet, start=1)
+    )
     return [
-        str(folder) if names.count(name) > 1 else name
-        for folder, name in zip(folders, names, strict=True)
+        other if names.count(name) > 1 else name
+        for name, other in zip(names, distinct, strict=True)
     ]
 
 
 def _score(drive: Drive, prior: Prior, rings: int) -> bytes:
     """Return each ring's summed errors, and the rings until the response is pinned down."""
-    parts = [pl.DataFrame(schema=SCHEMA)]
-    if "ring" in judged(drive).log:
-        first = judged(drive).log.select(pl.min("ring")).item()
-        both = drive, drive.informed_by(prior)
-        for subject, errors in {
-            "attitude": _attitude,
-            "uplift": _uplift,
-            "response": _response,
-        }.items():
+    rows: list[tuple[object, ...]] = []
+    tunnel = judged(drive)
+    if "ring" in tunnel.log:
+        first = tunnel.log.select(pl.min("ring")).item()
+        span, both = (first, first + rings - 1), (Prior(), drive.informed_by(prior).prior)
+        for subject, absolute_errors in {"attitude": _attitude, "uplift": _uplift}.items():
             with suppress(NotEnoughDataError):
-                found = pl.DataFrame(
-                    errors(both, first, first + rings - 1), ["driven", *ERRORS], orient="row"
-                )
-                summed = (
-                    found.drop_nans().group_by("driven").sum().sort("driven")
-                    if subject in SUBJECTS
-                    else found.fill_nan(None)
-                )
-                parts.append(
-                    summed.select(pl.lit(subject).alias("subject"), pl.all()).cast(
-                        pl.Schema(SCHEMA)
-                    )
-                )
-    pl.concat(parts).write_parquet(content := io.BytesIO())
+                found = absolute_errors(tunnel, both, span)
+                errors = pl.DataFrame(found, ["driven", *ERRORS], orient="row").drop_nans()
+                summed = errors.group_by(pl.col("driven").cast(pl.Int64)).sum().sort("driven")
+                rows += [(subject, *row) for row in summed.rows()]
+        with suppress(NotEnoughDataError):
+            Situation.of(tunnel, (None, span[1]))  # A drive that cannot be steered gets no row.
+            rows.append(("response", 0, 0, *(_rings_to_pin(tunnel, each, span) for each in both)))
+    pl.DataFrame(rows, SCHEMA, orient="row").write_parquet(content := io.BytesIO())
     return content.getvalue()
 
 
-def _attitude(both: tuple[Drive, Drive], first: int, last: int) -> Array:
-    if not set(DEVIATIONS) & set(both[0].log.columns):
+def _attitude(tunnel: JudgedTunnel, both: tuple[Prior, Prior], span: tuple[int, int]) -> Array:
+    """Return a row for each origin: the rings driven, and then the absolute `ERRORS`."""
+    if not set(DEVIATIONS) & set(tunnel.log.columns):
         raise NotEnoughDataError
-    alone, informed = (
-        replay(
-            ForecastProblem(
-                judged(each),
-                each.settings.overridden("forecast", model="online"),
-                (first, last),
-                prior=each.prior,
-            )
-        )
-        for each in both
-    )
-    placed = np.isin(alone.tracker.layout.channels, DEVIATIONS)
+    settings = tunnel.settings.overridden("forecast", model="online")
+    alone, informed = (replay(ForecastProblem(tunnel, settings, span, prior=each)) for each in both)
+    scored = np.isin(alone.tracker.layout.channels, DEVIATIONS)
     naive = alone.steps.level[alone.origins, :, None] + 0 * alone.made.forecast
-    guesses = (naive, alone.made.forecast, informed.made.forecast)
-    errors = [np.nansum(np.abs(alone.actual - guess)[:, placed], axis=(1, 2)) for guess in guesses]
-    return np.column_stack((alone.steps.rows[alone.origins, RING] - first + 1, *errors))
+    forecasts = (naive, alone.made.forecast, informed.made.forecast)
+    errors = [np.nansum(np.abs(alone.actual - each)[:, scored], axis=(1, 2)) for each in forecasts]
+    return np.column_stack((alone.steps.rows[alone.origins, RING] - span[0] + 1, *errors))
 
 
-def _uplift(both: tuple[Drive, Drive], first: int, last: int) -> Array:
-    alone, informed = (
-        WalkForward(
-            judged(each), each.settings.overridden("uplift", model="local"), last, prior=each.prior
-        )
-        for each in both
-    )
+def _uplift(tunnel: JudgedTunnel, both: tuple[Prior, Prior], span: tuple[int, int]) -> Array:
+    """Return a row for each ring: the rings driven, and then the absolute `ERRORS`."""
+    settings = tunnel.settings.overridden("uplift", model="local")
+    alone, informed = (WalkForward(tunnel, settings, span[1], prior=each) for each in both)
     alone.run()
     informed.run()
-    guesses = np.column_stack(
+    forecasts = np.column_stack(
         (alone.record.averages[:, 0], alone.record.forecast[:, 0], informed.record.forecast[:, 0])
     )
-    return np.column_stack(
-        (np.arange(len(guesses)) + 1, np.abs(guesses - alone.actual[: len(guesses), None]))
-    )
+    errors = np.abs(forecasts - alone.actual[: len(forecasts), None])
+    return np.column_stack((np.arange(len(forecasts)) + 1, errors))
 
 
-def _response(both: tuple[Drive, Drive], first: int, last: int) -> Array:
-    def pinned(drive: Drive) -> Iterator[int]:
-        for rings in RESPONSE_RINGS:
-            with suppress(NotEnoughDataError):
-                planes = Situation.of(
-                    judged(drive), (None, min(first + rings - 1, last)), drive.prior
-                ).response.planes
-                yield from [rings] * all(plane.pinned_down for plane in planes)
-
-    Situation.of(judged(both[0]), (None, last))
-    return np.array([[0, 0, *(next(pinned(each), np.nan) for each in both)]])
+def _rings_to_pin(tunnel: JudgedTunnel, prior: Prior, span: tuple[int, int]) -> int | None:
+    """Return the first of `RESPONSE_RINGS` at which the response is pinned down in both planes."""
+    for driven in RESPONSE_RINGS:
+        ring = min(span[0] + driven - 1, span[1])
+        with suppress(NotEnoughDataError):
+            response = Situation.of(tunnel, (None, ring), prior).response
+            if all(plane.pinned_down for plane in response.planes):
+                return driven
+        if ring == span[1]:
+            break
+    return None

@@ -1,9 +1,8 @@
-"""Makes a prior: each drive's lessons are a task, and the lessons are added up."""
+"""Fitting a prior: each drive's sufficient statistics are one task, and they are then pooled."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -15,51 +14,75 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.priors import Prior, PriorPart
 from shieldcast.sensing.judge import Judge
+from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.sensing.rulings import judged
 from shieldcast.sensing.steps import Preparation
 from shieldcast.steering import identification
 from shieldcast.steering.situation import Situation
-from shieldcast.tasks import Progress, Runner, Task
+from shieldcast.tasks import Progress, Runner, Task, silent
 from shieldcast.tunnel.rings import by_ring
 from shieldcast.uplift import local_level
 from shieldcast.uplift.features import Fused
 from shieldcast.uplift.readings import Readings
 
 POOLING = {"attitude": priors.pooled, "uplift": priors.pooled, "steering": identification.pooled}
-"""How each model's lessons add up. A network's do not: it goes from drive to drive."""
+"""These add up each model's statistics. A network has none, and is trained on drive after drive."""
+
+Member = Path | Drive
+"""A member of a fleet is a drive in memory, or a folder that is not read until its task."""
 
 
 @dataclass(frozen=True)
 class FleetFit:
+    """The prior that `fit_fleet` has written.
+
+    Attributes
+    ----------
+    simulated : bool
+        Whether any of the drives was simulated.
+    drives : int
+        The number of different drives in the prior.
+    models : list of str
+        The models that it has a part for: any of ``attitude``, ``uplift``, ``steering`` and
+        ``network``. A model is left out if no drive has enough data for it.
+    file : pathlib.Path
+        The prior's file, to give as ``prior=``.
+    kilobytes : int
+        The size of the file, in kB.
+
+    Examples
+    --------
+    >>> log = shieldcast.export("east").select("ring", "head_vertical").group_by("ring").mean()
+    >>> shieldcast.fit_fleet(log).models
+    ['attitude']
+    """
+
     simulated: bool
     drives: int
     models: list[str]
-    """Those that the drives had something to teach."""
     file: Path
     kilobytes: int
 
 
+def opened(member: Member) -> Drive:
+    return member if isinstance(member, Drive) else Drive.open(member)
+
+
 def fit_each(
-    runner: Runner, folders: Sequence[Path], kept: Path | None, progress: Progress
+    runner: Runner, fleet: Sequence[Member], kept: Path | None, progress: Progress = silent
 ) -> Iterator[Prior]:
-    """Yield what each drive teaches by itself."""
+    """Yield the prior of each drive by itself."""
 
-    def task(folder: Path) -> Task:
-        return Task(
-            f"lessons {Drive.open(folder).fingerprint}",
-            _teach,
-            lambda: (Drive.open(folder).carried(),),
-        )
+    def task(member: Member) -> Task:
+        return Task(f"fit {opened(member).fingerprint}", _fit, lambda: (opened(member).carried(),))
 
-    return map(
-        Prior.from_bytes, runner.run(map(task, folders), kept, progress, "drives", len(folders))
-    )
+    return map(Prior.from_bytes, runner.run(map(task, fleet), kept, progress, "drives", len(fleet)))
 
 
-def pooled(taught: Iterable[Prior]) -> Prior:
+def pooled(several: Iterable[Prior]) -> Prior:
+    """Add up priors. A drive that is given twice, as a folder and within a file, counts once."""
     total = Prior()
-    for each in taught:
-        # A drive that is given twice, as a folder and within a file, counts once.
+    for each in several:
         if not set(each.sources) <= set(total.sources):
             parts = {name: pool(total[name], each[name]) for name, pool in POOLING.items()}
             parts["network"] = each["network"] or total["network"]
@@ -68,7 +91,7 @@ def pooled(taught: Iterable[Prior]) -> Prior:
 
 
 def without(total: Prior, one: Prior) -> Prior:
-    """Return what all the other drives teach."""
+    """Take one drive's prior out of a pooled one, which leaves the prior of all the others."""
     parts = {name: pool(total[name], one[name], -1) for name, pool in POOLING.items()}
     return replace(
         total, parts=parts, sources=tuple(s for s in total.sources if s not in one.sources)
@@ -76,72 +99,64 @@ def without(total: Prior, one: Prior) -> Prior:
 
 
 def with_network(
-    prior: Prior, runner: Runner, folders: Sequence[Path], kept: Path | None, progress: Progress
+    prior: Prior, runner: Runner, fleet: Sequence[Member], kept: Path | None, progress: Progress
 ) -> Prior:
-    network = Prior()
-    for done, folder in enumerate(folders):
-        progress("networks", done, len(folders))
-        drive = Drive.open(folder)
-        key = f"network {network.digest} {drive.fingerprint}"
-        task = Task(key, _train, partial(_with, drive, network["network"]))
+    """Return a prior with the weights of a network that has been trained on each drive in turn."""
+
+    def trained_on(drive: Drive, so_far: Prior) -> Prior:
+        key = f"network {so_far.digest} {drive.fingerprint}"
+        task = Task(key, _train, lambda: (drive.carried(), so_far["network"]))
         (result,) = runner.run([task], kept)
-        network = Prior.from_bytes(result)
+        return Prior.from_bytes(result)
+
+    network = Prior()
+    for done, member in enumerate(fleet):
+        progress("networks", done, len(fleet))
+        network = trained_on(opened(member), network)
     return replace(prior, parts={**prior.parts, "network": network["network"]})
 
 
-def _with(drive: Drive, so_far: PriorPart) -> tuple[Drive, PriorPart]:
-    return drive.carried(), so_far
-
-
-def _train(drive: Drive, so_far: PriorPart) -> bytes:
+def _train(drive: Drive, weights: PriorPart) -> bytes:
     from shieldcast.attitude.networks.fitting import pretrain
 
-    part = (
-        pretrain(ForecastProblem(judged(drive), drive.settings), so_far)
-        if judged(drive).has_attitude
-        else so_far
-    )
-    return Prior({"network": part}).as_bytes()
+    if (tunnel := judged(drive)).has_attitude:
+        weights = pretrain(ForecastProblem(tunnel, tunnel.settings), weights)
+    return Prior({"network": weights}).as_bytes()
 
 
-def _teach(drive: Drive) -> bytes:
+def _fit(drive: Drive) -> bytes:
     parts: dict[str, PriorPart] = {}
-    for name, teach in {"attitude": _attitude, "uplift": _uplift, "steering": _steering}.items():
+    for name, fit in {"attitude": _attitude, "uplift": _uplift, "steering": _steering}.items():
         with suppress(NotEnoughDataError):
-            parts[name] = teach(drive)
+            parts[name] = fit(judged(drive))
     return Prior(parts, (drive.identity,), drive.simulated).as_bytes()
 
 
-def _attitude(drive: Drive) -> PriorPart:
-    if not judged(drive).has_attitude:
+def _attitude(tunnel: JudgedTunnel) -> PriorPart:
+    if not tunnel.has_attitude:
         return {}
-    brief = ForecastProblem(judged(drive), drive.settings)
-    part = online.sufficient_statistics(brief.steps, brief.layout, brief.axis)
-    if brief.layout.cadence != "sample" or "ring" not in judged(drive).log:
+    problem = ForecastProblem(tunnel, tunnel.settings)
+    part = online.sufficient_statistics(problem.steps, problem.layout, problem.axis)
+    if problem.layout.cadence != "sample" or "ring" not in tunnel.log:
         return part
-    # A log by sample holds a log by ring, for new drives that have only that.
-    steps, layout = brief.steps, replace(brief.layout, cadence="ring")
+    # A log by sample is also fitted by its rings' means, for new drives that log only by ring.
+    steps, layout = problem.steps, replace(problem.layout, cadence="ring")
     rows = steps.rows.copy()
     rows[:, layout.find(layout.channels)] = steps.believed
     rings = pl.DataFrame(rows, layout.columns, nan_to_null=True).drop_nulls("ring")
     means = by_ring(rings, "ring", (), pl.all().mean()).select(layout.columns)
-    judgement = Judge(layout, judged(drive).judged.site).push(
-        means.to_numpy(order="c", writable=True)
-    )
-    ring_steps = Preparation(layout).push(judgement)
-    return (
-        priors.pooled(part, online.sufficient_statistics(ring_steps, layout, None))
-        if ring_steps
-        else part
-    )
+    judgement = Judge(layout, tunnel.judged.site).push(means.to_numpy(order="c", writable=True))
+    if ring_steps := Preparation(layout).push(judgement):
+        return priors.pooled(part, online.sufficient_statistics(ring_steps, layout, None))
+    return part
 
 
-def _uplift(drive: Drive) -> PriorPart:
-    fused = Fused.of(judged(drive))
-    readings = Readings(judged(drive).survey, fused, drive.settings.uplift, {})
+def _uplift(tunnel: JudgedTunnel) -> PriorPart:
+    fused = Fused.of(tunnel)
+    readings = Readings(tunnel.survey, fused, tunnel.settings.uplift, {})
     known = readings.as_of(int(fused.logged[-1]), all_taken=True)
     return local_level.sufficient_statistics(known) if len(known.stable) else {}
 
 
-def _steering(drive: Drive) -> PriorPart:
-    return Situation.of(judged(drive)).response.taught()
+def _steering(tunnel: JudgedTunnel) -> PriorPart:
+    return Situation.of(tunnel).response.taught()
