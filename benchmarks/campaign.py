@@ -26,6 +26,7 @@ from serving import as_samples, until
 
 import shieldcast
 from shieldcast.drive.store import Drive
+from shieldcast.sensing.drives import judged
 from shieldcast.settings import document
 from shieldcast.simulator import draw_machine, draw_strata, simulate
 
@@ -266,7 +267,7 @@ def doubted_rings(name, seed):
     with tempfile.TemporaryDirectory() as scratch:
         begun(folder := Path(scratch), found.log, found.machine)
         doubted = set(shieldcast.export(folder, "set-aside")["ring"])
-        rings = Drive.open(folder).log["ring"].unique().sort()[30:]
+        rings = judged(Drive.open(folder)).log["ring"].unique().sort()[30:]
         lost = {ring for ring in rings if shieldcast.steer(folder, ring=ring).waiting}
     return len(rings), len(doubted & set(rings)), len((doubted | lost) & set(rings))
 

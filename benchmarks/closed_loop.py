@@ -13,7 +13,7 @@ import polars as pl
 
 from shieldcast.api.simulation import staged
 from shieldcast.drive.store import Drive
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 from shieldcast.settings import document
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering import planner

@@ -14,6 +14,7 @@ from pathlib import Path
 from steering import real_log
 
 import shieldcast
+from shieldcast import changes
 from shieldcast.api.simulation import staged
 from shieldcast.drive.store import Drive
 from shieldcast.simulator import HighRatio, WetGround, draw_machine, draw_strata, simulate
@@ -26,7 +27,7 @@ def unlike_drive(folder, seed, rings=300):
     cases = [WetGround(wet, wet + rings // 6), HighRatio(high, high + rings // 10)]
     made = simulate(rings, seed, machine=draw_machine(seed), strata=draw_strata(seed), cases=cases)
     before = Drive.open(folder, create=True)
-    staged(before, made)[0].save(before)
+    changes.save(staged(before, made)[0], before)
     return folder
 
 

@@ -18,8 +18,10 @@ import psutil
 from serving import ISO, Server, as_samples, until
 
 import shieldcast
+from shieldcast import changes
 from shieldcast.api import simulation
 from shieldcast.drive.store import Drive
+from shieldcast.sensing.drives import judged
 
 
 def begun(folder, rings, imported):
@@ -29,7 +31,7 @@ def begun(folder, rings, imported):
     early = {name: getattr(made, name).head(done) for name in ("log", "grout", "gaps")}
     survey = made.survey.filter(pl.col("shield_ring") <= imported)
     before = Drive.open(folder, create=True)
-    simulation.staged(before, replace(made, survey=survey, **early))[0].save(before)
+    changes.save(simulation.staged(before, replace(made, survey=survey, **early))[0], before)
     return made.log.hstack(made.grout.drop("time", "ring")).hstack(made.gaps)[done:]
 
 
@@ -46,7 +48,7 @@ def killed(folder, samples, kills, seed=0):
                     sent += len(batch)
                     time.sleep(0.02)
             killer.join()
-        kept = Drive.open(folder).log["time"].dt.to_string(ISO)
+        kept = judged(Drive.open(folder)).log["time"].dt.to_string(ISO)
         assert {sample["time"] for sample in samples[:sent]} <= set(kept)
     return sent
 

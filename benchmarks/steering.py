@@ -14,7 +14,7 @@ from closed_loop import HANDOVER, Advised, Pid, Trial, drive_of
 
 import shieldcast
 from shieldcast.analysis import Analysis
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 from shieldcast.settings.schema import Aim
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice

@@ -16,9 +16,8 @@ from shieldcast import channels
 from shieldcast import wording as say
 from shieldcast.attitude import features
 from shieldcast.attitude.attribution import BLEND
-from shieldcast.channels import label
+from shieldcast.channels import Fault, label
 from shieldcast.phrases import Phrase, catalogue, listed, sentences, translated
-from shieldcast.sensing.faults import Fault
 from shieldcast.tunnel.alignment import SECTIONS
 from shieldcast.uplift.features import FEATURES, Cause
 from shieldcast.uplift.grouting import Verdict

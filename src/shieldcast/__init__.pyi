@@ -1,6 +1,5 @@
 """The public names. Each is imported when it is first used."""
 
-from .api.alignment import alignment_at as alignment_at
 from .api.arguments import from_frames as from_frames
 from .api.attitude import backtest_attitude as backtest_attitude
 from .api.attitude import explain_attitude as explain_attitude
@@ -9,19 +8,20 @@ from .api.attitude import forecast_attitude as forecast_attitude
 from .api.attitude import study_attitude as study_attitude
 from .api.attitude import track_attitude as track_attitude
 from .api.attitude import tune_attitude as tune_attitude
+from .api.drives import accept as accept
+from .api.drives import alignment_at as alignment_at
 from .api.drives import backup as backup
+from .api.drives import doubts as doubts
 from .api.drives import export as export
 from .api.drives import import_files as import_files
 from .api.drives import report as report
 from .api.drives import run as run
 from .api.drives import undo as undo
+from .api.drives import withdraw as withdraw
 from .api.fleet import backtest_fleet as backtest_fleet
 from .api.fleet import fit_fleet as fit_fleet
 from .api.live import demo_live as demo_live
 from .api.live import serve as serve
-from .api.rulings import accept as accept
-from .api.rulings import doubts as doubts
-from .api.rulings import withdraw as withdraw
 from .api.simulation import demo as demo
 from .api.simulation import simulate as simulate
 from .api.steering import steer as steer

@@ -5,35 +5,29 @@ The report, the terminal, Python, HTTP and the live jobs all ask here, so they g
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Self
-
-import polars as pl
 
 from shieldcast.attitude import findings, fitted
 from shieldcast.attitude.backtest import Backtest, Replay, replay
 from shieldcast.attitude.features import KnownPressures
-from shieldcast.attitude.findings import Action, Quality
+from shieldcast.attitude.findings import Quality
 from shieldcast.attitude.problem import ForecastProblem
-from shieldcast.attitude.tracker import Outlook, Tracker
-from shieldcast.drive.importing import ImportSummary
-from shieldcast.drive.review import review
+from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
-from shieldcast.scoring.metrics import Trust
-from shieldcast.sensing.limits import TargetLine
+from shieldcast.results import Assessment
+from shieldcast.sensing.drives import judged, review, row_count
+from shieldcast.sensing.layout import Pressures
 from shieldcast.sensing.present import Present
-from shieldcast.sensing.record import Doubt, JudgedTunnel
-from shieldcast.sensing.rulings import judged
-from shieldcast.sensing.steps import Pressures
+from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, silent
-from shieldcast.tunnel.rings import Rings
+from shieldcast.tunnel.alignment import TargetLine
+from shieldcast.tunnel.rings import Rings, within
 from shieldcast.uplift import advice, walk_forward
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
 from shieldcast.uplift.grouting import WhatIf
@@ -143,94 +137,47 @@ class Analysis:
         situation = Situation.of(self.tunnel, self.rings, self.drive.prior)
         return LearnedResponse.of(situation, simulated=self.tunnel.simulated)
 
-
-@dataclass(frozen=True)
-class Assessment:
-    """The whole picture: the forecast, what to do about it, and how far to trust it."""
-
-    name: str
-    simulated: bool
-    rings: Rings
-    notes: list[str]
-    """What looks wrong in the drive's tables."""
-    doubts: list[Doubt]
-    """The readings that are set aside."""
-    present: Present
-    limits: list[str] = field(default_factory=list)
-    """What they do not allow."""
-    trust: dict[str, Trust] = field(default_factory=dict)
-    """By group of attitude channels, and for `uplift`."""
-    actions: list[Action] = field(default_factory=list)
-    fallback: str | None = None
-    outlook: Outlook | None = None
-    backtest: Backtest | None = None
-    quality: Quality | None = None
-    """With the four before it, of the attitude. None where the log does not allow that."""
-    uplift: UpliftSummary | None = None
-    """None without a stable reading."""
-    steering: SteeringAdvice | None = None
-    """None where the log lacks the deviations or the jack pressures."""
-
-    @classmethod
-    def of(cls, drive: Drive, rings: Rings = (None, None), progress: Progress = silent) -> Self:
-        """Assess a drive as it stood at the last of `rings`, scoring from the first."""
-        analysis = Analysis(drive, rings, progress)
-        doubts = judged(drive).judged.until(rings[1]).doubts
+    def assess(self) -> Assessment:
+        """Return all that the drive allows to be said, and what it lacks for the rest."""
+        drive, tunnel = self.drive, self.tunnel
+        doubts = tunnel.judged.until(self.rings[1]).doubts
         notes = [*review(drive), *filter(None, [advice.held_back(drive.settings)])]
-        found = cls(drive.name, drive.simulated, rings, notes, doubts, analysis.present)
+        found = Assessment(tunnel.name, tunnel.simulated, self.rings, notes, doubts, self.present)
         lacks = []
-        for with_part in (cls._with_uplift, cls._with_attitude, cls._with_steering):
+        for with_part in (self._with_uplift, self._with_attitude, self._with_steering):
             try:
-                found = with_part(found, analysis)
+                found = with_part(found)
             except NotEnoughDataError as lack:
                 lacks.append(lack)
         if not (found.outlook or found.uplift):
-            raise lacks[1 if judged(drive).has_attitude else 0]
+            raise lacks[1 if tunnel.has_attitude else 0]
         return replace(found, limits=[*found.limits, *(lack.args[0] for lack in lacks)])
 
-    def _with_steering(self, analysis: Analysis) -> Self:
-        return replace(self, steering=analysis.steering())
+    def _with_uplift(self, found: Assessment) -> Assessment:
+        uplift = UpliftSummary.of(self.walk, self.uplift, self.rings[0])
+        return replace(found, uplift=uplift, trust={"uplift": uplift.trust})
 
-    def _with_uplift(self, analysis: Analysis) -> Self:
-        uplift = UpliftSummary.of(analysis.walk, analysis.uplift, self.rings[0])
-        return replace(self, uplift=uplift, trust=self.trust | {"uplift": uplift.trust})
-
-    def _with_attitude(self, analysis: Analysis) -> Self:
-        drive = analysis.drive
-        if not judged(drive).has_attitude:
+    def _with_attitude(self, found: Assessment) -> Assessment:
+        if not self.tunnel.has_attitude:
             raise NotEnoughDataError(
                 Phrase("The log has no attitude channel, so attitude is not forecast.")
             )
-        first, last = self.rings
-        replayed = analysis.replay()
-        outlook = analysis.aimed(replayed.tracker).outlook(analysis.present)
+        replayed = self.replay()
+        outlook = self.aimed(replayed.tracker).outlook(self.present)
         backtest = Backtest.of(replayed)
-        log = judged(drive).log
-        if first is not None:
-            log = log.filter(pl.col("ring") >= first)
-        if last is not None:
-            log = log.filter(pl.col("ring") <= last)
+        log = within(self.tunnel.log, self.rings)
         quality = Quality.of(replayed.steps[replayed.covered], replayed.tracker.layout, log)
-        quality = replace(quality, rows=drive.row_count(first, last))
+        trust = {group: findings.trust(backtest, each) for group, each in backtest.groups.items()}
         return replace(
-            self,
+            found,
             limits=quality.limits,
-            trust={
-                group: findings.trust(backtest, scores) for group, scores in backtest.groups.items()
-            }
-            | self.trust,
+            trust=trust | found.trust,
             actions=findings.actions(outlook),
             fallback=findings.fallback(outlook),
             outlook=outlook,
             backtest=backtest,
-            quality=quality,
+            quality=replace(quality, rows=row_count(self.drive, *self.rings)),
         )
 
-
-@dataclass(frozen=True)
-class Run:
-    """What a run did: the import, if there was one, the assessment, and where its report is."""
-
-    imported: ImportSummary | None
-    assessment: Assessment
-    report: Path
+    def _with_steering(self, found: Assessment) -> Assessment:
+        return replace(found, steering=self.steering())

@@ -9,11 +9,11 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-
-import polars as pl
+from enum import IntEnum
+from typing import Literal
 
 from shieldcast.errors import InputError
-from shieldcast.phrases import Phrase
+from shieldcast.phrases import Phrase, listed
 
 STATIONS = ("head", "articulation", "tail")
 BODIES = ("front", "rear")
@@ -58,6 +58,23 @@ _NUMBER = re.compile(r"_([1-9]\d?)$")
 
 SIMULATED = "simulated"
 """A column of this name marks simulated rows, in every file that shieldcast writes or reads."""
+
+FaultName = Literal[
+    "spike",
+    "frozen",
+    "dropout",
+    "missing",
+    "mismatch",
+    "unit",
+    "wrapped",
+    "garbled",
+    "counter",
+    "tunnel",
+    "withdrawn",
+]
+
+LASTING: tuple[FaultName, ...] = ("unit", "wrapped", "counter", "tunnel")
+"""The faults of a setting. They go on until someone changes it, and so may their acceptance."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +202,58 @@ def label(name: str) -> Phrase:
     return Phrase(words)
 
 
-def labelled(frame: pl.DataFrame, simulated: bool) -> pl.DataFrame:
-    """Return a table with the column that marks it as simulated, if it is."""
-    return frame.with_columns(pl.lit(True).alias(SIMULATED)) if simulated else frame
+class Fault(IntEnum):
+    """What is wrong with a reading. Up to `JUMP`, its value is still believed."""
+
+    NONE = 0
+    JUMP = 1
+    """A sudden step that stays, as when the total station is moved. It is not steering."""
+    SPIKE = 2
+    FROZEN = 3
+    DROPOUT = 4
+    MISSING = 5
+    MISMATCH = 6
+    """It stepped away from the channels that it must agree with."""
+    UNIT = 7
+    WRAPPED = 8
+    """A negative number, read as an unsigned integer."""
+    GARBLED = 9
+    COUNTER = 10
+    TUNNEL = 11
+    WITHDRAWN = 12
+
+    @property
+    def key(self) -> str:
+        """Its name in results and in drive.toml."""
+        return self.name.lower()
+
+
+AS_MEASURED = (Fault.NONE, Fault.SPIKE, Fault.FROZEN, Fault.MISMATCH)
+"""With these, the figure is a measurement in the channel's unit, which a forecast is scored on."""
+
+
+def described(fault: FaultName, channels: Iterable[str]) -> str:
+    """Return a sentence that names a fault and its likely cause."""
+    names = listed(map(label, channels))
+    return {
+        "missing": Phrase("No reading of {names}.", names=names),
+        "dropout": Phrase("The signal or the target is lost: {names}.", names=names),
+        "frozen": Phrase("Frozen on one value, so the sensor is stuck: {names}.", names=names),
+        "spike": Phrase("A leap is held back as a spike: {names}.", names=names),
+        "mismatch": Phrase(
+            "Does not agree with the pitch or the thrust, so check its prism or gauge: {names}.",
+            names=names,
+        ),
+        "unit": Phrase("The size of the readings points to another unit: {names}.", names=names),
+        "wrapped": Phrase(
+            "Negative values arrive as unsigned integers, such as 65,535 for -1: {names}.",
+            names=names,
+        ),
+        "garbled": Phrase(
+            "No sensor gives such values. The words of a float may be swapped: {names}.",
+            names=names,
+        ),
+        "counter": Phrase("The ring counter does not follow on from the rings before."),
+        "tunnel": Phrase("These rows do not fit this drive's log, and may be another tunnel's."),
+        "withdrawn": Phrase("The readings were withdrawn: {names}.", names=names),
+    }[fault]

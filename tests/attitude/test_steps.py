@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose, assert_array_equal
 
-from shieldcast.sensing.faults import Fault
+from shieldcast.channels import Fault
 from shieldcast.sensing.judge import Judge
-from shieldcast.sensing.layout import Installation, LogLayout
-from shieldcast.sensing.steps import Preparation, StepLayout
+from shieldcast.sensing.layout import Installation, LogLayout, StepLayout
+from shieldcast.sensing.steps import Preparation
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.simulator import simulate
 

@@ -9,6 +9,7 @@ from scipy.integrate import cumulative_trapezoid
 import shieldcast
 from shieldcast import InputError, alignment_at
 from shieldcast.drive.store import Drive
+from shieldcast.sensing.drives import judged
 
 # A straight, a clothoid into R 300 to the right, that arc, and a clothoid on to R 600.
 ALONG = np.linspace(0, 300, 30_001)
@@ -175,7 +176,9 @@ def test_a_station_equation_moves_chainages_and_nothing_else(load, east, ahead, 
         assert (point.easting, point.elevation) == pytest.approx(
             (PLACE[25_000].imag, LEVEL[25_000]), abs=1e-4
         )
-        assert np.diff(Drive.open(drive).route.distance([12_150, ahead + 50])) == pytest.approx(100)
+        assert np.diff(
+            judged(Drive.open(drive)).route.distance([12_150, ahead + 50])
+        ) == pytest.approx(100)
         with pytest.raises(InputError, match=cause):
             alignment_at(drive, refused)
 
@@ -192,7 +195,7 @@ def test_a_table_of_points_gives_the_design_in_either_order(load, east, order):
 @pytest.mark.parametrize("every", [0.2, 1, 5])
 def test_rounded_points_give_a_smooth_heading_and_steady_sections(load, east, every):
     load(points(every))
-    route = Drive.open(east).route
+    route = judged(Drive.open(east)).route
     distance = route.distance(12_000 + ALONG[::100])
     error = np.diff(route.heading(distance)[:, 0] - 1000 * AZIMUTH[::100])
     assert np.abs(error[np.r_[5:85, 155:225]]).max() < 0.04
@@ -204,7 +207,7 @@ def test_rounded_points_give_a_smooth_heading_and_steady_sections(load, east, ev
 def test_points_scattered_by_millimetres_still_give_steady_sections(load, east):
     noise = np.random.default_rng(0).normal(0, 0.003, (2, 301))
     load(points().with_columns(pl.col("easting") + noise[0], pl.col("northing") + noise[1]))
-    route = Drive.open(east).route
+    route = judged(Drive.open(east)).route
     assert set(route.section(12_000 + np.arange(75))) == {"straight"}
     assert set(route.section(12_000 + np.arange(165, 215))) == {"right curve"}
 
@@ -239,9 +242,9 @@ def test_x_and_y_are_never_guessed(load, east):
 
 def test_a_drive_against_chainage_meets_the_mirror_image(load, east):
     load(landxml())
-    along = Drive.open(east).route
+    along = judged(Drive.open(east)).route
     load(pl.DataFrame({"chainage": [12_290, 0, 12_288, 12_287, 12_286], "head_vertical": 1.0}))
-    against = Drive.open(east).route
+    against = judged(Drive.open(east)).route
     chainage = np.array([12_400, 12_200, 12_050, np.nan])
     ahead, back = (each.heading(each.distance(chainage)) for each in (along, against))
     assert np.diff(against.distance(chainage))[:2] == pytest.approx([200, 150])
@@ -254,7 +257,7 @@ def test_a_drive_against_chainage_meets_the_mirror_image(load, east):
         "off the alignment",
     ]
     assert alignment_at(east, 12_200).radius == pytest.approx(-300)
-    assert along.digest != against.digest == Drive.open(east).route.digest
+    assert along.digest != against.digest == judged(Drive.open(east)).route.digest
 
 
 def test_a_later_alignment_replaces_the_earlier_until_that_is_imported_again(load, east):
@@ -282,7 +285,7 @@ def test_boreholes_with_coordinates_are_ground_and_take_their_depth_from_the_axi
 def test_public_alignments_meet_their_published_tables(real_drives, load, east, name):
     folder = real_drives.parent / "alignment" / name
     assert load(next(folder.glob("*.xml"))).notes == []
-    shape = Drive.open(east).alignment.shape
+    shape = judged(Drive.open(east)).alignment.shape
     plan, levels = (
         pl.read_csv(folder / f"Alignment_{plane}.csv") for plane in ("horizontal", "vertical")
     )

@@ -10,6 +10,7 @@ from shieldcast.drive import journal, logbook
 from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
+from shieldcast.sensing.drives import row_count
 
 SERVING = """
 import sys
@@ -103,11 +104,11 @@ def test_a_lost_batch_is_named_until_its_loss_is_accepted(served, monkeypatch, l
     served.tidy(35)
     (served.archive / f"{last:012}.parquet").unlink()
     with pytest.raises(DriveError, match=f"samples {last - 9} to {last} are missing") as refusal:
-        Drive.open(served.folder).row_count()
+        row_count(Drive.open(served.folder))
     (served.archive / str(refusal.value).split('"')[1]).touch()
     served.write(stored(36, 45))
     served.tidy(45)
-    assert Drive.open(served.folder).row_count() == 35
+    assert row_count(Drive.open(served.folder)) == 35
 
 
 def test_a_gap_within_the_journal_is_named_also_once_it_is_archived(served):

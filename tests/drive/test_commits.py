@@ -13,6 +13,7 @@ from shieldcast import backup, export, files, import_files, undo
 from shieldcast.drive import commits
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError
+from shieldcast.sensing.drives import judged
 from shieldcast.settings import document
 
 OLD, NEW = [5, 6, 7], [-5, -6, -70, -8]
@@ -193,7 +194,7 @@ def test_a_reader_keeps_its_drive_through_an_undo_and_an_import(drive, flip, wri
     reader = Drive.open(drive)
     undo(drive)
     import_files(drive, write("other.csv", "Ring,Head vertical\n9,1\n"))
-    assert reader.log["head_vertical"].to_list() == NEW
+    assert judged(reader).log["head_vertical"].to_list() == NEW
     (retired,) = (drive / commits.RETIRED).iterdir()
     os.utime(retired, (0, 0))
     import_files(drive)

@@ -8,6 +8,7 @@ import pytest
 
 from shieldcast import export, import_files, undo
 from shieldcast.drive.store import Drive
+from shieldcast.sensing.drives import judged
 
 
 @pytest.fixture
@@ -22,12 +23,15 @@ def test_a_drive_of_format_1_opens_whole(copy):
     drive = Drive.open(folder)
     assert drive.simulated
     assert drive.settings.machine.diameter == 8.84
-    assert (drive.log.shape, drive.newest_live) == ((1436, 58), 3)
-    assert drive.log["time"][-1] == datetime(2024, 3, 5, 2, 8, 36)
-    assert drive.log["head_vertical"].sum() == pytest.approx(12722.6)
-    assert (drive.survey.height, drive.survey["uplift"].sum()) == (4, pytest.approx(46.4))
+    assert (judged(drive).log.shape, drive.newest_live) == ((1436, 58), 3)
+    assert judged(drive).log["time"][-1] == datetime(2024, 3, 5, 2, 8, 36)
+    assert judged(drive).log["head_vertical"].sum() == pytest.approx(12722.6)
+    assert (judged(drive).survey.height, judged(drive).survey["uplift"].sum()) == (
+        4,
+        pytest.approx(46.4),
+    )
     assert drive.ground.table["cohesion"].sum() == pytest.approx(21949.252)
-    assert drive.alignment.stationing.spans == [(-40, 73)]
+    assert judged(drive).alignment.stationing.spans == [(-40, 73)]
     assert export(folder, "forecasts")["upper"].to_list() == [1.5, 2.75]
     assert export(folder, "journal")["kind"].to_list() == ["decision"]
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 from shieldcast import export, import_files
-from shieldcast.drive.review import review
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
+from shieldcast.sensing.drives import review
 from shieldcast.settings import document
 
 NAN = np.nan

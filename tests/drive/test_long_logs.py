@@ -16,6 +16,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.readers import delimited, parquet
 from shieldcast.readers.table import Table
+from shieldcast.sensing.drives import judge_rows, judged, row_count, whole_log
 from shieldcast.uplift.features import volume_by_ring
 
 ROWS = 9000
@@ -60,19 +61,19 @@ def text_of(log, **options):
 
 
 def steps(drive, log):
-    judged = drive.logbook.judged(log).steps
+    judged = judge_rows(drive, log).steps
     return np.hstack((judged.rows, judged.fault))
 
 
 def assert_condensed(folder):
     drive = Drive.open(folder)
-    whole = drive.whole_log
-    assert drive.log.height < whole.height / 4
-    np.testing.assert_array_equal(steps(drive, drive.log), steps(drive, whole))
-    assert drive.row_count() == whole.height
-    assert drive.row_count(3, 5) == whole["ring"].is_between(3, 5).sum()
-    assert_frame_equal(drive.filled_in(drive.log.filter(ring=4)), whole.filter(ring=4))
-    volumes = (volume_by_ring(each, "grout_volume") for each in (drive.log, whole))
+    whole = whole_log(drive)
+    assert judged(drive).log.height < whole.height / 4
+    np.testing.assert_array_equal(steps(drive, judged(drive).log), steps(drive, whole))
+    assert row_count(drive) == whole.height
+    assert row_count(drive, 3, 5) == whole["ring"].is_between(3, 5).sum()
+    assert_frame_equal(drive.filled_in(judged(drive).log.filter(ring=4)), whole.filter(ring=4))
+    volumes = (volume_by_ring(each, "grout_volume") for each in (judged(drive).log, whole))
     assert_frame_equal(*volumes)
 
 
@@ -191,12 +192,12 @@ def test_a_new_file_adds_to_the_log_and_no_older_part_is_read(
 ):
     shrink()
     import_files(folder := tmp_path / "drive", write("first.csv", text_of(log[:6000])))
-    before, read, filled_from = Drive.open(folder).log, [], Table.filled_from
+    before, read, filled_from = judged(Drive.open(folder)).log, [], Table.filled_from
     monkeypatch.setattr(
         Table, "filled_from", lambda table, *of: read.append(table.name) or filled_from(table, *of)
     )
     import_files(folder, write("next.csv", text_of(log[6000:])))
-    assert_frame_equal(Drive.open(folder).log.head(before.height), before)
+    assert_frame_equal(judged(Drive.open(folder)).log.head(before.height), before)
     assert set(read) == {"next.csv"}
 
 
@@ -227,7 +228,7 @@ def test_a_large_file_can_be_read_during_its_undo_and_comes_back_whole(
     expected, reader = export(folder), Drive.open(folder)
     assert len(reader.tables) > 2
     kept = undo(folder).kept
-    assert_frame_equal(reader.whole_log, expected)
+    assert_frame_equal(whole_log(reader), expected)
     assert len(import_files(folder, kept).added) == 1
     assert_frame_equal(export(folder), expected)
     assert import_files(folder, file).already_there == ["log.csv"]
@@ -260,13 +261,13 @@ def test_a_large_import_that_fails_changes_nothing(drive, write, log, shrink, co
 def test_the_cache_may_be_damaged_deleted_or_unwritable(tmp_path, write, log, shrink):
     shrink()
     import_files(folder := tmp_path / "drive", write("log.csv", text_of(log)))
-    expected = Drive.open(folder).log
+    expected = judged(Drive.open(folder)).log
     for path in (folder / "cache").iterdir():
         path.write_bytes(path.read_bytes()[:50])
-    assert_frame_equal(Drive.open(folder).log, expected)
+    assert_frame_equal(judged(Drive.open(folder)).log, expected)
     shutil.rmtree(folder / "cache")
     (folder / "cache").write_text("in the way")
-    assert_frame_equal(Drive.open(folder).log, expected)
+    assert_frame_equal(judged(Drive.open(folder)).log, expected)
 
 
 @pytest.mark.parametrize("starts", [(0, 1800, 3600, 5400), (0, 2500, 4000), (0, 3700)])

@@ -5,7 +5,7 @@ import pytest
 from shieldcast import export, import_files
 from shieldcast.errors import DriveError, InputError
 from shieldcast.settings import document
-from shieldcast.settings.schema import DriveSettings, MachineSettings
+from shieldcast.settings.schema import DriveSettings, MachineSettings, parse_settings
 
 LINE = '{channel = "head_vertical"}'
 
@@ -69,7 +69,7 @@ def test_a_file_saved_by_notepad_is_read_or_explained(drive):
 
 def test_every_setting_shown_in_the_template_can_be_switched_on(tmp_path):
     text = re.sub(r"(?m)^# (\w+ = )", r"\1", document.template())
-    assert document.parse(text, tmp_path).machine.diameter == 8.84
+    assert parse_settings(text, tmp_path).machine.diameter == 8.84
 
 
 def test_jack_groups_are_evenly_spaced_unless_placed():

@@ -13,6 +13,7 @@ from shieldcast import import_files, undo
 from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
+from shieldcast.sensing.drives import judged
 from shieldcast.server.handlers import add_survey
 from shieldcast.settings import document
 from shieldcast.tunnel import survey_checks
@@ -40,7 +41,7 @@ def sheet(first, last, level=40.0, clock="time"):
 
 
 def readings(folder):
-    return Drive.open(folder).survey.drop("source")
+    return judged(Drive.open(folder)).survey.drop("source")
 
 
 def configure(folder, **survey):
@@ -229,7 +230,7 @@ def test_an_upload_never_turns_the_log_into_a_survey(tmp_path):
         upload(folder, report[:40])
     with pytest.raises(InputError, match=r"columns of the log rings\.csv"):
         upload(folder, report)
-    assert (Drive.open(folder).log.height, readings(folder).height) == (40, 40)
+    assert (judged(Drive.open(folder)).log.height, readings(folder).height) == (40, 40)
 
 
 def test_points_round_rings_are_counted_and_refused_in_the_same_way(site):

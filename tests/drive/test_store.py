@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from shieldcast import export, import_files, simulate
+from shieldcast import changes, export, import_files, simulate
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError
 
@@ -38,7 +38,7 @@ def test_two_imports_at_once_do_not_overwrite_each_other(drive, write):
     before = Drive.open(drive)
     import_files(drive, write("b.csv", MORE))
     with pytest.raises(DriveError, match="changed by something else"):
-        replace(before, toml=before.toml + "\n").save(before)
+        changes.save(replace(before, toml=before.toml + "\n"), before)
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,11 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import shieldcast
-from shieldcast import export, import_files
-from shieldcast.drive import importing
-from shieldcast.drive.review import review
+from shieldcast import changes, export, import_files
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.readers.sources import read_tables
+from shieldcast.sensing.drives import judged, review
 from shieldcast.settings import document
 
 START = datetime(2024, 3, 13, 6)
@@ -51,7 +50,7 @@ def survey(site, write):
         import_files(site, LOG, time_zone=options.pop("time_zone", None))
         files = [write(next(names), each) if isinstance(each, str) else each for each in sources]
         notes = import_files(site, *files, **options).notes
-        return Drive.open(site).survey, "\n".join(notes)
+        return judged(Drive.open(site)).survey, "\n".join(notes)
 
     return survey
 
@@ -61,7 +60,7 @@ def figures(readings):
 
 
 def test_a_drive_with_no_survey_has_no_readings_but_every_column(drive):
-    assert Drive.open(drive).survey.schema == {
+    assert judged(Drive.open(drive)).survey.schema == {
         "ring": pl.Int64,
         "uplift": pl.Float64,
         "time": pl.Datetime("us"),
@@ -88,7 +87,7 @@ def test_one_row_per_reading_says_where_each_came_from(survey, site, text):
         (2, 30, night(14), None, False, "a.csv, row 6"),
     ]
     assert "left out" not in notes
-    assert Drive.open(site).log.columns == ["time", "ring", "head_vertical"]
+    assert judged(Drive.open(site)).log.columns == ["time", "ring", "head_vertical"]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +137,7 @@ def test_one_workbook_holds_log_survey_and_ground(site, tmp_path):
     summary = import_files(site, tmp_path / "all.xlsx")
     assert summary.kinds == ["survey", "log", "ground"]
     assert (summary.rows, summary.readings, summary.ground) == (39, 2, ["cohesion"])
-    readings = Drive.open(site).survey
+    readings = judged(Drive.open(site)).survey
     assert figures(readings) == [(1, night(13), 5), (1, night(14), 6)]
     assert readings["source"][0].startswith("all.xlsx, sheet levels, row 6 under 2024-03-13")
 
@@ -237,17 +236,17 @@ def test_a_file_in_metres_is_refused_with_the_remedy(survey):
 def test_a_survey_may_come_before_its_log_and_number_rings_otherwise(site, write):
     import_files(site, write("a.csv", "Ring,Shield ring,Uplift\n101,111,5\n141,151,6\n"))
     import_files(site, LOG)
-    assert Drive.open(site).survey.is_empty()
+    assert judged(Drive.open(site)).survey.is_empty()
     toml = site / "drive.toml"
     toml.write_text(document.with_values(toml.read_text(), "survey", {"ring_offset": -100}))
-    assert Drive.open(site).survey.select("ring", "shield_ring").rows() == [(1, 11)]
+    assert judged(Drive.open(site)).survey.select("ring", "shield_ring").rows() == [(1, 11)]
     import_files(site, LOG.tail(1).with_columns(ring=41, time=night(25)))
-    assert Drive.open(site).survey["ring"].to_list() == [1, 41]
+    assert judged(Drive.open(site)).survey["ring"].to_list() == [1, 41]
 
 
 def test_times_take_the_log_s_zone(survey, site):
     readings, _ = survey("Ring,Date,Uplift\n1,2024-03-31,5\n", time_zone="Europe/Berlin")
-    assert readings["time"].dtype == Drive.open(site).log["time"].dtype
+    assert readings["time"].dtype == judged(Drive.open(site)).log["time"].dtype
     assert readings["time"][0] == night(31).replace(tzinfo=ZoneInfo("Europe/Berlin"))
 
 
@@ -282,8 +281,10 @@ def test_a_reading_taken_later_changes_nothing(column, rows, hour):
             orient="row",
         )
         empty = Drive(Path("memory"), document.template())
-        staged, _ = importing.stage(empty, [*read_tables(LOG), *read_tables(frame)], {})
-        return staged.survey.filter(pl.col("time") <= START + timedelta(hours=hour, minutes=1))
+        staged, _ = changes.stage(empty, [*read_tables(LOG), *read_tables(frame)], {})
+        return judged(staged).survey.filter(
+            pl.col("time") <= START + timedelta(hours=hour, minutes=1)
+        )
 
     rows = [(1, 0, 5), *rows]
     assert_frame_equal(
@@ -295,8 +296,8 @@ def test_a_log_with_no_attitude_is_a_log_for_uplift_alone(site, write):
     text = "Ring,Grout volume,Uplift\n1,6.5,12\n2,6.4,\n3,6.6,15\n"
     assert "only uplift can be forecast" in import_files(site, write("a.csv", text)).notes[0]
     drive = Drive.open(site)
-    assert drive.log.columns == ["ring", "grout_volume"]
-    assert drive.survey.select("ring", "uplift").rows() == [(1, 12), (3, 15)]
+    assert judged(drive).log.columns == ["ring", "grout_volume"]
+    assert judged(drive).survey.select("ring", "uplift").rows() == [(1, 12), (3, 15)]
 
 
 @pytest.mark.parametrize("text", ["Ring,Grout volume\n1,6.5\n", "Ring,Uplift\n1,5\n"])
@@ -310,9 +311,9 @@ def test_attitude_commands_say_what_such_a_drive_lacks(site, write, text, job):
 def test_a_table_can_be_read_anew_as_another_kind(site, write):
     file = write("a.csv", "Ring,Date,Uplift,Thrust,Torque\n1,2024-03-14,5,9000,800\n")
     assert "--as survey" in " ".join(import_files(site, file).notes)
-    assert figures(Drive.open(site).survey) == [(1, None, 5)]
+    assert figures(judged(Drive.open(site)).survey) == [(1, None, 5)]
     import_files(site, file, kind="survey")
-    assert figures(Drive.open(site).survey) == [(1, night(14), 5)]
+    assert figures(judged(Drive.open(site)).survey) == [(1, night(14), 5)]
 
 
 def test_a_drive_made_before_there_were_kinds_still_opens(drive):
@@ -323,7 +324,7 @@ def test_a_drive_made_before_there_were_kinds_still_opens(drive):
     pl.read_parquet(copy.read_bytes()).select("Ring", "Head vertical", "DX").write_parquet(copy)
     import_files(drive, columns={"DX": "uplift"})
     assert export(drive).rows() == [(1, 5), (2, 6), (3, 7)]
-    assert Drive.open(drive).survey["source"][0] == "first.csv, row 2"
+    assert judged(Drive.open(drive)).survey["source"][0] == "first.csv, row 2"
 
 
 def test_the_public_drive_is_both_log_and_survey(real_drives, site):
@@ -337,6 +338,12 @@ def test_the_public_drive_is_both_log_and_survey(real_drives, site):
             if shield >= float(row["ring"])
         }
     drive = Drive.open(site)
-    assert set(drive.survey.select("ring", "uplift", "shield_ring", "source").rows()) == expected
-    assert (drive.log.height, {"uplift", "shield_ring"} & set(drive.log.columns)) == (615, set())
+    assert (
+        set(judged(drive).survey.select("ring", "uplift", "shield_ring", "source").rows())
+        == expected
+    )
+    assert (
+        judged(drive).log.height,
+        {"uplift", "shield_ring"} & set(judged(drive).log.columns),
+    ) == (615, set())
     assert "interpolated" in " ".join(summary.notes)

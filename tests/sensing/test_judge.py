@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from mishaps import DEVIATIONS, MISHAPS, PRESSURES, VERTICAL, Scene
 from numpy.testing import assert_array_equal, assert_equal
 
+from shieldcast.channels import Fault
 from shieldcast.phrases import to_json
-from shieldcast.sensing.faults import Fault
 from shieldcast.sensing.judge import Judge
 from shieldcast.sensing.layout import Installation, LogLayout
 from shieldcast.simulator import simulate

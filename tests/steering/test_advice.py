@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 import shieldcast
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 from shieldcast.settings.schema import SteeringSettings
 from shieldcast.steering import planner
 from shieldcast.steering.planner import Limit

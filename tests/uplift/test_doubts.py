@@ -9,7 +9,7 @@ import shieldcast
 from shieldcast import simulator
 from shieldcast.live.adviser import compute_advice
 from shieldcast.phrases import translated
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 from shieldcast.settings import document
 from shieldcast.uplift.advice import UpliftAdvice
 from shieldcast.uplift.features import Fused
@@ -108,7 +108,7 @@ def test_an_old_survey_over_the_limit_keeps_its_advice(site, walked):
 
 def known_at_each_ring(drive):
     fused = Fused.of(judged(drive))
-    readings = Readings(drive.survey, fused, drive.settings.uplift, {})
+    readings = Readings(judged(drive).survey, fused, drive.settings.uplift, {})
     return [known for row in fused.logged if len((known := readings.as_of(row)).stable)]
 
 

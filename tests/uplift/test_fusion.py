@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from shieldcast.errors import DriveError, NotEnoughDataError
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 from shieldcast.simulator import simulate
 from shieldcast.uplift.features import CANDIDATES, volume_by_ring
 from shieldcast.uplift.readings import ring_table

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 import shieldcast
 from shieldcast.drive.store import Drive
+from shieldcast.sensing.drives import judged
 from shieldcast.server.guard import CHANGE_TOKEN, COOKIE, VIEW_TOKEN
 from shieldcast.server.sheets import Line
 from shieldcast.settings import document
@@ -54,7 +55,7 @@ def site(tmp_path_factory):
     lines = [f'name = "{NAME}"', *(line for line in lines if not line.startswith("name ="))]
     toml.write_text("\n".join(lines), encoding="utf-8")
     configure(folder, "live", stale_seconds=600)
-    log = Drive.open(folder).log
+    log = judged(Drive.open(folder)).log
     last = (
         log.filter(pl.col("advance_speed") >= 1).fill_null(strategy="forward").row(-1, named=True)
     )

@@ -14,16 +14,16 @@ import tomlkit
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
+from shieldcast import changes
 from shieldcast.analysis import Analysis
-from shieldcast.drive import importing
-from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.fleet import fitting
 from shieldcast.phrases import Language
 from shieldcast.priors import Prior
 from shieldcast.readers.sources import PandasFrame, Source, read_all
-from shieldcast.sensing.rulings import judged
+from shieldcast.results import ImportSummary
+from shieldcast.sensing.drives import judged
 from shieldcast.settings import document
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.tasks import Progress, executor, silent
@@ -50,7 +50,7 @@ def stage_import(
 ) -> tuple[Drive, ImportSummary]:
     tables, passed_over = read_all(files)
     chosen = {key: value for key, value in design.items() if value}
-    staged, imported = importing.stage(
+    staged, imported = changes.stage(
         drive, tables, columns or {}, time_zone=time_zone, kind=kind, design=chosen
     )
     return staged, replace(imported, notes=passed_over + imported.notes)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from shieldcast import changes
 from shieldcast.api.arguments import (
     DriveLike,
     File,
@@ -22,7 +23,6 @@ from shieldcast.attitude.features import KnownPressures
 from shieldcast.attitude.fitted import Fitted
 from shieldcast.attitude.networks.serving import PUBLISHED
 from shieldcast.attitude.tracker import Outlook, Tracker
-from shieldcast.channels import labelled
 from shieldcast.drive import exporting
 from shieldcast.drive.store import Drive
 from shieldcast.errors import require
@@ -33,6 +33,7 @@ from shieldcast.research.tuning import Tuning
 from shieldcast.settings import document
 from shieldcast.settings.schema import NetworkSettings
 from shieldcast.tasks import Progress, executor, silent
+from shieldcast.tunnel.records import labelled
 
 
 def fit_attitude(
@@ -167,9 +168,12 @@ def tune_attitude(
             analysis.drive.folder
         )  # A search takes long enough for the drive to have changed.
         given = now.settings.networks.get(model, NetworkSettings()).model_dump(exclude_unset=True)
-        replace(
-            now, toml=document.with_values(now.toml, "networks", {model: given | found.best})
-        ).save(now)
+        changes.save(
+            replace(
+                now, toml=document.with_values(now.toml, "networks", {model: given | found.best})
+            ),
+            now,
+        )
     return replace(found, applied=apply and bool(found.best))
 
 

@@ -5,34 +5,37 @@ from pathlib import Path
 
 import polars as pl
 
-from shieldcast.analysis import Assessment, Run
+from shieldcast import changes
 from shieldcast.api.arguments import (
     File,
     Priors,
+    analyse,
     checked_language,
-    informed,
     require_attitude,
     stage_import,
 )
 from shieldcast.attitude import fitted
-from shieldcast.channels import labelled
+from shieldcast.changes import rule, take_out
 from shieldcast.drive import exporting
 from shieldcast.drive.exporting import back_up
-from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.store import Drive, Folder
-from shieldcast.drive.undo import Undone, take_out
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.files import write_text
 from shieldcast.phrases import Language
+from shieldcast.readers.cells import measured
 from shieldcast.readers.kinds import check_kind
 from shieldcast.readers.sources import Source
-from shieldcast.sensing.rulings import judged
+from shieldcast.results import Assessment, ImportSummary, Run, Undone
+from shieldcast.sensing.drives import EXPORTS, judged
+from shieldcast.sensing.record import Doubts, Ruled
 from shieldcast.tasks import Progress, silent
+from shieldcast.tunnel.alignment import AxisPoint
+from shieldcast.tunnel.records import labelled
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift import walk_forward
 from shieldcast.uplift.readings import ring_table
 
-TABLES = exporting.TABLES | {
+TABLES = EXPORTS | {
     "rings": lambda drive: ring_table(judged(drive)),
     "built-rings": lambda drive: judged(drive).built_rings,
 }
@@ -62,8 +65,8 @@ def run(
         else (before, None)
     )
     _require_forecastable(after)
-    assessment = Assessment.of(informed(after, prior, progress), progress=progress)
-    after.save(before)
+    assessment = analyse(after, prior=prior, progress=progress).assess()
+    changes.save(after, before)
     if assessment.backtest:
         replayed = assessment.backtest.replay
         fitted.keep(
@@ -99,7 +102,7 @@ def import_files(
     after, imported = stage_import(
         before, files, columns, time_zone, kind, name=alignment, profile=profile
     )
-    after.save(before)
+    changes.save(after, before)
     return imported
 
 
@@ -146,7 +149,7 @@ def report(
     """Write the report as it stood at the last of `rings`, scored from the first."""
     chosen, opened = checked_language(language), Drive.open(drive)
     _require_forecastable(opened)
-    assessment = Assessment.of(informed(opened, prior, progress), rings, progress)
+    assessment = analyse(opened, rings=rings, prior=prior, progress=progress).assess()
     return Run(None, assessment, _write_report(assessment, opened, out, chosen))
 
 
@@ -163,3 +166,73 @@ def _write_report(
     path = drive.folder / "report.html" if out is None else Path(out)
     write_text(path, report_page(assessment, judged(drive), language or drive.settings.language))
     return path
+
+
+def doubts(drive: Folder) -> Doubts:
+    """List the readings that are set aside from the models.
+
+    Parameters
+    ----------
+    drive : path
+        A drive's folder.
+
+    Returns
+    -------
+    Doubts
+        Its `doubts` are in the log's order. Each has an `id`, a `fault`, its `channels`, `rings`
+        and `times`, and a `sentence`.
+    """
+    opened = Drive.open(drive)
+    return Doubts(opened.name, opened.simulated, judged(opened).judged.doubts)
+
+
+def accept(drive: Folder, doubt: str, *, unit: str | None = None) -> Ruled:
+    """Believe the readings of one doubt, and leave every other row as it is.
+
+    Parameters
+    ----------
+    drive : path
+        A drive's folder.
+    doubt : str
+        Its `id`, such as ``"unit-601"``.
+    unit : str, optional
+        What those readings are in, such as ``"m"``. Default: the unit that their size points to.
+
+    Returns
+    -------
+    Ruled
+        The doubt that was ruled on. The ruling is a ``[[ruling]]`` table in drive.toml.
+    """
+    return rule(Drive.open(drive), doubt, "accept", unit)
+
+
+def withdraw(drive: Folder, doubt: str) -> Ruled:
+    """Take the readings of one doubt as never having come. They stay in the drive.
+
+    Parameters
+    ----------
+    drive : path
+        A drive's folder.
+    doubt : str
+        Its `id`, such as ``"tunnel-600"``.
+
+    Returns
+    -------
+    Ruled
+        The doubt that was ruled on. The ruling is a ``[[ruling]]`` table in drive.toml.
+    """
+    return rule(Drive.open(drive), doubt, "withdraw")
+
+
+def alignment_at(drive: Folder, chainage: float | str) -> AxisPoint:
+    """Return the design axis at a chainage, given in metres or as in `"K12+340.5"`."""
+    opened = Drive.open(drive)
+    if not (axis := judged(opened).route):
+        raise NotEnoughDataError(
+            f"{opened.folder} has no alignment. Import a LandXML file, or a table of chainage, "
+            "easting, northing and elevation."
+        )
+    metres = measured(pl.Series([str(chainage).strip()]), "", 1.0, "m").item()
+    if metres is None:
+        raise InputError(f'"{chainage}" is not a chainage. Write it as 12340.5 or K12+340.5.')
+    return AxisPoint.of(axis, metres, opened.simulated)

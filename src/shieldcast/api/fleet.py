@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from shieldcast.api.arguments import DriveLike, File, checked_rings, open_drive
-from shieldcast.channels import labelled
 from shieldcast.drive import exporting
 from shieldcast.drive.store import Folder
 from shieldcast.errors import InputError, NotEnoughDataError, require
@@ -16,6 +15,7 @@ from shieldcast.fleet.backtest import FleetBacktest
 from shieldcast.fleet.fitting import FleetFit, Member
 from shieldcast.priors import Prior
 from shieldcast.tasks import Progress, executor, silent
+from shieldcast.tunnel.records import labelled
 from shieldcast.tunnel.rings import Rings
 
 

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from shieldcast import changes
 from shieldcast.api import simulation
 from shieldcast.api.arguments import File, checked_language
 from shieldcast.api.drives import import_files
-from shieldcast.channels import labelled
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import DriveError, InputError
 from shieldcast.settings import document
+from shieldcast.tunnel.records import labelled
 
 if TYPE_CHECKING:
     from shieldcast.server.running import Served
@@ -107,7 +108,7 @@ def demo_live(
     simulation.forget_live(before)
     shutil.rmtree(folder / "replayed", ignore_errors=True)
     whole = Drive.open(folder / "replayed", create=True)
-    simulation.staged(whole, made)[0].save(whole)
+    changes.save(simulation.staged(whole, made)[0], whole)
 
     done = int((made.log["ring"] <= last_imported).sum())
     read = made.log["time"][done - 1]
@@ -123,7 +124,7 @@ def demo_live(
     }
     toml = document.with_values(after.toml, "source", source)
     toml = document.with_key(toml, "language", language) if language else toml
-    replace(after, toml=toml).save(before)
+    changes.save(replace(after, toml=toml), before)
 
     with serve(folder, port=port) as served:
         stop = threading.Event()

@@ -5,20 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from shieldcast import simulator
-from shieldcast.analysis import Run
+from shieldcast import changes, simulator
 from shieldcast.api.arguments import checked_language
 from shieldcast.api.drives import run
-from shieldcast.channels import labelled
-from shieldcast.drive import importing
-from shieldcast.drive.importing import ImportSummary
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables
+from shieldcast.results import ImportSummary, Run
 from shieldcast.settings import document
 from shieldcast.simulator import HighRatio, SimulatedDrive, WetGround
 from shieldcast.tasks import Progress, silent
+from shieldcast.tunnel.records import labelled
 
 SIZES = (
     "diameter",
@@ -59,7 +57,7 @@ def simulate(drive: Folder, *, rings: int = 1480, seed: int = 0) -> ImportSummar
     simulation = made(rings, seed)
     forget_live(before)
     after, imported = staged(before, simulation, f", seed {seed}")
-    after.save(before)
+    changes.save(after, before)
     return imported
 
 
@@ -110,7 +108,7 @@ def staged(drive: Drive, made: SimulatedDrive, source: str = "") -> tuple[Drive,
         for table in read_tables(labelled(frame, simulated=True))
     ]
     emptied = replace(drive, toml=toml, entries=() if drive.simulated else drive.entries)
-    return importing.stage(emptied, tables, {})
+    return changes.stage(emptied, tables, {})
 
 
 def demo(

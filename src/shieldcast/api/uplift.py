@@ -11,13 +11,13 @@ from shieldcast.api.arguments import (
     analyse,
     checked_language,
 )
-from shieldcast.channels import labelled
 from shieldcast.drive import exporting
 from shieldcast.errors import InputError
 from shieldcast.files import write_text
 from shieldcast.research.uplift_study import UpliftStudy
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 from shieldcast.tasks import Progress, executor, silent
+from shieldcast.tunnel.records import labelled
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift import walk_forward
 from shieldcast.uplift.advice import UpliftAdvice

@@ -12,7 +12,7 @@ from shieldcast.arrays import Array, Mask
 from shieldcast.attitude import fitted
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.attitude.tracker import Predictions, Tracker
-from shieldcast.channels import GLOSSARY, GROUPS, labelled
+from shieldcast.channels import GLOSSARY, GROUPS
 from shieldcast.scoring.metrics import (
     Score,
     Significance,
@@ -22,8 +22,10 @@ from shieldcast.scoring.metrics import (
     score_warnings,
 )
 from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.steps import Axis, Steps
+from shieldcast.sensing.motion import Axis
+from shieldcast.sensing.steps import Steps
 from shieldcast.tunnel.alignment import SECTIONS
+from shieldcast.tunnel.records import labelled
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.channels import DEVIATIONS, GLOSSARY, label
 from shieldcast.errors import InputError, require
 from shieldcast.phrases import Phrase, listed
-from shieldcast.sensing.steps import StepLayout, Steps, ThrustCentre
+from shieldcast.sensing.layout import StepLayout, ThrustCentre
+from shieldcast.sensing.steps import Steps
 
 LAGS = 12
 SHIFT = 0.03

@@ -9,7 +9,9 @@ import numpy as np
 from shieldcast.arrays import Array
 from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, PLANES, ROLLS, STATIONS, numbered
 from shieldcast.errors import InputError, NotEnoughDataError
-from shieldcast.sensing.steps import Axis, Pressures, StepLayout, Steps, ThrustCentre, checked
+from shieldcast.sensing.layout import Pressures, StepLayout, ThrustCentre, checked_pressures
+from shieldcast.sensing.motion import Axis
+from shieldcast.sensing.steps import Steps
 from shieldcast.streaming import History, RunningMean, Stream
 
 WINDOW = 30
@@ -93,7 +95,9 @@ class ThrustPlan(Stream):
                 "Raise --horizon, or plan fewer."
             )
         if len(then):
-            proposed[:, centre.jacks] = checked(then, numbered("jack_pressure", layout.columns))
+            proposed[:, centre.jacks] = checked_pressures(
+                then, numbered("jack_pressure", layout.columns)
+            )
         centres = centre.push(np.vstack((rows, proposed)))
         self.centres = np.pad(centres, ((0, layout.horizon), (0, 0)), mode="edge")
         self.horizon, self.seen = layout.horizon, np.zeros(1, dtype=np.int64)

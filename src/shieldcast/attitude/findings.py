@@ -12,13 +12,13 @@ import polars as pl
 from shieldcast import wording as say
 from shieldcast.attitude.backtest import Backtest, Scores
 from shieldcast.attitude.tracker import ChannelOutlook, Outlook
-from shieldcast.channels import ATTITUDE, DEVIATIONS, in_order, label, numbered
+from shieldcast.channels import ATTITUDE, DEVIATIONS, Fault, described, in_order, label, numbered
 from shieldcast.phrases import Phrase, listed, sentences
 from shieldcast.scoring.metrics import Trust
-from shieldcast.sensing.faults import Fault, described
-from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.limits import Corridor, State
-from shieldcast.sensing.steps import StepLayout, Steps
+from shieldcast.sensing.layout import RING, TIME, StepLayout
+from shieldcast.sensing.present import State
+from shieldcast.sensing.steps import Steps
+from shieldcast.settings.schema import Corridor
 
 URGENCY: tuple[State, ...] = ("outside", "warning", "unknown", "caution", "clear")
 

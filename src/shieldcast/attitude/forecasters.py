@@ -8,7 +8,8 @@ import numpy as np
 from shieldcast.arrays import Array
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.errors import InputError, require
-from shieldcast.sensing.steps import StepLayout, Steps
+from shieldcast.sensing.layout import StepLayout
+from shieldcast.sensing.steps import Steps
 from shieldcast.streaming import History, Stream
 
 CONTEXT = 512

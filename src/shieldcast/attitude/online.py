@@ -19,7 +19,9 @@ from shieldcast.attitude.forecasters import Forecaster
 from shieldcast.attitude.regression import Forgetting, Hyperparameters, Learner, SharedRegression
 from shieldcast.priors import Prior, PriorPart, SufficientStatistics, as_part, statistics_in
 from shieldcast.scoring.conformal import ERROR_GROWTH
-from shieldcast.sensing.steps import Axis, StepLayout, Steps
+from shieldcast.sensing.layout import StepLayout
+from shieldcast.sensing.motion import Axis
+from shieldcast.sensing.steps import Steps
 from shieldcast.streaming import Due, RunningMean, Stream
 
 LEARNING_RATE = 0.1

@@ -10,9 +10,10 @@ from shieldcast.attitude.features import KnownPressures
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase
 from shieldcast.priors import Prior
-from shieldcast.sensing.layout import RING
+from shieldcast.sensing.layout import RING, StepLayout
+from shieldcast.sensing.motion import Axis
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.sensing.steps import Axis, Preparation, StepLayout, Steps
+from shieldcast.sensing.steps import Preparation, Steps
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.rings import Rings

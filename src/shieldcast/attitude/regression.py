@@ -15,7 +15,9 @@ from shieldcast.attitude.features import (
     clipped,
     movement,
 )
-from shieldcast.sensing.steps import Axis, StepLayout, Steps
+from shieldcast.sensing.layout import StepLayout
+from shieldcast.sensing.motion import Axis
+from shieldcast.sensing.steps import Steps
 from shieldcast.streaming import History, RunningMean, Schedule, Stream
 
 

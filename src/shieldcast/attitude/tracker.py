@@ -16,13 +16,13 @@ from shieldcast.errors import InputError
 from shieldcast.scoring.conformal import ERROR_GROWTH, AdaptiveIntervals
 from shieldcast.scoring.metrics import skill
 from shieldcast.sensing.judge import Judge, Judgement
-from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.limits import Corridor, State, TargetLine
-from shieldcast.sensing.present import Belief, Present
-from shieldcast.sensing.steps import Preparation, StepLayout, Steps
-from shieldcast.settings.schema import DriveSettings
+from shieldcast.sensing.layout import RING, TIME, StepLayout
+from shieldcast.sensing.present import Belief, Present, State
+from shieldcast.sensing.steps import Preparation, Steps
+from shieldcast.settings.schema import Corridor, DriveSettings
 from shieldcast.streaming import Due, RunningMean, Stream
 from shieldcast.tasks import Progress, silent
+from shieldcast.tunnel.alignment import TargetLine
 
 LEANING_BELOW = 0.7
 
@@ -256,8 +256,8 @@ class Tracker(Stream):
         reliance = np.broadcast_to(self.predictor.model.reliance(), self.level.shape)
         for at, (name, belief) in enumerate(zip(layout.channels, beliefs, strict=True)):
             corridor, chances = tolerance.corridor(name, target), chance[at].tolist()
-            latest = corridor.shown(belief) if corridor else sound[at]
-            state = corridor.state(belief) if corridor else None
+            latest = belief.shown(corridor) if corridor else sound[at]
+            state = belief.state(corridor) if corridor else None
             if state in ("clear", "caution") and max(chances) >= tolerance.warning_chance:
                 state = "warning"
             yield ChannelOutlook(

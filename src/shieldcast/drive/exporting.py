@@ -17,8 +17,6 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.files import replacing
 from shieldcast.readers.cells import guarded
-from shieldcast.tunnel.alignment import axis_points
-from shieldcast.tunnel.built_rings import XYZ
 
 EXCEL_ROWS = 1_048_575
 
@@ -55,28 +53,6 @@ WRITERS: dict[str, Callable[[pl.DataFrame, BinaryIO], object]] = {
     ".xlsx": _excel,
     ".parquet": pl.DataFrame.write_parquet,
 }
-
-
-def _journalled(drive: Drive, table: Callable[[Journal], pl.DataFrame]) -> pl.DataFrame:
-    if not Journal.exists(drive.folder):
-        return pl.DataFrame()
-    with Journal(drive.folder) as journal:
-        return table(journal)
-
-
-TABLES: dict[str, Callable[[Drive], pl.DataFrame]] = {
-    "log": lambda drive: drive.whole_log,
-    "survey": lambda drive: drive.survey.drop("source"),
-    "ground": lambda drive: drive.ground.table if drive.ground else pl.DataFrame(),
-    "alignment": lambda drive: axis_points(drive.alignment) if drive.alignment else pl.DataFrame(),
-    "ring-points": lambda drive: drive.ring_surveys.points.select(
-        "ring", "point", "time", pl.col("shield_ring").cast(pl.Int64), *XYZ
-    ).sort("time", maintain_order=True),  # Below a date, a blank would read as a lost one.
-    "set-aside": lambda drive: drive.judged.set_aside(),
-    "forecasts": lambda drive: _journalled(drive, Journal.forecasts),
-    "journal": lambda drive: _journalled(drive, Journal.diary),
-}
-"""Each kind of table, as it is exported."""
 
 
 def check_name(path: Path) -> None:

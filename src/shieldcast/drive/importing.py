@@ -1,20 +1,21 @@
 """Adds files to a drive. All is worked out and checked in memory before anything is written."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from shieldcast.channels import SIMULATED, channel
+from shieldcast.channels import SIMULATED
 from shieldcast.drive import copies
 from shieldcast.drive.commits import Entry
-from shieldcast.drive.reimporting import as_held, is_export, overruled, with_meanings_kept
-from shieldcast.drive.review import review
+from shieldcast.drive.copies import Unread
+from shieldcast.drive.reimporting import TunnelOf, as_held, overruled, with_meanings_kept
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError, ShieldcastError
 from shieldcast.readers import mapping
 from shieldcast.readers.grid import by_reading, with_ends
+from shieldcast.readers.headers import fold
 from shieldcast.readers.kinds import (
     KINDS,
     Interpretation,
@@ -23,29 +24,158 @@ from shieldcast.readers.kinds import (
     is_plain_log,
     read_as,
 )
-from shieldcast.readers.landxml import DOCUMENT
 from shieldcast.readers.parquet import UndoneTable
 from shieldcast.readers.table import Table
-from shieldcast.readers.times import row_interval
+from shieldcast.readers.times import date_order, row_interval
 from shieldcast.readers.units import IGNORE, Column
 from shieldcast.settings import document
+from shieldcast.tunnel.dates import retimed
 from shieldcast.tunnel.survey_checks import end_of, today
-
-OWN_COLUMNS = (SIMULATED, DOCUMENT)
 
 FAST_SECONDS = 10
 RESAMPLED_SECONDS = 60
 """Five steps of a log faster than that would end before anyone could act, so it is resampled."""
 
 
-def refuse_the_unrecognised(
+@dataclass(frozen=True)
+class StagedImport:
+    """A drive as an import would leave it, unsaved, and what became of the tables offered."""
+
+    drive: Drive
+    offered: list[Entry]
+    added: list[Entry]
+    """These include the tables that the drive held, but whose values a later file had overruled."""
+    already_there: list[Entry]
+    notes: list[str]
+
+
+def stage_tables(
+    before: Drive,
+    tables: Sequence[Table],
+    asked: Mapping[str, str],
+    kind: str | None,
+    values: Mapping[str, Mapping[str, str]],
+    *,
+    tunnel_of: TunnelOf,
+    is_export: Callable[[Table, Drive], bool],
+) -> StagedImport:
+    """Work out what an import would do. `changes.stage` describes it, and gives the two functions.
+
+    `values` are keys to set in drive.toml, by section. `is_export` tells a drive's own table.
+    """
+    drive, tables, notes = with_meanings_kept(before, list(as_held(tables, before)), asked)
+    if kind != "log":
+        tables = list(map(_reshaped, tables))
+    offered = {(entry := _entry(table)).digest: (entry, table) for table in tables}
+    held = {entry.digest for entry in drive.entries if kind in (None, entry.kind)}
+    if held and not asked:
+        held |= {digest for digest, (_, table) in offered.items() if is_export(table, drive)}
+    new = [pair for digest, pair in offered.items() if digest not in held]
+    everything = [*drive.tables, *(table for _, table in new)] if asked or new else []
+    drive = _with_asked(drive, everything, asked, notes)
+    read, columns = _interpreted([table for _, table in new], everything, drive, kind, notes)
+    _refuse_the_unrecognised(read, drive, kind, notes, any_held=len(offered) > len(new))
+
+    batch = 1 + max((entry.batch for entry in drive.entries), default=0)
+    kept = {}
+    for (entry, table), (_, reading) in zip(new, read, strict=True):
+        if reading.fits:
+            record = {"kind": reading.kind, "batch": batch, "day": today()}
+            if reading.kind != "log" and before.newest_live:
+                record["live_end"] = end_of(tunnel_of(before).log)
+            kept[entry.digest] = entry.model_copy(update=record), table
+    staged = _with_tables(drive, kept, columns, notes, remapped=bool(asked))
+    for section, keys in values.items():
+        staged = replace(staged, toml=document.with_values(staged.toml, section, keys))
+    added = [entry for entry, _ in kept.values()]
+    if again := overruled(staged, {*offered}, held, tunnel_of):
+        staged = _with_repeated(staged, again, len(drive.entries), batch)
+        added = [*staged.entries[len(drive.entries) :][: len(again)], *added]
+        notes += _on_reinstating(added[: len(again)])
+    if not any(entry.kind == "log" for entry in before.entries):
+        staged = with_step(staged, notes)
+    if tunnel_of(staged).log.height and not tunnel_of(staged).has_attitude:
+        if asked and not kind and _had_attitude(before, tunnel_of):
+            raise _no_attitude(staged.tables[-1], notes)
+        notes.append(
+            "The log has no attitude channel, so only uplift can be forecast. If it has "
+            f"deviations, name each as in {mapping.option('COLUMN', 'head_horizontal')}."
+        )
+    notes += [*_on_kinds(staged, added, asked), *_on_replacing(before, staged, added)]
+
+    entries = [entry for entry, _ in offered.values()]
+    held -= {entry.digest for entry in added}
+    grown = {entry.name for entry in added if entry.follows is not None}
+    there = _files([entry for entry in entries if entry.digest in held])
+    there = [entry for entry in there if entry.name not in grown]
+    return StagedImport(staged, entries, _files(added), there, notes)
+
+
+def _interpreted(
+    new: Sequence[Table],
+    everything: Sequence[Table],
+    drive: Drive,
+    kind: str | None,
+    notes: list[str],
+) -> tuple[list[tuple[Table, Interpretation]], dict[str, Column]]:
+    """Return each new table with its interpretation, and the column map with their lines."""
+    read, columns = [], dict(drive.settings.columns)
+    for table in new:
+        stated = kind or (table.kind if isinstance(table, UndoneTable) else None)
+        reading = (
+            read_as(stated, table, columns, everything)
+            if stated
+            else classify(table, columns, everything)
+        )
+        notes += reading.notes
+        if reading.fits:
+            columns |= reading.lines
+            notes += table.notes
+        else:
+            what = kind or "log, survey, ground or alignment"
+            notes.append(f"{table.name} holds no {what} that is recognised, so it is left out.")
+        read.append((table, reading))
+    return read, columns
+
+
+def _with_tables(
+    drive: Drive,
+    kept: Mapping[str, tuple[Entry, Table]],
+    columns: dict[str, Column],
+    notes: list[str],
+    *,
+    remapped: bool,
+) -> Drive:
+    """Add tables, given by digest, and their columns. One that the drive holds keeps its place."""
+    held = {entry.digest for entry in drive.entries}
+    entries = [kept.get(entry.digest, (entry,))[0] for entry in drive.entries]
+    entries += [entry for digest, (entry, _) in kept.items() if digest not in held]
+    fresh = [table for digest, (_, table) in kept.items() if digest not in held]
+    live = {drive.simulated} if drive.newest_live else set()
+    if len({entry.simulated for entry in entries} | live) > 1:
+        raise InputError(f"{drive.folder} would mix simulated and real rows. Use a new folder.")
+    tables = [*drive.tables, *fresh]
+    orders, said = mapping.settle_dates(tables, columns)
+    columns |= orders
+    notes += said
+    for table in tables if remapped else fresh:
+        mapping.refuse_metres(table, columns, tables)
+    changed = {h: line for h, line in columns.items() if line != drive.settings.columns.get(h)}
+    toml = document.with_columns(drive.toml, changed)
+    return replace(drive, toml=toml, entries=tuple(entries), unsaved=(*drive.unsaved, *fresh))
+
+
+def _refuse_the_unrecognised(
     read: Sequence[tuple[Table, Interpretation]],
     drive: Drive,
     kind: str | None,
     notes: Sequence[str],
+    *,
     any_held: bool,
 ) -> None:
     """Refuse an import with nothing to add, or a log whose deviations may have been missed."""
+    # A table that was undone has been accepted before.
+    any_held |= any(isinstance(table, UndoneTable) and each.fits for table, each in read)
     fitting = [reading for _, reading in read if reading.fits]
     logs = [(table, each) for table, each in read if each.fits and each.kind == "log"]
     if read and not fitting and not any_held:
@@ -53,12 +183,12 @@ def refuse_the_unrecognised(
         raise _not_a(kind or closest_kind(table), table, notes)
     surveyed = "survey" in [each.kind for each in fitting] + [each.kind for each in drive.entries]
     if logs and not (kind or any_held or surveyed or any(is_plain_log(each) for _, each in logs)):
-        raise no_attitude(max((table for table, _ in logs), key=lambda t: t.frame.height), notes)
+        raise _no_attitude(max((table for table, _ in logs), key=lambda t: t.frame.height), notes)
 
 
 def _not_a(kind: str, table: Table, notes: Sequence[str]) -> ShieldcastError:
     if kind == "log":
-        return no_attitude(table, notes)
+        return _no_attitude(table, notes)
     return InputError(
         f"{table.name} is not recognised as {kind}, which needs {KINDS[kind].needs}. "
         f"If it has those, add --as {kind}. "
@@ -66,7 +196,7 @@ def _not_a(kind: str, table: Table, notes: Sequence[str]) -> ShieldcastError:
     )
 
 
-def no_attitude(table: Table, notes: Sequence[str]) -> NotEnoughDataError:
+def _no_attitude(table: Table, notes: Sequence[str]) -> NotEnoughDataError:
     return NotEnoughDataError(
         f"{table.name} has no attitude channel: no column with values was recognised as a "
         f"deviation, roll, pitch or azimuth. {_advice(table, notes, 'head_horizontal')} "
@@ -83,159 +213,6 @@ def _advice(table: Table, notes: Sequence[str], example: str) -> str:
         + "".join(f"{note} " for note in notes if " holds no " not in note)
         + f"Name each with an option such as {mapping.option('COLUMN', example)}. "
         "`shieldcast channels` lists the names."
-    )
-
-
-@dataclass(frozen=True)
-class MappedColumn:
-    header: str
-    channel: str
-    unit: str
-    multiplier: float
-    """What the column's values are multiplied by, to be in the channel's unit and sign."""
-
-
-@dataclass(frozen=True)
-class ImportSummary:
-    added: list[str]
-    """With those that the drive held, but whose values a later file had overruled."""
-    already_there: list[str]
-    rows: int
-    """In the drive's whole log."""
-    mapped: list[MappedColumn]
-    left_out: list[str]
-    notes: list[str]
-    """Every choice made between meanings, and whatever looks wrong."""
-    simulated: bool
-    kinds: list[str] = field(default_factory=list)
-    """What each of `added` was read as."""
-    readings: int = 0
-    """Accepted, in the drive's whole survey."""
-    ground: list[str] = field(default_factory=list)
-    """The channels that the drive's ground tables give."""
-    alignment: list[tuple[float, float]] = field(default_factory=list)
-    """The first and last chainage of the design axis, between its station equations."""
-    built_rings: int = 0
-    """How many rings have a fitted centre."""
-
-
-def stage(
-    drive: Drive,
-    tables: Sequence[Table],
-    asked: Mapping[str, str],
-    *,
-    time_zone: str | None = None,
-    kind: str | None = None,
-    design: Mapping[str, str] | None = None,
-) -> tuple[Drive, ImportSummary]:
-    """Return the drive as it would be with these tables, unsaved.
-
-    `asked` holds the user's `--map` options. Each table's kind is told from its content, unless
-    `kind` gives it. A table that the drive holds as another kind is then read anew. `design`
-    holds the keys to set under `[alignment]`.
-    """
-    before = drive
-    drive, tables, notes = with_meanings_kept(drive, list(as_held(tables, drive)), asked)
-    if kind != "log":
-        tables = list(map(_reshaped, tables))
-    offered = {(entry := _entry(table)).digest: (entry, table) for table in tables}
-    held = {entry.digest for entry in drive.entries if kind in (None, entry.kind)}
-    if held and not asked:
-        held |= {digest for digest, (_, table) in offered.items() if is_export(table, drive)}
-    new = [pair for digest, pair in offered.items() if digest not in held]
-    everything = [*drive.tables, *(table for _, table in new)] if asked or new else []
-    drive, said = _with_asked(drive, everything, asked)
-    notes += said
-    known = dict(drive.settings.columns)
-
-    batch = 1 + max((entry.batch for entry in drive.entries), default=0)
-    read: list[tuple[Entry, Table, Interpretation]] = []
-    for entry, table in new:
-        stated = kind or (table.kind if isinstance(table, UndoneTable) else None)
-        reading = (
-            read_as(stated, table, known, everything)
-            if stated
-            else classify(table, known, everything)
-        )
-        notes += reading.notes
-        if reading.fits:
-            known |= reading.lines
-            notes += table.notes
-        else:
-            what = kind or "log, survey, ground or alignment"
-            notes.append(f"{table.name} holds no {what} that is recognised, so it is left out.")
-        told = entry.model_copy(update={"kind": reading.kind, "batch": batch, "day": today()})
-        if reading.kind != "log" and before.newest_live:
-            told = told.model_copy(update={"live_end": end_of(before.log)})
-        read.append((told, table, reading))
-    # A table that was undone has been accepted before.
-    vouched = any(isinstance(table, UndoneTable) and reading.fits for _, table, reading in read)
-    refuse_the_unrecognised(
-        [each[1:] for each in read], drive, kind, notes, vouched or len(offered) > len(new)
-    )
-
-    kept = {entry.digest: (entry, table) for entry, table, reading in read if reading.fits}
-    added = [entry for entry, _ in kept.values()]
-    entries = [kept.get(entry.digest, (entry,))[0] for entry in drive.entries]
-    for entry in drive.entries:
-        kept.pop(entry.digest, None)
-    entries += [entry for entry, _ in kept.values()]
-    fresh = [table for _, table in kept.values()]
-    live = {before.simulated} if before.newest_live else set()
-    if len({entry.simulated for entry in entries} | live) > 1:
-        raise InputError(f"{drive.folder} would mix simulated and real rows. Use a new folder.")
-    orders, said = mapping.settle_dates([*drive.tables, *fresh], known)
-    known |= orders
-    notes += said
-    for table in [*(drive.tables if asked else ()), *fresh]:
-        mapping.refuse_metres(table, known, [*drive.tables, *fresh])
-
-    changed = {h: c for h, c in known.items() if c != drive.settings.columns.get(h)}
-    toml = document.with_columns(drive.toml, changed)
-    if time_zone:
-        toml = document.with_values(toml, "log", {"time_zone": time_zone})
-    toml = document.with_values(toml, "alignment", design or {})
-    staged = replace(drive, toml=toml, entries=tuple(entries), unsaved=(*drive.unsaved, *fresh))
-    again = overruled(staged, {*offered}, held)
-    if again:
-        staged = _with_repeated(staged, again, len(drive.entries), batch)
-        added = [*staged.entries[len(drive.entries) :][: len(again)], *added]
-        notes += _on_reinstating(added[: len(again)])
-    if not any(entry.kind == "log" for entry in before.entries):
-        staged = with_step(staged, notes)
-    if staged.log.height and not staged.has_attitude:
-        if asked and not kind and _had_attitude(before):
-            raise no_attitude(staged.tables[-1], notes)
-        notes.append(
-            "The log has no attitude channel, so only uplift can be forecast. If it has "
-            f"deviations, name each as in {mapping.option('COLUMN', 'head_horizontal')}."
-        )
-    notes += _on_kinds(staged, added, asked)
-    notes += _on_replacing(before, staged, added)
-
-    shown = [
-        mapped
-        for entry, mapped in zip(staged.entries, staged.mapped, strict=True)
-        if entry.digest in offered or not tables
-    ]
-    used = {header: column for each in shown for header, column in each.columns.items()}
-    headers = dict.fromkeys(header for each in shown for header in each.table.frame.columns)
-    held -= {entry.digest for entry in added}
-    there = [entry for digest, (entry, _) in offered.items() if digest in held]
-    grown = {entry.name for entry in added if entry.follows is not None}
-    return staged, ImportSummary(
-        added=[entry.name for entry in _files(added)],
-        already_there=[entry.name for entry in _files(there) if entry.name not in grown],
-        rows=staged.row_count(),
-        mapped=[_described(header, column) for header, column in used.items()],
-        left_out=[header for header in headers if header not in used and header not in OWN_COLUMNS],
-        notes=list(dict.fromkeys(notes + review(staged))),
-        simulated=staged.simulated,
-        kinds=[entry.kind for entry in _files(added)],
-        readings=staged.survey.height,
-        ground=staged.ground.channels if staged.ground else [],
-        alignment=staged.alignment.stationing.spans if staged.alignment else [],
-        built_rings=staged.built_rings["ring"].n_unique(),
     )
 
 
@@ -308,9 +285,9 @@ def _on_replacing(before: Drive, after: Drive, added: Sequence[Entry]) -> Iterat
             )
 
 
-def _had_attitude(drive: Drive) -> bool:
+def _had_attitude(drive: Drive, tunnel_of: TunnelOf) -> bool:
     with suppress(ShieldcastError):  # The options may be there to mend a column map.
-        return drive.has_attitude
+        return tunnel_of(drive).has_attitude
     return False
 
 
@@ -341,11 +318,11 @@ def _entry(table: Table) -> Entry:
 
 
 def _with_asked(
-    drive: Drive, tables: Sequence[Table], asked: Mapping[str, str]
-) -> tuple[Drive, list[str]]:
+    drive: Drive, tables: Sequence[Table], asked: Mapping[str, str], notes: list[str]
+) -> Drive:
     """Return the drive with the `--map` options in force, and the columns they displace ignored."""
     if not asked:
-        return drive, []
+        return drive
     columns = mapping.requested(asked, tables)
     drive = replace(drive, toml=document.with_columns(drive.toml, columns))
     displaced = {}
@@ -357,12 +334,85 @@ def _with_asked(
                 displaced[header] = f'"{header}" is no longer used for {column.channel}.'
     ignored = dict.fromkeys(displaced, Column(channel=IGNORE))
     toml = document.with_columns(drive.toml, ignored)
-    return replace(drive, toml=toml), list(displaced.values())
+    notes += displaced.values()
+    return replace(drive, toml=toml)
 
 
-def _described(header: str, column: Column) -> MappedColumn:
-    if column.is_time:
-        return MappedColumn(header, column.channel, column.unit or "", 1.0)
-    return MappedColumn(
-        header, column.channel, column.unit or channel(column.channel).unit, column.multiplier()
-    )
+def review_tables(drive: Drive, log: pl.DataFrame) -> Iterator[str]:
+    """Say what was lost or mended in reading a drive's tables, which make this log."""
+    yield from _lines(drive)
+    yield from _cells(drive)
+    yield from dict.fromkeys(_dates(drive))
+    yield from drive.logbook.joined.notes
+    yield from _rows(drive, log)
+    yield from _dates_slipped(drive)
+
+
+def _lines(drive: Drive) -> Iterator[str]:
+    headers = {fold(header) for table in drive.tables for header in table.frame.columns}
+    columns = drive.settings.columns
+    if idle := [h for h in columns if fold(h) not in headers and columns[h].channel != IGNORE]:
+        yield (
+            f"drive.toml maps {mapping.quoted(idle)}, which no imported file has. "
+            "Check the spelling."
+        )
+
+
+def _cells(drive: Drive) -> Iterator[str]:
+    found: dict[str, list[Unread]] = {}
+    for entry, outline in zip(drive.entries, drive.outlines, strict=True):
+        for header, unread in outline.unread.items():
+            found.setdefault(f'{entry.name}, column "{header}"', []).append(unread)
+    for place, parts in found.items():
+        yield (
+            f"{place}: cells that cannot be read count as missing "
+            f'({sum(part.count for part in parts):,}, such as "{parts[0].example}"), '
+            f"from row {parts[0].row}."
+        )
+
+
+def _dates(drive: Drive) -> Iterator[str]:
+    for each in drive.mapped:
+        for header, column in each.columns.items():
+            if not (column.is_time and column.unit and "time" in each.frame):
+                continue
+            place, cells = f'{each.table.name}, column "{header}"', each.table.frame[header]
+            with suppress(InputError):  # Dates that fit either order contradict neither.
+                if date_order(cells) not in (None, column.unit):
+                    yield (
+                        f"{place}: dates are read as {column.unit}, as drive.toml says, but look "
+                        f"like {date_order(cells)}. Check them."
+                    )
+
+
+def _rows(drive: Drive, log: pl.DataFrame) -> Iterator[str]:
+    stated = drive.logbook.joined.log
+    if "ring" in log.columns and "ring" not in stated.columns:
+        yield (
+            f"There is no ring column, so rings 1 to {log['ring'][-1]} are counted from the jack "
+            "strokes falling back. They are not the site's own ring numbers."
+        )
+    elif "ring" in log.columns and stated["ring"][-1] is None:
+        yield (
+            f"The last rows have no ring number. They go on from ring "
+            f"{stated['ring'].drop_nulls()[-1]}, by the jack strokes if there are any."
+        )
+    zoned = "time" in log.columns and log["time"].dtype == pl.Datetime("us", "UTC")
+    if zoned and not drive.settings.log.time_zone:
+        yield "Times are shown in UTC. For the site's own time, set log.time_zone in drive.toml."
+
+
+def _dates_slipped(drive: Drive) -> Iterator[str]:
+    logbook = drive.logbook
+    for at, shift in logbook.shifts.items():
+        yield (
+            f"{logbook.pages[at].mapped.table.name}: its times do not fit the rings and chainage "
+            f"of the files beside it, so they are moved {'on' if shift.by > 0 else 'back'} by "
+            f"{abs(shift.by) / 3.6e9:,.1f} hours to follow on. Check the logger's clock."
+        )
+    for each in drive.mapped:
+        if each.kind == "log" and not each.table.part and len(times := retimed(each.frame)[1]):
+            yield (
+                f"{each.table.name}: rows dated far from those around them ({len(times):,}, such "
+                f"as {times[0]:%Y-%m-%d %H:%M}) are put between their neighbours."
+            )

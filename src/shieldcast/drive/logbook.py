@@ -15,16 +15,13 @@ from typing import Any
 
 import polars as pl
 
-from shieldcast.channels import in_order
+from shieldcast.channels import Fault, in_order
 from shieldcast.drive.archive import archived, read_batch
 from shieldcast.drive.copies import Cache, Outline, span_of
 from shieldcast.drive.journal import Journal, as_log
 from shieldcast.readers.kinds import OUTCOMES
 from shieldcast.readers.mapping import Mapped, in_channels
-from shieldcast.readers.times import OPENING_ROWS, cadence_of
-from shieldcast.sensing.faults import Fault
-from shieldcast.sensing.layout import Installation, LogLayout
-from shieldcast.sensing.record import JudgedLog
+from shieldcast.readers.times import OPENING_ROWS
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.tunnel import dates, sifting
 from shieldcast.tunnel.log import (
@@ -37,7 +34,6 @@ from shieldcast.tunnel.log import (
     condensed,
     join,
 )
-from shieldcast.tunnel.rings import with_rings
 from shieldcast.tunnel.sifting import AFTER, STRAY
 
 FEWEST_ROWS = 20_000
@@ -191,29 +187,22 @@ class Logbook:
     def whole(self) -> Joined:
         return self._sifted[0]
 
-    def judged(self, joined: pl.DataFrame) -> JudgedLog:
-        """Judge the rows of `joined` or `whole`, with the strays put back where they came."""
-        settings, recorded = self.settings, with_rings(joined)
-        cadence = settings.log.rows or cadence_of(recorded)
-        if strays := self._strays:
-            recorded = pl.concat([recorded, *strays], how="diagonal")
-            place = pl.coalesce(AFTER, "ring") if AFTER in recorded else pl.col("time")
-            order = [place, pl.col(STRAY).is_not_null()]
-            # Until the drive's own log has gone on, nothing shows which of the tunnels is wanted.
-            latest = (
-                AFTER not in recorded and len(self.pages) - 1 in self._foreign and not self._live
-            )
-            recorded = recorded.sort(order[::-1] if latest else order, maintain_order=True)
+    def with_strays(self, log: pl.DataFrame) -> pl.DataFrame:
+        """Put the rows that have no place back among a log's, where they came, marked `STRAY`."""
+        if not (strays := self._strays):
+            return log
+        rows = pl.concat([log, *strays], how="diagonal")
+        place = pl.coalesce(AFTER, "ring") if AFTER in rows else pl.col("time")
+        order = [place, pl.col(STRAY).is_not_null()]
+        # Until the drive's own log has gone on, nothing shows which of the tunnels is wanted.
+        latest = AFTER not in rows and len(self.pages) - 1 in self._foreign and not self._live
+        return rows.sort(order[::-1] if latest else order, maintain_order=True)
+
+    @property
+    def stated_units(self) -> frozenset[str]:
+        """The channels whose unit the user or a header has given."""
         columns = (column for page in self.pages for column in page.mapped.columns.values())
-        machine = settings.machine
-        site = Installation(
-            machine.ring_width,
-            machine.face_to_tail,
-            machine.jack_area or (),
-            frozenset(column.channel for column in columns if column.unit),
-        )
-        layout = LogLayout.of_log(recorded, cadence, settings.log.step_seconds)
-        return JudgedLog.of(recorded, layout, site, settings.ruling)
+        return frozenset(column.channel for column in columns if column.unit)
 
     @cached_property
     def condensed(self) -> Joined | None:

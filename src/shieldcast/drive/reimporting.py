@@ -8,35 +8,42 @@ restored column is therefore renamed, and gets a line of its own.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from shieldcast.channels import SIMULATED, is_channel
 from shieldcast.drive import copies
-from shieldcast.drive.copies import span_of
-from shieldcast.drive.exporting import TABLES
+from shieldcast.drive.commits import Entry
+from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
+from shieldcast.files import Content
+from shieldcast.readers.files import LISTING, SETTINGS
 from shieldcast.readers.headers import fold, split_unit
-from shieldcast.readers.kinds import PLAN
-from shieldcast.readers.mapping import columns_of, in_channels
-from shieldcast.readers.parquet import UndoneTable
+from shieldcast.readers.mapping import columns_of, quoted
+from shieldcast.readers.parquet import Listed, Listing, UndoneTable
 from shieldcast.readers.table import Table, spill
 from shieldcast.readers.times import Cadence
 from shieldcast.readers.units import IGNORE, Column
 from shieldcast.settings import document
 from shieldcast.tunnel.log import join
+from shieldcast.tunnel.records import Tunnel
 
 Places = Sequence[int]
 """Of tables, among a drive's entries."""
-Outcome = Callable[[Drive, Places], list[pl.DataFrame]]
+TunnelOf = Callable[[Drive], Tunnel]
+"""It reads a drive as the models are given it, which takes the judge of readings."""
+Outcome = Callable[[Places], list[pl.DataFrame]]
 """What some of a drive's tables give, if they are imported in this order."""
+
+UNDONE = Path("undone")
 
 
 def by_file(tables: Sequence[Table]) -> list[list[Table]]:
@@ -59,53 +66,7 @@ def as_held(tables: Sequence[Table], drive: Drive) -> Iterator[Table]:
         yield from [replace(own, name=parts[0].name)] if own else parts
 
 
-def is_export(table: Table, drive: Drive) -> bool:
-    """Tell the drive's own table, which is in channel units and must not be converted again."""
-    frame = table.frame.drop(SIMULATED, strict=False)
-    if not all(map(is_channel, frame.columns)):
-        return False
-    plain = {name: Column(channel=name) for name in frame.columns}
-    if table.part and _is_of_the_log(table, plain, drive):
-        return True
-    names = (name for name in TABLES if name != "log" or drive.row_count() == table.height)
-    shape = (table.height, frame.width)
-    alike = [own for name in names if (own := TABLES[name](drive)).shape == shape]
-    if alike:
-        with suppress(InputError):
-            frame = in_channels(table.whole(), plain, drive.settings.log.time_zone)
-    return any(_rounded(frame).equals(_rounded(own)) for own in alike)
-
-
-def _is_of_the_log(table: Table, plain: Mapping[str, Column], drive: Drive) -> bool:
-    """Tell whether a part of a large file is a run of the log's own rows."""
-    try:
-        frame = in_channels(table.whole(), plain, drive.settings.log.time_zone)
-    except InputError:
-        return False
-    if drive.ordered_by == "time" and (span := span_of(frame)):
-        own = drive.logbook.between(*span)
-    elif set(frame.columns) == set(drive.log.columns):
-        own = drive.log.slice(table.row_numbers[0] - 2, frame.height)  # Under one row of headers.
-    else:
-        return False
-    if own.height != frame.height:
-        return False
-    if "ring" in frame:  # An export has a ring in every row, whether or not its file stated one.
-        stated = own.get_column("ring", default=frame["ring"])
-        own = own.with_columns(stated.fill_null(frame["ring"]))
-    return _rounded(frame).equals(_rounded(own))
-
-
-def _rounded(frame: pl.DataFrame) -> pl.DataFrame:
-    """Excel keeps fewer digits than the drive does, and an empty column has no type."""
-    filled = frame.select(sorted(column.name for column in frame if column.count()))
-    on_grid = pl.selectors.by_name(*PLAN, require_all=False)  # Too large for Float32's digits.
-    return filled.with_columns(
-        (pl.selectors.numeric() - on_grid).cast(pl.Float32), on_grid.round(6)
-    )
-
-
-def overruled(drive: Drive, offered: Set[str], held: Set[str]) -> list[int]:
+def overruled(drive: Drive, offered: Set[str], held: Set[str], tunnel_of: TunnelOf) -> list[int]:
     """Return the places of the tables that must be imported again to be in force.
 
     `offered` and `held` are digests. Files that are offered together keep their order, so a
@@ -121,7 +82,7 @@ def overruled(drive: Drive, offered: Set[str], held: Set[str]) -> list[int]:
         if drive.entries[file[0]].digest in held:
             rivals = [*(at for at in others if at > file[-1]), *again]
             following = [at for at in places if at > file[-1]]
-            again += file if _is_overruled(drive, file, rivals, following) else ()
+            again += file if _is_overruled(drive, file, rivals, following, tunnel_of) else ()
     return again
 
 
@@ -134,14 +95,19 @@ def _files(drive: Drive, places: Places) -> list[list[int]]:
     return files
 
 
-def _is_overruled(drive: Drive, file: Places, rivals: Places, following: Places) -> bool:
+def _is_overruled(
+    drive: Drive, file: Places, rivals: Places, following: Places, tunnel_of: TunnelOf
+) -> bool:
     """Tell whether `rivals` overrule values of a file that the `following` files leave alone."""
+
+    def of_tunnel(frames: Callable[[Tunnel], list[pl.DataFrame]]) -> Outcome:
+        return lambda places: frames(tunnel_of(_only(drive, places)))
 
     def differs(outcome: Outcome, own: Places, shares: Callable[[int], bool]) -> bool:
         over, then = list(filter(shares, rivals)), list(filter(shares, following))
         # The first comparison is the quicker, and settles most cases.
         return bool(over) and not any(
-            _same(outcome(drive, [*own, *over, *rest]), outcome(drive, [*over, *own, *rest]))
+            _same(outcome([*own, *over, *rest]), outcome([*over, *own, *rest]))
             for rest in ([[], then] if then else [[]])
         )
 
@@ -149,12 +115,18 @@ def _is_overruled(drive: Drive, file: Places, rivals: Places, following: Places)
     if kind == "alignment":
         kinds = [[drive.entries[at].kind for at in each] for each in (rivals, following)]
         return kind in kinds[0] and kind not in kinds[1]
-    if _is_survey(drive, file[0]) and differs(_survey, file, _of_same_rings(drive, file)):
+    if _is_survey(drive, file[0]) and differs(
+        of_tunnel(_survey), file, _of_same_rings(drive, file)
+    ):
         return True
     if kind == "log":
-        return any(differs(_log, [part], _overlapping(drive, part)) for part in file)
-    outcome = {"ground": _ground, "ring-points": _ring_points}.get(kind)
-    return bool(outcome and differs(outcome, file, lambda at: drive.entries[at].kind == kind))
+        return any(
+            differs(partial(_log, drive), [part], _overlapping(drive, part)) for part in file
+        )
+    frames = {"ground": _ground, "ring-points": _ring_points}.get(kind)
+    return bool(
+        frames and differs(of_tunnel(frames), file, lambda at: drive.entries[at].kind == kind)
+    )
 
 
 def _same(first: Sequence[pl.DataFrame], second: Sequence[pl.DataFrame]) -> bool:
@@ -209,18 +181,18 @@ def _log(drive: Drive, places: Places) -> list[pl.DataFrame]:
     return [join([(e.name, pages[e.digest].rows()) for e in entries], cadence).log]
 
 
-def _survey(drive: Drive, places: Places) -> list[pl.DataFrame]:
-    return [_only(drive, places).survey.drop("source")]
+def _survey(tunnel: Tunnel) -> list[pl.DataFrame]:
+    return [tunnel.survey.drop("source")]
 
 
-def _ring_points(drive: Drive, places: Places) -> list[pl.DataFrame]:
-    points = _only(drive, places).ring_surveys.points
+def _ring_points(tunnel: Tunnel) -> list[pl.DataFrame]:
+    points = tunnel.ring_surveys.points
     return [points.select("ring", "easting", "northing", "elevation")]
 
 
-def _ground(drive: Drive, places: Places) -> list[pl.DataFrame]:
+def _ground(tunnel: Tunnel) -> list[pl.DataFrame]:
     """Return the ground's table, and its values where stretches may overlap."""
-    ground = _only(drive, places).ground
+    ground = tunnel.ground
     if not (ground and ground.table.width):
         return []
     rings, chainages = (
@@ -322,3 +294,70 @@ def _renamed(parts: Sequence[Table], names: Mapping[str, str]) -> Sequence[Table
     wholes = (part.whole() for part in parts)
     renamed = (replace(whole, frame=whole.frame.rename(names, strict=False)) for whole in wholes)
     return spill(renamed) if parts[0].part else list(renamed)
+
+
+class Removal(NamedTuple):
+    """A drive without some of its tables, unsaved, and the files that keep what it has lost."""
+
+    drive: Drive
+    entries: Sequence[Entry]
+    headers: list[str]
+    """The lines of these headers have left `[columns]`."""
+    place: Path
+    """The files go into this folder, within the drive's."""
+    files: dict[Path, Content]
+
+
+def without_import(drive: Drive, name: str | None) -> Removal:
+    """Remove the last import or, of the last import that has it, one file, folder or archive."""
+    chosen = _chosen(drive, name)
+    held = list(zip(drive.entries, drive.tables, strict=True))
+    gone = [table for entry, table in held if entry in chosen]
+    staying = [table for entry, table in held if entry not in chosen]
+    headers = {fold(header) for table in gone for header in table.frame.columns}
+    headers -= {fold(header) for table in staying for header in table.frame.columns}
+    toml, withdrawn = document.without_columns(drive.toml, headers, _live_channels(drive))
+
+    names = (chosen[-1].digest[:12] + f"-{number}" * (number > 1) for number in count(1))
+    kept = next(place for name in names if not (drive.folder / (place := UNDONE / name)).exists())
+    lighter = replace(drive, toml=toml, entries=tuple(e for e in drive.entries if e not in chosen))
+    files = {kept / name: content for name, content in _kept(drive, chosen).items()}
+    return Removal(lighter, chosen, withdrawn, kept, files)
+
+
+def _kept(drive: Drive, entries: Sequence[Entry]) -> dict[str, Content]:
+    """Return, by name, the files from which an import can restore these tables exactly."""
+    contents: dict[str, Content] = {SETTINGS: drive.toml.encode()}
+    listed = {}
+    for number, entry in enumerate(entries, start=1):
+        label = re.sub(r"[^\w.-]+", "_", entry.name)[-60:]
+        contents[name := f"{number:04}_{label}.parquet"] = copies.path_of(drive.folder, entry)
+        listed[name] = Listed.model_validate(entry, from_attributes=True)
+    return contents | {LISTING: Listing(tables=listed).model_dump_json(indent=2).encode()}
+
+
+def _chosen(drive: Drive, name: str | None) -> Sequence[Entry]:
+    if not drive.entries:
+        raise InputError(f"{drive.folder} holds no imported file, so there is nothing to undo.")
+    if name is None:
+        last = max(reversed(drive.entries), key=lambda entry: entry.batch)
+        # Tables from before imports were numbered go one at a time.
+        return [e for e in drive.entries if e.batch == last.batch] if last.batch else [last]
+    for spelling in (name, Path(name).name):
+        part = re.compile(rf"(^|/){re.escape(spelling)}($|/|, )")
+        if spelling and (named := [e for e in drive.entries if part.search(e.name)]):
+            last = max(named, key=lambda entry: entry.batch)
+            return [entry for entry in named if entry.batch == last.batch]
+    latest = list(dict.fromkeys(entry.name for entry in reversed(drive.entries)))[:10]
+    raise InputError(
+        f'{drive.folder} holds no table named "{name}". The latest are {quoted(latest)}. '
+        "Name one of those, or none to undo the last import."
+    )
+
+
+def _live_channels(drive: Drive) -> set[str]:
+    """Return the channels that a live source gives, whose lines it may be reading."""
+    if not (newest := drive.newest_live):
+        return set()
+    with Journal(drive.folder) as journal:
+        return set(journal.samples(after=max(newest - 100, 0)).columns)

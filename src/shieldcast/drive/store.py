@@ -3,41 +3,45 @@
 Each imported table is kept whole, under its own headers. The column map is applied whenever the
 log is read, which is why a correction in drive.toml needs no new import. `manifest.json` lists the
 tables in order, and `commits` changes it together with drive.toml.
+
+drive.toml is edited by hand, and says nothing of when. But a change was made while the log stood
+where it stands now, so it is written down before the log next grows.
 """
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar, cast
 
 import polars as pl
+from pydantic import TypeAdapter, ValidationError
 
-from shieldcast.drive import aims, commits, copies
+from shieldcast.drive import commits, copies
 from shieldcast.drive.clock_changes import with_clock_changes
 from shieldcast.drive.commits import Entry
 from shieldcast.drive.copies import Cache, Outline, span_of
 from shieldcast.drive.journal import NEWEST, Journal
 from shieldcast.drive.logbook import Logbook, Page
-from shieldcast.errors import DriveError, InputError, ShieldcastError
-from shieldcast.files import Content
-from shieldcast.geometry.alignment import Alignment
+from shieldcast.errors import DriveError, InputError
+from shieldcast.files import Content, fingerprint
 from shieldcast.priors import Prior
 from shieldcast.readers.kinds import KINDS
 from shieldcast.readers.mapping import Mapped, columns_of, in_channels, lead_after
 from shieldcast.readers.table import Table
-from shieldcast.sensing.record import JudgedLog, JudgedTunnel
 from shieldcast.settings import document
-from shieldcast.settings.schema import Aims, DriveSettings
-from shieldcast.tunnel.alignment import DesignAxis
-from shieldcast.tunnel.built_rings import RingSurveys
-from shieldcast.tunnel.ground import Ground
+from shieldcast.settings.schema import Aim, Aims, DriveSettings, aims_until, parse_settings
+from shieldcast.tunnel.alignment import read_alignment
+from shieldcast.tunnel.ground import Ground, read_ground
 from shieldcast.tunnel.rings import with_rings
-from shieldcast.tunnel.survey import Survey
+
+T = TypeVar("T")
+
+AIMS_FILE = Path("history", "target-line.json")
+
+_AIMS = TypeAdapter(Aims)
 
 Folder = str | os.PathLike[str]
 
@@ -58,6 +62,9 @@ class Drive:
     lent: Prior | None = None
     """A prior in place of the one that drive.toml names."""
     cache: Cache = field(default_factory=Cache, compare=False, repr=False)
+    _derived: dict[object, object] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @classmethod
     def open(cls, folder: Folder, *, create: bool = False) -> Self:
@@ -74,12 +81,12 @@ class Drive:
                 f"There is no drive in {path}. Begin one with `shieldcast run {path} LOG.csv`."
             )
         # Faults are reported before any work starts, but for those that --map may yet mend.
-        document.parse(toml, path / "drive.toml", with_columns=False)
+        parse_settings(toml, path / "drive.toml", with_columns=False)
         return cls(path, toml, entries, cache=Cache(path / "cache"))
 
     @cached_property
     def settings(self) -> DriveSettings:
-        return document.parse(self.toml, self.folder / "drive.toml")
+        return parse_settings(self.toml, self.folder / "drive.toml")
 
     @cached_property
     def prior(self) -> Prior:
@@ -102,15 +109,13 @@ class Drive:
     def identity(self) -> str:
         """Tells one drive from another by its first log, however either has grown or moved."""
         logs = (entry.digest for entry in self.entries if entry.kind == "log")
-        return hashlib.sha256(
-            repr(next(logs, None) or self.log.head(1).rows()).encode()
-        ).hexdigest()[:16]
+        first = next(logs, None) or with_rings(self.logbook.joined.log).head(1).rows()
+        return hashlib.sha256(repr(first).encode()).hexdigest()[:16]
 
     @property
     def fingerprint(self) -> str:
         """Changes with anything in the drive."""
-        content = (version("shieldcast"), self.toml, self.entries, self.newest_live)
-        return hashlib.sha256(repr(content).encode()).hexdigest()
+        return fingerprint(self.toml, self.entries, self.newest_live)
 
     def carried(self) -> Self:
         """Return the drive in memory, with no prior, for a process that cannot see its folder."""
@@ -191,31 +196,6 @@ class Drive:
     def ordered_by(self) -> str | None:
         return self.logbook.ordered_by
 
-    @cached_property
-    def judged(self) -> JudgedLog:
-        """The log's rows, imported or live, with the verdict on each reading."""
-        judged = self.logbook.judged(self.logbook.joined.log)
-        if self.cache.waiting and self.on_disk and not self.unsaved:
-            self.cache.flush()
-        return judged
-
-    @property
-    def log(self) -> pl.DataFrame:
-        """The rows that have a place, in order, in channel names and units.
-
-        That is every such row, unless the log is long and resampled.
-        """
-        return self.judged.log
-
-    @property
-    def whole_log(self) -> pl.DataFrame:
-        """Every row that has a place, however many there are."""
-        if not self.logbook.condensed:
-            return self.log
-        if self.settings.ruling or {"counter", "tunnel"} & {d.fault for d in self.judged.doubts}:
-            return self.logbook.judged(self.logbook.whole.log).log
-        return with_rings(self.logbook.whole.log)
-
     def filled_in(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return a run of the rows of `log`, with any that were left out between them."""
         if not (self.logbook.condensed and (span := span_of(rows))):
@@ -225,94 +205,73 @@ class Drive:
             every = every.drop("ring", strict=False).join_asof(rows["time", "ring"], on="time")
         return pl.concat([rows.clear(), every], how="diagonal")
 
-    def row_count(self, first: int | None = None, last: int | None = None) -> int:
-        """Return how many rows the whole log has, from one ring to another."""
-        counts = self.judged.sizes(self.logbook.stands_for)
-        rows = pl.DataFrame([counts, *self.log.select(pl.col("^ring$"))])
-        if first is not None:
-            rows = rows.filter(pl.col("ring") >= first)
-        if last is not None:
-            rows = rows.filter(pl.col("ring") <= last)
-        return int(rows.to_series().sum())
-
     @property
     def outlines(self) -> list[Outline]:
         return [page.outline(self.cache) for page in self._pages]
 
-    @cached_property
-    def tunnel(self) -> JudgedTunnel:
-        live = self.live is not None or self.newest_live > 0
-        known = self.name, str(self.folder), self.simulated, self.settings
-        return JudgedTunnel(*known, self.log, self.mapped, self.entries, live, self.judged)
-
     @property
     def aims(self) -> Aims:
         """Each recorded change to the settings that make the target line."""
-        return aims.read(self.folder)
+        return read_aims(self.folder)
 
     @property
     def models(self) -> Path | None:
         """The folder of fitted models. A drive that is only in memory has none."""
         return self.folder / "models" if self.on_disk else None
 
-    @property
-    def has_attitude(self) -> bool:
-        return self.tunnel.has_attitude
-
-    @property
-    def surveyed(self) -> Survey:
-        return self.tunnel.surveyed
-
-    @property
-    def survey(self) -> pl.DataFrame:
-        return self.tunnel.survey
-
-    @property
+    @cached_property
     def ground(self) -> Ground | None:
-        return self.tunnel.ground
+        """The ground along the drive, or None if no table describes it."""
+        return read_ground(self.mapped, self.settings, read_alignment(self.mapped, self.settings))
 
-    @property
-    def alignment(self) -> Alignment | None:
-        return self.tunnel.alignment
+    def once(self, derive: Callable[[Self], T]) -> T:
+        """Return what a function makes of this drive, which is worked out only the first time."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return cast("T", self._derived[derive])
 
-    @property
-    def direction(self) -> int | None:
-        return self.tunnel.direction
-
-    @property
-    def route(self) -> DesignAxis | None:
-        return self.tunnel.route
-
-    @property
-    def ring_surveys(self) -> RingSurveys:
-        return self.tunnel.ring_surveys
-
-    @property
-    def built_rings(self) -> pl.DataFrame:
-        return self.tunnel.built_rings
-
-    def save(self, before: Self, extra: Mapping[Path, Content] | None = None) -> None:
+    def commit(self, before: Self, extra: Mapping[Path, Content] | None = None) -> None:
         """Write this drive over `before`, the one that it was made from: all of it, or none.
 
         `extra` files, keyed by their places in the drive's subfolders, are part of the same change.
+        Call `changes.save`, which adds the history of the target line to them.
         """
-        old, new = (commits.Snapshot(drive.toml, drive.entries) for drive in (before, self))
-        contents = dict(extra or {})
+        contents, changed = dict(extra or {}), self.snapshot != before.snapshot
         for entry, table in zip(self.entries[len(self._saved) :], self.unsaved, strict=True):
-            if new != old and not isinstance(table, copies.StoredTable):
+            if changed and not isinstance(table, copies.StoredTable):
                 contents[commits.table_path(entry)] = copies.content_of(table)
                 copies.remember(table, self.cache)
-        if new != old:
-            with suppress(ShieldcastError):  # This change may be the one that mends the drive.
-                stood = before if before.on_disk else self
-                contents |= aims.record(
-                    self.folder, stood.settings, lambda: stood.judged.present.ring
-                )
-        commits.commit(self.folder, old, new, contents)
-        if new != old:
+        commits.commit(self.folder, before.snapshot, self.snapshot, contents)
+        if changed:
             self.cache.flush()
             self.cache.prune()
 
     @property
+    def snapshot(self) -> commits.Snapshot:
+        return commits.Snapshot(self.toml, self.entries)
+
+    @property
     def _saved(self) -> Sequence[Entry]:
         return self.entries[: len(self.entries) - len(self.unsaved)]
+
+
+def record_aim(
+    folder: Path, settings: DriveSettings, last_ring: Callable[[], int | None]
+) -> dict[Path, bytes]:
+    """Return the file that writes down the present aim, by its place in the drive, if it is new."""
+    aims = read_aims(folder)
+    if aims and aims[-1][1] == Aim.of(settings):
+        return {}
+    aims = aims_until(aims, settings, last_ring() if aims else None)
+    return {AIMS_FILE: _AIMS.dump_json(aims, indent=2)}
+
+
+def read_aims(folder: Path) -> Aims:
+    path = folder / AIMS_FILE
+    try:
+        return _AIMS.validate_json(path.read_bytes()) if path.exists() else []
+    except (OSError, ValidationError):
+        raise DriveError(
+            f"{path} is damaged. Restore it, or delete it to have the target line follow the "
+            "present settings from the drive's start."
+        ) from None

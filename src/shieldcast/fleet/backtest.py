@@ -19,9 +19,9 @@ from shieldcast.errors import NotEnoughDataError
 from shieldcast.fleet import fitting
 from shieldcast.fleet.fitting import Member, opened
 from shieldcast.priors import Prior
+from shieldcast.sensing.drives import judged
 from shieldcast.sensing.layout import RING
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.sensing.rulings import judged
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, Runner, Task
 from shieldcast.uplift.walk_forward import WalkForward

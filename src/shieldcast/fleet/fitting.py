@@ -13,9 +13,9 @@ from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.priors import Prior, PriorPart
+from shieldcast.sensing.drives import judged
 from shieldcast.sensing.judge import Judge
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.sensing.rulings import judged
 from shieldcast.sensing.steps import Preparation
 from shieldcast.steering import identification
 from shieldcast.steering.situation import Situation

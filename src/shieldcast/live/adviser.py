@@ -10,14 +10,14 @@ from shieldcast.analysis import Analysis
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError, ShieldcastError
 from shieldcast.phrases import Phrase
-from shieldcast.sensing.limits import TargetLine
+from shieldcast.sensing.drives import judged
 from shieldcast.sensing.present import Present
-from shieldcast.sensing.rulings import judged
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import MOVED
 from shieldcast.steering.track import NEEDED
 from shieldcast.tasks import WorkerPool
+from shieldcast.tunnel.alignment import TargetLine
 from shieldcast.uplift import forecast, walk_forward
 from shieldcast.uplift.advice import UpliftAdvice
 

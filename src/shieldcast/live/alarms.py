@@ -9,12 +9,10 @@ from typing import Any, Literal, NamedTuple
 
 from shieldcast import wording as say
 from shieldcast.attitude.tracker import Outlook
-from shieldcast.channels import DEVIATIONS, GLOSSARY, PLANES, ROLLS, label, numbered
+from shieldcast.channels import DEVIATIONS, GLOSSARY, PLANES, ROLLS, described, label, numbered
 from shieldcast.phrases import Phrase, sentences
-from shieldcast.sensing.faults import described
-from shieldcast.sensing.limits import Corridor
 from shieldcast.sensing.present import Belief, Present
-from shieldcast.settings.schema import DriveSettings
+from shieldcast.settings.schema import Corridor, DriveSettings
 from shieldcast.uplift.advice import UpliftAdvice, target_bounds
 
 NEAR_HARD_LIMIT = 0.85

@@ -18,7 +18,7 @@ from shieldcast.errors import DriveError, InputError, require
 from shieldcast.live.clock import Clock
 from shieldcast.live.sources.source import Sample, Source
 from shieldcast.readers.mapping import LARGEST_RING
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 
 FIRST_WAIT, LEAST_WAIT = 120.0, 10.0
 """Seconds after which data is stale: before the samples' pace is known, and at the least."""

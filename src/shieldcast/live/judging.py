@@ -13,13 +13,12 @@ from shieldcast.drive.journal import Stored, as_log
 from shieldcast.drive.store import Drive
 from shieldcast.live.intake import Delivery
 from shieldcast.readers.times import OPENING_ROWS
+from shieldcast.sensing.drives import judge_rows, judged
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.present import Present
-from shieldcast.sensing.rulings import judged
 from shieldcast.steering.situation import jack_groups
-from shieldcast.tunnel.counter import LEAP
 from shieldcast.tunnel.log import is_advancing
-from shieldcast.tunnel.rings import RETRACTION
+from shieldcast.tunnel.rings import LEAP, RETRACTION
 
 JUDGED_SINGLY = 64
 """In a longer backlog, the present is looked at once in `JUDGED_TOGETHER` samples."""
@@ -52,7 +51,7 @@ class LiveJudge:
             record = (
                 record.with_rows(recorded)
                 if record.recorded.height
-                else drive.logbook.judged(recorded)
+                else judge_rows(drive, recorded)
             )
         self.judge, self.jacks = copy.deepcopy(record.judge), jack_groups(record.log)
         self.present: Present = record.present

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from shieldcast import changes
 from shieldcast.analysis import Analysis
 from shieldcast.arrays import Array
 from shieldcast.attitude import fitted
@@ -22,8 +23,8 @@ from shieldcast.drive.journal import Event, Forecast, Journal, as_log
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, to_json
+from shieldcast.sensing.drives import judged
 from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.rulings import judged
 from shieldcast.sensing.steps import Preparation, Steps
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.streaming import Due
@@ -77,7 +78,7 @@ def load_model(
     if not judged(drive).has_attitude:
         raise NotEnoughDataError(Phrase("No attitude channel has arrived yet."))
     if not drive.entries and (slowed := importing.with_step(drive, [])).toml != drive.toml:
-        slowed.save(drive)
+        changes.save(slowed, drive)
         drive = slowed
     settings = drive.settings.overridden("forecast", model=version.model)
     brief = replace(

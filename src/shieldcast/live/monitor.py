@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from shieldcast import changes
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import DEVIATIONS, PLANES, numbered
-from shieldcast.drive import aims, commits
+from shieldcast.drive import commits, store
 from shieldcast.drive.journal import Event, Journal, JournalWriter
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, ShieldcastError
@@ -31,9 +32,10 @@ from shieldcast.live.judging import LiveJudge
 from shieldcast.live.models import BATCH, Models, save_checkpoint
 from shieldcast.live.state import Concern, Position, Recent, State, of_model, of_sensors
 from shieldcast.phrases import Phrase, to_json
+from shieldcast.sensing.drives import judged
 from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.limits import State as Verdict
-from shieldcast.sensing.rulings import Ruled, judged
+from shieldcast.sensing.present import State as Verdict
+from shieldcast.sensing.record import Ruled
 from shieldcast.steering.situation import unseen
 
 log = logging.getLogger("shieldcast")
@@ -171,7 +173,7 @@ class Monitor:
     def _adopt(self, drive: Drive) -> None:
         self.settings, self.name, self.simulated = drive.settings, drive.name, drive.simulated
         with suppress(ShieldcastError):  # The watch does not wait for room on the disk.
-            record = aims.record(self.folder, self.settings, lambda: self.sentry.present.ring)
+            record = store.record_aim(self.folder, self.settings, lambda: self.sentry.present.ring)
             write_all({self.folder / place: content for place, content in record.items()})
         self.files, self.basis = self._files(), _basis(drive)
 
@@ -360,9 +362,9 @@ class Monitor:
         for name in sentry.judge.layout.channels:
             if corridor := settings.tolerance.corridor(name, target):
                 belief = present[name]
-                state = forecast.get(name) or self._aged(corridor.state(belief)) or "unknown"
+                state = forecast.get(name) or self._aged(belief.state(corridor)) or "unknown"
                 positions[name] = Position(
-                    corridor.shown(belief), state, bool(belief.fault), corridor
+                    belief.shown(corridor), state, bool(belief.fault), corridor
                 )
         jacks = numbered("jack_pressure", active.layout.columns) if active else ()
         return State(
@@ -435,7 +437,7 @@ def following(folder: Path) -> Iterator[Monitor]:
     with ExitStack() as stack:
         stack.enter_context(exclusive_access(folder))
         commits.recover(folder)
-        drive.save(drive)  # A new drive gets its drive.toml.
+        changes.save(drive, drive)  # A new drive gets its drive.toml.
         journal = stack.enter_context(Journal(folder, create=True))
         if replays_simulation:
             journal.write(marks={"simulated": True})

@@ -9,15 +9,13 @@ import numpy as np
 
 from shieldcast import wording as say
 from shieldcast.attitude.tracker import Outlook
-from shieldcast.channels import ATTITUDE, DEVIATIONS, family, label
+from shieldcast.channels import ATTITUDE, DEVIATIONS, Fault, FaultName, family, label
 from shieldcast.live.alarms import Alarm
 from shieldcast.live.models import Follower, ModelRecord
 from shieldcast.phrases import Phrase, listed
-from shieldcast.sensing.faults import Fault, FaultName
-from shieldcast.sensing.limits import Corridor
-from shieldcast.sensing.limits import State as Verdict
 from shieldcast.sensing.present import Belief, Present
-from shieldcast.settings.schema import Tolerance
+from shieldcast.sensing.present import State as Verdict
+from shieldcast.settings.schema import Corridor, Tolerance
 from shieldcast.steering.situation import unseen
 from shieldcast.steering.track import NEEDED
 

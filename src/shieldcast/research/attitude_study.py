@@ -49,7 +49,7 @@ from shieldcast.research.attitude_scores import (
 )
 from shieldcast.research.trainings import Job, train_all
 from shieldcast.research.tuning import WeightTrial, weight_jobs
-from shieldcast.sensing.steps import StepLayout
+from shieldcast.sensing.layout import StepLayout
 from shieldcast.tasks import Runner
 
 SMOOTHING_STEPS = 200

@@ -14,14 +14,15 @@ from shieldcast.channels import (
     PLANES,
     ROLLS,
     STATIONS,
+    Fault,
     family,
     number,
 )
 from shieldcast.sensing import sizes
-from shieldcast.sensing.faults import Fault, ReadingRuling
 from shieldcast.sensing.layout import RING, USUAL_LENGTH, Installation, LogLayout
 from shieldcast.sensing.motion import Motion, Movement
 from shieldcast.sensing.signals import Agreement, ChannelGroup, Drift, Freezes, Spikes
+from shieldcast.settings.schema import ReadingRuling
 from shieldcast.streaming import History, Previous
 
 Columns = Sequence[int]

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shieldcast.arrays import Array, Mask
-from shieldcast.channels import DEVIATIONS, IMPOSSIBLE
+from shieldcast.channels import DEVIATIONS, IMPOSSIBLE, Fault
 from shieldcast.sensing.checks import Checks, Verdicts, covers
-from shieldcast.sensing.faults import Fault, ReadingRuling
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.motion import Odometer
 from shieldcast.sensing.present import Memory, Present
+from shieldcast.settings.schema import ReadingRuling
 from shieldcast.streaming import Hold, Previous, Tally
-from shieldcast.tunnel.counter import Counted, RingCounter
+from shieldcast.tunnel.rings import Counted, RingCounter
 
 BATCH_ROWS = 4096
 LONGEST_RING = 5.0

@@ -1,24 +1,42 @@
 """The shape of a log's rows, and what is known of the machine that made them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
-from shieldcast.arrays import Array
-from shieldcast.channels import ATTITUDE, in_order, is_channel, numbered
+from shieldcast.arrays import Array, shortest_turn
+from shieldcast.channels import (
+    ATTITUDE,
+    AZIMUTHS,
+    DEVIATIONS,
+    PLANES,
+    SIMULATED,
+    channel,
+    in_order,
+    is_channel,
+    numbered,
+)
+from shieldcast.errors import InputError
+from shieldcast.geometry.cross_section import jack_levers, thrust_centre
 from shieldcast.readers.times import Cadence, cadence_of
+from shieldcast.settings.schema import DriveSettings
+from shieldcast.streaming import Hold, Stream
 
 TIME, RING = 0, 1
 """The first two columns of every matrix of rows. Either is NaN where the log lacks it."""
 
 USUAL_LENGTH, USUAL_RING = 10.0, 1.5
 """m, of a shield and a ring, where drive.toml does not say."""
+
+Pressures = Sequence[float]
+"""One for each jack group, in bar."""
 
 
 @dataclass(frozen=True)
@@ -98,3 +116,78 @@ class Installation:
     """By group number. They are taken as equal where none is given."""
     stated_units: frozenset[str] = frozenset()
     """The channels whose unit the user or a header has given, so that it need not be guessed."""
+
+
+@dataclass(frozen=True)
+class StepLayout(LogLayout):
+    """A log's layout, with its jacks and how far ahead to look."""
+
+    horizon: int
+    jack_bearings: tuple[float, ...]
+    jack_areas: tuple[float, ...]
+
+    @classmethod
+    def of(cls, log: LogLayout, settings: DriveSettings) -> Self:
+        shape = log.columns, log.channels, log.cadence, log.step_seconds, log.time_zone
+        jacks = settings.machine.jacks(numbered("jack_pressure", log.columns))
+        return cls(*shape, settings.forecast.horizon, *jacks)
+
+    def whole_turns(self, values: Array) -> Array:
+        """Return what to take from unwrapped (rows, channels, ...) values to show them.
+
+        An azimuth then lies from 0° to 360°, and a roll or pitch within 180° of level.
+        """
+        lowest = [
+            0.0 if name in AZIMUTHS else np.nan if name in DEVIATIONS else -180.0
+            for name in self.channels
+        ]
+        turns = (values - np.reshape(lowest, (-1, *[1] * (values.ndim - 2)))) // 360
+        return np.where(np.isnan(turns), 0.0, 360 * turns)
+
+    def shortest(self, change: Array) -> Array:
+        """Return (rows, channels, steps ahead) with changes of angle taken the short way."""
+        return np.where(np.isin(self.channels, DEVIATIONS)[:, None], change, shortest_turn(change))
+
+    def row(self, sample: Mapping[str, Any]) -> Array:
+        """Return one sample, keyed by channel name, as a matrix of one row."""
+        for name in sample.keys() - {*self.columns, SIMULATED}:
+            channel(str(name))
+        values = [sample.get(name) for name in self.columns]
+        try:
+            if (time := values[TIME]) is not None:
+                time = time if isinstance(time, datetime) else datetime.fromisoformat(time)
+                values[TIME] = self.seconds(time)
+            return np.array([values], dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"A sample takes numbers, and a datetime or ISO time: {error}."
+            ) from None
+
+
+class ThrustCentre(Stream):
+    """Where the thrust last acted, right and up. It takes three jack groups to tell."""
+
+    def __init__(self, layout: StepLayout) -> None:
+        jacks = layout.find(numbered("jack_pressure", layout.columns))
+        self.jacks = jacks if len(jacks) > 2 else ()
+        self.areas, self.levers = np.array(layout.jack_areas), jack_levers(layout.jack_bearings)
+        self.held = Hold(len(PLANES))
+
+    def at(self, rows: Array) -> Array:
+        """Return (rows, 2): where it acts at each row, or NaN where that row does not tell."""
+        return thrust_centre(rows[:, self.jacks], self.areas, self.levers)
+
+    def push(self, rows: Array) -> Array:
+        return self.held.push(self.at(rows))
+
+
+def checked_pressures(plan: Sequence[Pressures], jacks: Sequence[str]) -> Array:
+    """Return a plan as (steps, groups)."""
+    for pressures in plan:
+        sound = all(isinstance(p, int | float) and 0 <= p < math.inf for p in pressures)
+        if len(pressures) != len(jacks) or not sound or not sum(pressures):
+            raise InputError(
+                f"Each step of a plan takes {len(jacks)} pressures in bar, for {jacks[0]} to "
+                f"{jacks[-1]}, none negative and not all zero. {list(pressures)} does not fit."
+            )
+    return np.array(plan, dtype=float)

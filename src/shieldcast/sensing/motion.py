@@ -1,13 +1,17 @@
 """When the machine advances, how far it goes, and which rows are steps."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from shieldcast.arrays import Array, Mask
-from shieldcast.sensing.layout import RING, TIME, LogLayout
+from shieldcast.sensing.layout import RING, TIME, USUAL_LENGTH, USUAL_RING, LogLayout, StepLayout
+from shieldcast.settings.schema import MachineSettings
 from shieldcast.streaming import History, Hold, Latch, Previous, Stream, Tally
+from shieldcast.tunnel.alignment import DesignAxis
 from shieldcast.tunnel.log import is_advancing
+from shieldcast.tunnel.records import Tunnel
 
 LONGEST_WAIT = 300.0
 """Seconds. A speed says nothing of a longer gap between rows."""
@@ -166,3 +170,42 @@ def _spread(held: Hold, among: Mask, verdicts: Mask) -> Mask:
     given = np.full((len(among), 1), np.nan)
     given[among, 0] = verdicts
     return held.push(given)[:, 0] > 0
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The design axis, and where a log's rows lie on it."""
+
+    route: DesignAxis
+    machine: MachineSettings
+    layout: StepLayout
+
+    @classmethod
+    def of(cls, tunnel: Tunnel, layout: StepLayout) -> Self | None:
+        machine = tunnel.settings.machine
+        counted = machine.first_ring_chainage is not None and machine.ring_width
+        placed = "chainage" in layout.columns or counted
+        return cls(tunnel.route, machine, layout) if tunnel.route and placed else None
+
+    @property
+    def identity(self) -> str:
+        return f"{self.route.digest} {self.machine}"
+
+    def face(self, rows: Array) -> Array:
+        """Return the face's distance along the route at each row, in m."""
+        machine = self.machine
+        if at := self.layout.find(["chainage"]):
+            return self.route.distance(rows[:, at[0]])
+        built = (rows[:, RING] - machine.first_ring) * (machine.ring_width or 0)
+        first = self.route.distance([machine.first_ring_chainage or 0.0])
+        return first + built + (machine.face_to_tail or 0.0)
+
+    def bends(self, rows: Array) -> Array:
+        """Return (rows, planes, 2): the axis's turn along the shield and ahead of it, in mrad/m."""
+        length = self.machine.face_to_tail or USUAL_LENGTH
+        rings = self.layout.horizon if self.layout.cadence == "ring" else 1
+        places = np.array([-length, 0.0, rings * (self.machine.ring_width or USUAL_RING)])
+        heading = self.route.heading(self.face(rows)[:, None] + places).swapaxes(1, 2)
+        # Rounding leaves a straight exactly straight.
+        bends: Array = np.round(np.diff(heading) / np.diff(places), 2)
+        return bends

@@ -5,15 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shieldcast.arrays import Array, Mask
+from shieldcast.channels import Fault, FaultName, described
 from shieldcast.phrases import sentences
-from shieldcast.sensing.faults import Fault, FaultName, described
 from shieldcast.sensing.layout import RING, TIME, LogLayout
+from shieldcast.settings.schema import Corridor
 from shieldcast.streaming import Stream
 
 BLIND_TICKS = 5
@@ -24,6 +25,9 @@ LONGEST_WAIT = 20
 """Samples. An attitude channel that has gone this long is missing, however seldom it is written."""
 RIVAL_TICKS = 30
 """A log that has lately had another tunnel's rows in it may be that tunnel's at any row."""
+
+State = Literal["clear", "caution", "warning", "outside", "unknown"]
+"""Well inside; near a limit or just lost; likely to exceed one; beyond one; or not known."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,20 @@ class Belief:
         if math.isnan(self.value):
             return False
         return not self.fault or (self.fault in BRIEF and self.age <= BLIND_TICKS)
+
+    def shown(self, corridor: Corridor) -> float:
+        """Return the last sound reading, unless a doubted one stays beyond a limit."""
+        return self.doubted if self.persists and corridor.exceeded_by(self.doubted) else self.value
+
+    def state(self, corridor: Corridor) -> State:
+        """Only a sound reading is clear. A doubted one that stays beyond a limit is outside."""
+        if self.persists and corridor.exceeded_by(self.doubted):
+            return "outside"
+        if not self.known:
+            return "unknown"
+        if corridor.exceeded_by(self.value):
+            return "outside"
+        return "caution" if self.fault or corridor.neared_by(self.value) else "clear"
 
 
 @dataclass(frozen=True)

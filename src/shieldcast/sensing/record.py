@@ -11,18 +11,20 @@ import polars as pl
 
 from shieldcast import wording as say
 from shieldcast.arrays import Indices, Mask
-from shieldcast.channels import channel, label, numbered
+from shieldcast.channels import LASTING, Fault, FaultName, channel, described, label, numbered
 from shieldcast.phrases import Phrase, sentences
 from shieldcast.readers.times import Cadence
-from shieldcast.sensing.faults import LASTING, Fault, FaultName, ReadingRuling, described
 from shieldcast.sensing.judge import Judge, Judgement
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.present import Present
+from shieldcast.settings.schema import ReadingRuling
 from shieldcast.tunnel.records import Tunnel
 from shieldcast.tunnel.sifting import AFTER, STRAY
 
 JOINED_ROWS = {"sample": 30, "reading": 2, "ring": 2}
 """Faults of one kind that are no further apart than this are one doubt."""
+
+Verdict = Literal["accept", "withdraw"]
 
 
 @dataclass(frozen=True)
@@ -308,3 +310,22 @@ def _where(
 
 def _range(first: object, last: object) -> str:
     return f"{first}" if first == last else say.between(f"{first}", f"{last}")
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """What a drive's judge has set aside, and the user has yet to rule on."""
+
+    drive: str
+    simulated: bool
+    doubts: list[Doubt]
+
+
+@dataclass(frozen=True)
+class Ruled:
+    verdict: Verdict
+    id: str
+    doubt: Doubt | None
+    """None if it had been ruled on in this way already."""
+    simulated: bool
+    unit: str | None = None

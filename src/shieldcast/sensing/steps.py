@@ -1,80 +1,23 @@
 """Prepared steps: what every forecaster is given, made from the rows as they were judged."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shieldcast.arrays import Array, Mask, shortest_turn
-from shieldcast.channels import AZIMUTHS, DEVIATIONS, PLANES, SIMULATED, channel, numbered
-from shieldcast.errors import InputError
-from shieldcast.geometry.cross_section import jack_levers, thrust_centre
-from shieldcast.sensing.faults import AS_MEASURED, Fault
+from shieldcast.channels import AS_MEASURED, DEVIATIONS, Fault
 from shieldcast.sensing.judge import Judgement
-from shieldcast.sensing.layout import RING, TIME, USUAL_LENGTH, USUAL_RING, LogLayout
-from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.settings.schema import DriveSettings, MachineSettings
+from shieldcast.sensing.layout import RING, StepLayout
 from shieldcast.streaming import History, Hold, Previous, RunningMean, Streak, Stream
-from shieldcast.tunnel.alignment import DesignAxis
 
 JUMP_MULTIPLE = 8.0
 JUMP_LEAST = 2.5
 """A jump moves two deviations at once, by that many usual movements and this many mm."""
 
 BATCH_ROWS = 8192
-
-Pressures = Sequence[float]
-"""One for each jack group, in bar."""
-
-
-@dataclass(frozen=True)
-class StepLayout(LogLayout):
-    """A log's layout, with its jacks and how far ahead to look."""
-
-    horizon: int
-    jack_bearings: tuple[float, ...]
-    jack_areas: tuple[float, ...]
-
-    @classmethod
-    def of(cls, log: LogLayout, settings: DriveSettings) -> Self:
-        shape = log.columns, log.channels, log.cadence, log.step_seconds, log.time_zone
-        jacks = settings.machine.jacks(numbered("jack_pressure", log.columns))
-        return cls(*shape, settings.forecast.horizon, *jacks)
-
-    def whole_turns(self, values: Array) -> Array:
-        """Return what to take from unwrapped (rows, channels, ...) values to show them.
-
-        An azimuth then lies from 0° to 360°, and a roll or pitch within 180° of level.
-        """
-        lowest = [
-            0.0 if name in AZIMUTHS else np.nan if name in DEVIATIONS else -180.0
-            for name in self.channels
-        ]
-        turns = (values - np.reshape(lowest, (-1, *[1] * (values.ndim - 2)))) // 360
-        return np.where(np.isnan(turns), 0.0, 360 * turns)
-
-    def shortest(self, change: Array) -> Array:
-        """Return (rows, channels, steps ahead) with changes of angle taken the short way."""
-        return np.where(np.isin(self.channels, DEVIATIONS)[:, None], change, shortest_turn(change))
-
-    def row(self, sample: Mapping[str, Any]) -> Array:
-        """Return one sample, keyed by channel name, as a matrix of one row."""
-        for name in sample.keys() - {*self.columns, SIMULATED}:
-            channel(str(name))
-        values = [sample.get(name) for name in self.columns]
-        try:
-            if (time := values[TIME]) is not None:
-                time = time if isinstance(time, datetime) else datetime.fromisoformat(time)
-                values[TIME] = self.seconds(time)
-            return np.array([values], dtype=float)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"A sample takes numbers, and a datetime or ISO time: {error}."
-            ) from None
 
 
 @dataclass(frozen=True)
@@ -212,71 +155,3 @@ class Unwrapping(Stream):
         self.added = added[-1]
         unwrapped: Array = readings + added
         return unwrapped
-
-
-class ThrustCentre(Stream):
-    """Where the thrust last acted, right and up. It takes three jack groups to tell."""
-
-    def __init__(self, layout: StepLayout) -> None:
-        jacks = layout.find(numbered("jack_pressure", layout.columns))
-        self.jacks = jacks if len(jacks) > 2 else ()
-        self.areas, self.levers = np.array(layout.jack_areas), jack_levers(layout.jack_bearings)
-        self.held = Hold(len(PLANES))
-
-    def at(self, rows: Array) -> Array:
-        """Return (rows, 2): where it acts at each row, or NaN where that row does not tell."""
-        return thrust_centre(rows[:, self.jacks], self.areas, self.levers)
-
-    def push(self, rows: Array) -> Array:
-        return self.held.push(self.at(rows))
-
-
-@dataclass(frozen=True)
-class Axis:
-    """The design axis, and where a log's rows lie on it."""
-
-    route: DesignAxis
-    machine: MachineSettings
-    layout: StepLayout
-
-    @classmethod
-    def of(cls, tunnel: JudgedTunnel, layout: StepLayout) -> Self | None:
-        machine = tunnel.settings.machine
-        counted = machine.first_ring_chainage is not None and machine.ring_width
-        placed = "chainage" in layout.columns or counted
-        return cls(tunnel.route, machine, layout) if tunnel.route and placed else None
-
-    @property
-    def identity(self) -> str:
-        return f"{self.route.digest} {self.machine}"
-
-    def face(self, rows: Array) -> Array:
-        """Return the face's distance along the route at each row, in m."""
-        machine = self.machine
-        if at := self.layout.find(["chainage"]):
-            return self.route.distance(rows[:, at[0]])
-        built = (rows[:, RING] - machine.first_ring) * (machine.ring_width or 0)
-        first = self.route.distance([machine.first_ring_chainage or 0.0])
-        return first + built + (machine.face_to_tail or 0.0)
-
-    def bends(self, rows: Array) -> Array:
-        """Return (rows, planes, 2): the axis's turn along the shield and ahead of it, in mrad/m."""
-        length = self.machine.face_to_tail or USUAL_LENGTH
-        rings = self.layout.horizon if self.layout.cadence == "ring" else 1
-        places = np.array([-length, 0.0, rings * (self.machine.ring_width or USUAL_RING)])
-        heading = self.route.heading(self.face(rows)[:, None] + places).swapaxes(1, 2)
-        # Rounding leaves a straight exactly straight.
-        bends: Array = np.round(np.diff(heading) / np.diff(places), 2)
-        return bends
-
-
-def checked(plan: Sequence[Pressures], jacks: Sequence[str]) -> Array:
-    """Return a plan as (steps, groups)."""
-    for pressures in plan:
-        sound = all(isinstance(p, int | float) and 0 <= p < math.inf for p in pressures)
-        if len(pressures) != len(jacks) or not sound or not sum(pressures):
-            raise InputError(
-                f"Each step of a plan takes {len(jacks)} pressures in bar, for {jacks[0]} to "
-                f"{jacks[-1]}, none negative and not all zero. {list(pressures)} does not fit."
-            )
-    return np.array(plan, dtype=float)

@@ -19,7 +19,7 @@ from shieldcast.live.adviser import Review
 from shieldcast.live.intake import MOST_SAMPLES
 from shieldcast.live.monitor import Monitor
 from shieldcast.live.state import Recent, State
-from shieldcast.sensing.rulings import Verdict
+from shieldcast.sensing.record import Verdict
 from shieldcast.server import handlers
 from shieldcast.server.events import Broadcast, Figures, as_json
 from shieldcast.server.guard import Guard, Tokens

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from shieldcast.analysis import Analysis
+from shieldcast.changes import Upload, rule, upload
 from shieldcast.drive.store import Drive
-from shieldcast.drive.upload import Upload, upload
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables
-from shieldcast.sensing.record import Doubt
-from shieldcast.sensing.rulings import Ruled, Verdict, judged, rule
+from shieldcast.sensing.drives import judged
+from shieldcast.sensing.record import Doubt, Ruled, Verdict
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.uplift.grouting import WhatIf
 

@@ -11,7 +11,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
 from shieldcast.readers.times import Cadence
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 from shieldcast.server.frame import Frame
 from shieldcast.tunnel.log import advancing
 from shieldcast.tunnel.rings import by_ring

@@ -24,8 +24,8 @@ from shieldcast.errors import DriveError, InputError, NotEnoughDataError, Shield
 from shieldcast.live.models import ModelVersion
 from shieldcast.live.monitor import Monitor
 from shieldcast.phrases import Phrase
+from shieldcast.sensing.drives import judged
 from shieldcast.sensing.record import foremost
-from shieldcast.sensing.rulings import judged
 from shieldcast.server import frame, ribbon, sheets
 from shieldcast.server.frame import Frame
 from shieldcast.server.guard import COOKIE, Tokens

@@ -17,7 +17,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Language, Phrase, sentences
 from shieldcast.readers.times import Cadence
-from shieldcast.sensing.rulings import judged
+from shieldcast.sensing.drives import judged
 from shieldcast.server import ribbon
 from shieldcast.server.frame import Frame
 from shieldcast.views.tables import TextTable

@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from pydantic import ValidationError
-from tomlkit.exceptions import TOMLKitError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shieldcast.errors import DriveError
 from shieldcast.readers.headers import fold
 from shieldcast.readers.units import Column
-from shieldcast.settings.schema import DriveSettings
 
 
 def template() -> str:
@@ -29,20 +27,6 @@ def read(path: Path) -> str:
         raise DriveError(
             f"{path} cannot be opened: {error.strerror}. Restore it from a backup."
         ) from None
-
-
-def parse(text: str, path: Path, *, with_columns: bool = True) -> DriveSettings:
-    try:
-        content = tomlkit.parse(text).unwrap()
-        if not with_columns and isinstance(content.get("columns"), dict):
-            del content["columns"]
-        return DriveSettings.model_validate(content)
-    except TOMLKitError as error:
-        raise DriveError(
-            f"{path}: {error}. Correct that line; text and headers need quotes."
-        ) from None
-    except ValidationError as error:
-        raise DriveError(f"{path}, {explain(error)}") from None
 
 
 def explain(error: ValidationError) -> str:
@@ -108,3 +92,7 @@ def without_columns(text: str, folded: Set[str], spared: Set[str]) -> tuple[str,
     for header in gone:
         del lines[header]
     return document.as_string(), gone
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

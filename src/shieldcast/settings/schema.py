@@ -1,9 +1,13 @@
 """The contents of drive.toml, and what makes them valid."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
+import tomlkit
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -13,24 +17,135 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     model_validator,
 )
+from tomlkit.exceptions import TOMLKitError
 
-from shieldcast.channels import DEVIATIONS, ROLLS, number
-from shieldcast.errors import DriveError
+from shieldcast import wording as say
+from shieldcast.channels import DEVIATIONS, ROLLS, FaultName, channel, number
+from shieldcast.errors import DriveError, InputError
 from shieldcast.geometry.cross_section import clock_bearing, even_bearings
 from shieldcast.phrases import Language
 from shieldcast.readers.headers import fold
 from shieldcast.readers.times import Cadence
-from shieldcast.readers.units import Column
-from shieldcast.sensing.faults import ChannelName, ReadingRuling
-from shieldcast.sensing.limits import Corridor
-from shieldcast.settings.section import Clock, Coverage, Section, Share, Span
+from shieldcast.readers.units import Column, factor
+from shieldcast.settings.document import Section, explain
 from shieldcast.settings.sources import SourceSection
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+Coverage = Annotated[float, Field(ge=0.5, le=0.99)]
+Clock = Annotated[float, Field(ge=0, le=12)]
+
+TARGET_SHARE = 0.6
+"""The target line stays within this share of the way from the axis to a limit."""
 
 Size = Annotated[int, Field(ge=1, le=2048)]
 
 LONGEST_HORIZON = 30
+
+
+def _in_order(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] > span[1]:
+        raise ValueError("give the least first, and then the most.")
+    return span
+
+
+Span = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_in_order)]
+
+
+@dataclass(frozen=True)
+class Corridor:
+    """A channel's limits, with the target line between them."""
+
+    low: float
+    high: float
+    caution: float
+    """The share of the way from the target line to a limit at which caution begins."""
+    target: float = 0.0
+    cautions: tuple[float, float] = field(init=False)
+
+    def __post_init__(self) -> None:
+        low, high = (
+            self.target + self.caution * (end - self.target) for end in (self.low, self.high)
+        )
+        object.__setattr__(self, "cautions", (low, high))
+
+    @property
+    def widest(self) -> float:
+        return max(-self.low, self.high)
+
+    @property
+    def aims(self) -> tuple[float, float]:
+        """The lowest and the highest that the target line may be."""
+        return TARGET_SHARE * self.low, TARGET_SHARE * self.high
+
+    def written(self, unit: str) -> str:
+        """Return the limits, as in `±50 mm` or `-80/+50 mm`."""
+        even = self.low == -self.high
+        return say.with_unit(f"±{self.high:g}" if even else f"{self.low:g}/+{self.high:g}", unit)
+
+    def limit_for(self, value: float) -> float:
+        """Return the limit on a value's side of the target line."""
+        return self.high if value > self.target else self.low
+
+    def exceeded_by(self, value: float) -> bool:
+        return value < self.low or value > self.high
+
+    def neared_by(self, value: float) -> bool:
+        return value < self.cautions[0] or value > self.cautions[1]
+
+
+def _known(name: str) -> str:
+    try:
+        channel(name)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return name
+
+
+ChannelName = Annotated[str, AfterValidator(_known)]
+
+
+class ReadingRuling(BaseModel):
+    """A user's word on doubted readings: one `[[ruling]]` table of drive.toml."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    verdict: Literal["accept", "withdraw"]
+    fault: FaultName
+    channels: tuple[ChannelName, ...] = ()
+    """Empty for a fault of whole rows."""
+    first: int | datetime
+    """A ring in a log by ring. In any other it is a time or, without times, a row's number."""
+    last: int | datetime | None = None
+    """Without it, the ruling holds for later readings with the same fault too."""
+    rows: PositiveInt | None = None
+    """For rows that were set aside after ring `first`: how many of them it covers."""
+    unit: str | None = None
+    """What accepted readings are in. Without it, the unit that their size points to."""
+
+    @model_validator(mode="after")
+    def _unit_fits(self) -> Self:
+        try:
+            for name in self.channels if self.unit else ():
+                self.multiplier(name)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    def reaches(self, place: int | datetime) -> bool:
+        """Tell whether a ring or a time lies within its span. Without `last`, that is `first`."""
+        ends = (self.first, self.first if self.last is None else self.last, place)
+        first, last, at = (
+            each.timestamp() if isinstance(each, datetime) else each for each in ends
+        )
+        return first <= at <= last
+
+    def multiplier(self, name: str) -> float:
+        """Return what takes a channel's readings from `unit` to its own."""
+        own = channel(name).unit
+        return factor(self.unit or own, own)
 
 
 class LiveSettings(Section):
@@ -306,3 +421,17 @@ def aims_until(recorded: Aims, settings: DriveSettings, ring: int | None) -> Aim
     if not aims or ring is None:
         return [(None, now)]
     return aims if aims[-1][1] == now else [*aims, (ring, now)]
+
+
+def parse_settings(text: str, path: Path, *, with_columns: bool = True) -> DriveSettings:
+    try:
+        content = tomlkit.parse(text).unwrap()
+        if not with_columns and isinstance(content.get("columns"), dict):
+            del content["columns"]
+        return DriveSettings.model_validate(content)
+    except TOMLKitError as error:
+        raise DriveError(
+            f"{path}: {error}. Correct that line; text and headers need quotes."
+        ) from None
+    except ValidationError as error:
+        raise DriveError(f"{path}, {explain(error)}") from None

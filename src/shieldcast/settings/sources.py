@@ -19,7 +19,7 @@ from pydantic import (
 
 from shieldcast.channels import LOG, family
 from shieldcast.readers.units import Column
-from shieldcast.settings.section import Section
+from shieldcast.settings.document import Section
 
 PASSWORD = "SHIELDCAST_SOURCE_PASSWORD"
 KEY_PASSWORD = "SHIELDCAST_SOURCE_KEY_PASSWORD"

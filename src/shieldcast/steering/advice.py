@@ -11,7 +11,7 @@ from shieldcast import wording as say
 from shieldcast.arrays import Array
 from shieldcast.channels import PLANES, label, number, numbered
 from shieldcast.phrases import Phrase, listed, sentences, together
-from shieldcast.sensing.steps import Pressures, checked
+from shieldcast.sensing.layout import Pressures, checked_pressures
 from shieldcast.steering import planner
 from shieldcast.steering.planner import Controls, Steer
 from shieldcast.steering.response import FEWEST_RINGS, Paths, PlaneResponse
@@ -116,7 +116,9 @@ class SteeringAdvice:
         line, past, controls = np.array(target or [0.0]), situation.past(), situation.controls()
         try:
             steer = (
-                planner.follow(response, past, controls, rule, checked(proposed, situation.jacks))
+                planner.follow(
+                    response, past, controls, rule, checked_pressures(proposed, situation.jacks)
+                )
                 if proposed
                 else planner.plan(response, past, controls, rule, line)
             )

@@ -14,10 +14,11 @@ from shieldcast.geometry.cross_section import clock_bearing, even_bearings, jack
 from shieldcast.phrases import Phrase, listed
 from shieldcast.priors import Prior
 from shieldcast.sensing.judge import Judgement
-from shieldcast.sensing.layout import RING
+from shieldcast.sensing.layout import RING, StepLayout
+from shieldcast.sensing.motion import Axis
 from shieldcast.sensing.present import Present
 from shieldcast.sensing.record import JudgedLog, JudgedTunnel
-from shieldcast.sensing.steps import Axis, Preparation, StepLayout, Steps
+from shieldcast.sensing.steps import Preparation, Steps
 from shieldcast.settings.schema import DriveSettings, MachineSettings
 from shieldcast.steering.planner import Controls, Gauges
 from shieldcast.steering.response import LEARNED_RINGS, RECENT_RINGS, Response

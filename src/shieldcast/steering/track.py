@@ -9,8 +9,9 @@ from shieldcast.arrays import Array, shortest_turn
 from shieldcast.channels import AZIMUTHS, PITCHES, PLANES
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
-from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.steps import Axis, StepLayout, Steps, ThrustCentre
+from shieldcast.sensing.layout import RING, TIME, StepLayout, ThrustCentre
+from shieldcast.sensing.motion import Axis
+from shieldcast.sensing.steps import Steps
 from shieldcast.settings.schema import MachineSettings
 
 NEEDED = tuple(f"{station}_{plane}" for station in ("head", "tail") for plane in PLANES)

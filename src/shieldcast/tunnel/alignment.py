@@ -271,3 +271,17 @@ def axis_points(alignment: Alignment) -> pl.DataFrame:
         parts.append([chainage, pose.place.imag, pose.place.real, pose.elevation])
     names = ["chainage", "easting", "northing", "elevation"]
     return pl.DataFrame(np.hstack(parts).round(5), names, orient="col").fill_nan(None)
+
+
+@dataclass(frozen=True)
+class TargetLine:
+    """The height at which the shield should steer, in mm above the design axis."""
+
+    heights: tuple[float, ...] = (0.0,)
+    """For the ring being built, and for each one after it. The last holds."""
+    ring: int | None = None
+    """The ring being built."""
+
+    def at(self, ring: int | None) -> float:
+        ahead = 0 if ring is None or self.ring is None else ring - self.ring
+        return self.heights[min(max(ahead, 0), len(self.heights) - 1)]

@@ -7,18 +7,16 @@ from functools import cached_property
 import polars as pl
 
 from shieldcast.arrays import Array
-from shieldcast.channels import ATTITUDE
-from shieldcast.drive.commits import Entry
+from shieldcast.channels import ATTITUDE, SIMULATED
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.readers.mapping import Mapped
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.tunnel.alignment import DesignAxis, direction_of, read_alignment
 from shieldcast.tunnel.built_rings import RingSurveys, against_axis, locate, read_rings
-from shieldcast.tunnel.ground import Ground
-from shieldcast.tunnel.ground_tables import read_ground
+from shieldcast.tunnel.ground import Ground, read_ground
 from shieldcast.tunnel.rings import ring_chainage
 from shieldcast.tunnel.survey import Survey, read_survey
-from shieldcast.tunnel.survey_checks import arrivals
+from shieldcast.tunnel.survey_checks import ImportRecord, arrivals
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Tunnel:
     """The rows that have a place, in order, in channel names and units."""
     mapped: Sequence[Mapped]
     """Each imported table in channel names and units."""
-    entries: Sequence[Entry]
+    entries: Sequence[ImportRecord]
     """When each of those tables was imported."""
     live: bool
     """Whether the log holds live samples."""
@@ -95,3 +93,7 @@ class Tunnel:
     def built_rings(self) -> pl.DataFrame:
         """Each survey of each ring: its centre and radius in m, its deviations and misfit in mm."""
         return against_axis(self.ring_surveys.centres, self.route)
+
+
+def labelled(frame: pl.DataFrame, simulated: bool) -> pl.DataFrame:
+    return frame.with_columns(pl.lit(True).alias(SIMULATED)) if simulated else frame

@@ -1,4 +1,4 @@
-"""What keeps the log, the ground and the built rings from being placed along the drive."""
+"""What looks wrong in a tunnel's log, its ground and its alignment, in sentences."""
 
 from collections.abc import Iterator
 
@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from shieldcast import wording as say
-from shieldcast.channels import SOIL, channel
-from shieldcast.drive.store import Drive
+from shieldcast.channels import ATTITUDE, DEVIATIONS, SOIL, channel, family, numbered
 from shieldcast.geometry.alignment import Alignment
+from shieldcast.geometry.cross_section import jack_levers, thrust_centre
+from shieldcast.readers.mapping import METRES_BELOW
+from shieldcast.settings.schema import MachineSettings
 from shieldcast.tunnel.ground import Ground
-from shieldcast.tunnel.rings import ring_chainage
+from shieldcast.tunnel.records import Tunnel
 
 MOST_NAMED = 8
 
@@ -18,14 +20,70 @@ FAR = 1000.0
 """Rings this many mm from the axis were not built to it."""
 
 
-def review_ground(ground: Ground, log: pl.DataFrame) -> Iterator[str]:
+LOPSIDED = 0.08
+"""A mean thrust centre this many radii out shows which way is down: the lower jacks push harder."""
+
+
+def review_sizes(log: pl.DataFrame, believed: pl.DataFrame) -> Iterator[str]:
+    """Name the channels that never change, or whose size points to a wrong unit."""
+    odd: dict[str, list[float]] = {}
+    for column in log.drop("time", "ring", strict=False):
+        if column.name in ATTITUDE and log.height > 20 and column.min() == column.max():
+            yield f"{column.name} always reads {column.drop_nulls()[0]:g}. Is its sensor on?"
+        sizes = believed[column.name].abs().filter(column != 0).drop_nulls()
+        if len(sizes):
+            odd.setdefault(family(column.name), []).append(sizes.quantile(0.75) or 0.0)
+    for name, typical in odd.items():
+        meaning = channel(name.replace("_N", "_1"))
+        least = METRES_BELOW / 2 if name in DEVIATIONS else meaning.usual[0]
+        if not least <= (size := max(typical)) <= meaning.usual[1]:
+            yield (
+                f"{name} is often about {size:.4g} {meaning.unit}, which is unlike a working "
+                "machine. Check its unit under [columns] in drive.toml."
+            )
+
+
+def review_jacks(log: pl.DataFrame, machine: MachineSettings) -> Iterator[str]:
+    """Say where the advancing rows contradict the default layout or areas of the jack groups."""
+    names = numbered("jack_pressure", log.columns)
+    bearings, areas = machine.jacks(names)
+    pressure = log.select(names).drop_nulls().to_numpy()
+    if len(names) < 3 or len(pressure) < 100 or pressure.sum() <= 0:
+        return
+    right, up = thrust_centre(pressure.mean(axis=0, keepdims=True), areas, jack_levers(bearings))[0]
+    off_invert = abs(np.degrees(np.arctan2(right, -up)))
+    if machine.jack_clock is None and np.hypot(right, up) > LOPSIDED and off_invert > 45:
+        yield (
+            f"{names[pressure.mean(axis=0).argmax()]} pushes hardest, as the group at the invert "
+            "usually does, but the default layout has it elsewhere. "
+            "Set machine.jack_clock in drive.toml."
+        )
+    if machine.jack_area is None and "thrust" in log.columns:
+        both = log.select(*names, "thrust").drop_nulls().to_numpy()
+        area, *_ = np.linalg.lstsq(both[:, :-1], both[:, -1])
+        misfit = np.std(both[:, -1] - both[:, :-1] @ area) if len(both) >= 100 else np.inf
+        if (
+            misfit < 0.02 * np.std(both[:, -1])
+            and area.min() > 0
+            and area.max() > 1.15 * area.min()
+        ):
+            shares = ", ".join(f"{share:.2f}" for share in area / np.median(area))
+            yield (
+                "The thrust column shows that the jack groups differ in piston area. "
+                f"Set machine.jack_area = [{shares}] in drive.toml."
+            )
+
+
+def review_ground(tunnel: Tunnel) -> Iterator[str]:
+    if not (ground := tunnel.ground):
+        return
     yield from ground.notes
     yield from _boreholes(ground)
     yield from _sizes(ground.table)
     if not (ground.profiles or ground.layers.height):
         yield "No ground is placed yet. Import borehole layers, or a table by ring or chainage."
-    elif "ring" in log.columns:
-        yield from _rings(ground, log)
+    elif "ring" in tunnel.log.columns:
+        yield from _rings(ground, tunnel)
 
 
 def _some(names: list[str]) -> str:
@@ -84,11 +142,12 @@ def _sizes(table: pl.DataFrame) -> Iterator[str]:
             )
 
 
-def _rings(ground: Ground, log: pl.DataFrame) -> Iterator[str]:
+def _rings(ground: Ground, tunnel: Tunnel) -> Iterator[str]:
+    log = tunnel.log
     face = pl.col("chainage").drop_nulls().last() if "chainage" in log.columns else pl.lit(np.nan)
     rings = log.drop_nulls("ring").group_by("ring").agg(face.alias("face")).sort("ring")
     ring, faces = rings.cast(pl.Float64).to_numpy().T
-    chainage, machine = ring_chainage(ground.settings, ring, faces), ground.settings.machine
+    chainage, machine = tunnel.ring_chainage(ring, faces), ground.settings.machine
     if ground.placed or any(profile.along == "chainage" for profile in ground.profiles):
         if np.isnan(chainage).all():
             yield (
@@ -114,17 +173,17 @@ def _rings(ground: Ground, log: pl.DataFrame) -> Iterator[str]:
         )
 
 
-def review_alignment(drive: Drive) -> Iterator[str]:
-    yield from drive.ring_surveys.notes
-    if not (alignment := drive.alignment):
-        if drive.ring_surveys.centres.height:
+def review_alignment(tunnel: Tunnel) -> Iterator[str]:
+    yield from tunnel.ring_surveys.notes
+    if not (alignment := tunnel.alignment):
+        if tunnel.ring_surveys.centres.height:
             yield "The built rings have no deviations until an alignment is imported."
         return
     yield from alignment.notes
     yield from _design(alignment)
-    yield from _log(alignment, drive)
-    yield from _built_rings(alignment, drive.built_rings)
-    if drive.direction is None and (drive.log.height or drive.built_rings.height):
+    yield from _log(alignment, tunnel)
+    yield from _built_rings(alignment, tunnel.built_rings)
+    if tunnel.direction is None and (tunnel.log.height or tunnel.built_rings.height):
         yield (
             "Nothing shows which way the drive runs, so it is taken to be with rising chainage. "
             "Right and left depend on it. Set machine.chainage_direction in drive.toml."
@@ -144,9 +203,9 @@ def _design(alignment: Alignment) -> Iterator[str]:
                 )
 
 
-def _log(alignment: Alignment, drive: Drive) -> Iterator[str]:
-    if "chainage" in drive.log.columns:
-        chainage, stationing = drive.log["chainage"].drop_nulls().to_numpy(), alignment.stationing
+def _log(alignment: Alignment, tunnel: Tunnel) -> Iterator[str]:
+    if "chainage" in tunnel.log.columns:
+        chainage, stationing = tunnel.log["chainage"].drop_nulls().to_numpy(), alignment.stationing
         off = np.isnan(alignment.covers(stationing.station(chainage)))
         if off.any():
             yield (
@@ -154,7 +213,7 @@ def _log(alignment: Alignment, drive: Drive) -> Iterator[str]:
                 f"{chainage[off][0]:.3f}. The alignment runs {say.spans(stationing.spans)}"
                 ", and is taken to go straight on beyond that."
             )
-    elif drive.log.height and drive.settings.machine.first_ring_chainage is None:
+    elif tunnel.log.height and tunnel.settings.machine.first_ring_chainage is None:
         yield (
             "The log has no chainage, so it cannot be placed on the alignment. Set "
             "machine.first_ring_chainage and machine.ring_width in drive.toml."

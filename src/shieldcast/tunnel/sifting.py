@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Indices, Mask
-from shieldcast.channels import ATTITUDE, DEVIATIONS, channel, family
+from shieldcast.channels import ATTITUDE, DEVIATIONS, Fault, channel, family
 from shieldcast.readers.times import runs_backwards
-from shieldcast.sensing.faults import Fault
-from shieldcast.tunnel.counter import LEAP, SAME_POSITION, SLACK, TEMPORARY_RINGS, Count
 from shieldcast.tunnel.log import Named
+from shieldcast.tunnel.rings import LEAP, SAME_POSITION, SLACK, TEMPORARY_RINGS, Count
 
 STRAY, AFTER = "shieldcast: stray", "shieldcast: after ring"
 """The columns that hold a stray row's fault and, in a log by ring, the ring that it came after."""

@@ -7,13 +7,12 @@ to its rings or dates.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array, Mask
-from shieldcast.drive.commits import Entry
 from shieldcast.readers.mapping import Mapped
 from shieldcast.settings.schema import SurveySettings
 
@@ -78,6 +77,16 @@ def today() -> date:
     return (datetime.now(UTC) + timedelta(hours=14)).date()
 
 
+class ImportRecord(Protocol):
+    """When a table was imported. The tables of one `batch` came together."""
+
+    name: str
+    kind: str
+    batch: int
+    day: date | None
+    live_end: tuple[int | None, int | None]
+
+
 @dataclass(frozen=True)
 class SheetArrival:
     """How things stood when a table was imported. NaN is what no log showed."""
@@ -102,7 +111,7 @@ def end_of(log: pl.DataFrame) -> tuple[int | None, int | None]:
 
 
 def arrivals(
-    entries: Sequence[Entry], tables: Sequence[Mapped], log: pl.DataFrame, *, live: bool
+    entries: Sequence[ImportRecord], tables: Sequence[Mapped], log: pl.DataFrame, *, live: bool
 ) -> list[SheetArrival]:
     """Return one for each table. The logs of its own import count as held already.
 

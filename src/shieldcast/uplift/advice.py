@@ -13,8 +13,8 @@ from shieldcast.channels import label
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, clauses, sentences, together
 from shieldcast.scoring.metrics import Trust
-from shieldcast.sensing.limits import TARGET_SHARE, TargetLine
-from shieldcast.settings.schema import Aim, Aims, DriveSettings, aims_until
+from shieldcast.settings.schema import TARGET_SHARE, Aim, Aims, DriveSettings, aims_until
+from shieldcast.tunnel.alignment import TargetLine
 from shieldcast.uplift import forecast
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import Columns

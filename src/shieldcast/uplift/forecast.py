@@ -8,12 +8,13 @@ import polars as pl
 
 from shieldcast import wording as say
 from shieldcast.arrays import Array, Indices
-from shieldcast.channels import GROUND, label, labelled
+from shieldcast.channels import GROUND, label
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase, clauses, listed, sentences, together
 from shieldcast.readers.mapping import option
 from shieldcast.scoring.metrics import Score, Significance, Trust, block_bootstrap, score
 from shieldcast.sensing.record import JudgedTunnel
+from shieldcast.tunnel.records import labelled
 from shieldcast.uplift.features import FACE, Columns
 from shieldcast.uplift.readings import AVERAGES, NAIVE_READINGS, Known
 from shieldcast.uplift.walk_forward import WalkForward

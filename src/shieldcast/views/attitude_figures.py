@@ -11,9 +11,8 @@ from shieldcast import wording as say
 from shieldcast.arrays import Array
 from shieldcast.attitude.backtest import Backtest, Replay
 from shieldcast.attitude.tracker import ChannelOutlook, Outlook
-from shieldcast.channels import DEVIATIONS, PLANES, STATIONS, label
+from shieldcast.channels import DEVIATIONS, PLANES, STATIONS, Fault, label
 from shieldcast.phrases import Phrase
-from shieldcast.sensing.faults import Fault
 from shieldcast.sensing.layout import RING
 from shieldcast.settings.schema import Tolerance
 from shieldcast.views import style

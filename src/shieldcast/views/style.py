@@ -9,7 +9,7 @@ from plotly.io.json import to_json_plotly
 
 from shieldcast.channels import label
 from shieldcast.phrases import Language, Phrase, translated
-from shieldcast.sensing.limits import Corridor
+from shieldcast.settings.schema import Corridor
 
 WIDTH = 700
 """Pixels across an A4 page inside its margins. Figures keep this size, so they print as shown."""

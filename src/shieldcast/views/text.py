@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from functools import singledispatch
 
 from shieldcast import wording as say
-from shieldcast.analysis import Run
 from shieldcast.attitude import findings
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.fitted import Fitted
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import label
-from shieldcast.drive.importing import ImportSummary
-from shieldcast.drive.undo import Undone
 from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, Cost, Study
 from shieldcast.research.tuning import Tuning
-from shieldcast.sensing.rulings import Doubts, Ruled
+from shieldcast.results import ImportSummary, Run, Undone
+from shieldcast.sensing.record import Doubts, Ruled
 from shieldcast.tunnel.alignment import AxisPoint
 from shieldcast.views import fleet, steering_text, study_tables, tables, uplift_text
 from shieldcast.views.tables import MOST_LISTED, TextTable, flag, section, some, table

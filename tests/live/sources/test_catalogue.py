@@ -8,7 +8,8 @@ from shieldcast import errors, phrases
 from shieldcast.errors import DriveError, MissingExtraError
 from shieldcast.live import monitor
 from shieldcast.live.intake import SOURCES
-from shieldcast.settings import document, sources
+from shieldcast.settings import sources
+from shieldcast.settings.schema import parse_settings
 from shieldcast.settings.sources import PASSWORD
 
 MQTT = 'kind = "mqtt"\nhost = "127.0.0.1"\ntopics = ["a"]\n'
@@ -74,5 +75,5 @@ def test_every_phrase_is_in_chinese_too():
 def test_the_examples_in_the_docs_are_valid(tmp_path):
     page = (Path(__file__).parents[3] / "docs" / "sources.md").read_text("utf-8")
     examples = re.findall(r"^```toml\n(.*?)^```", page, flags=re.S | re.M)
-    kinds = {document.parse(text, tmp_path).source.kind for text in examples}
+    kinds = {parse_settings(text, tmp_path).source.kind for text in examples}
     assert kinds == set(SOURCES)

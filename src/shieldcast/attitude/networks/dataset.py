@@ -34,8 +34,9 @@ from shieldcast.attitude.features import (
 )
 from shieldcast.attitude.online import OnlineLinear
 from shieldcast.channels import ATTITUDE, DEVIATIONS, PLANES, TRENDS
-from shieldcast.sensing.layout import RING
-from shieldcast.sensing.steps import Axis, StepLayout, Steps, ThrustCentre
+from shieldcast.sensing.layout import RING, StepLayout, ThrustCentre
+from shieldcast.sensing.motion import Axis
+from shieldcast.sensing.steps import Steps
 from shieldcast.streaming import History, Hold, RunningMean, Stream
 
 Floats = NDArray[np.float32]

@@ -38,7 +38,7 @@ from shieldcast.files import write_all
 from shieldcast.phrases import Phrase
 from shieldcast.priors import PriorPart, packed, unpacked
 from shieldcast.scoring.metrics import block_bootstrap, skill
-from shieldcast.sensing.steps import StepLayout
+from shieldcast.sensing.layout import StepLayout
 from shieldcast.settings.schema import NetworkSettings
 
 Weights = dict[str, NDArray[Any]]

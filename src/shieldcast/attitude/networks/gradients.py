@@ -15,7 +15,8 @@ from shieldcast.attitude.attribution import Attribution
 from shieldcast.attitude.features import Feature
 from shieldcast.attitude.networks.dataset import Floats, InputBatch, Scaling, inputs_at, spread
 from shieldcast.attitude.networks.training import best_device
-from shieldcast.sensing.steps import StepLayout, Steps
+from shieldcast.sensing.layout import StepLayout
+from shieldcast.sensing.steps import Steps
 from shieldcast.tasks import Progress, silent
 
 BACKGROUNDS = 24

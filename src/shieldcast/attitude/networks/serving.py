@@ -13,8 +13,8 @@ from shieldcast.attitude.forecasters import Forecaster, Wait
 from shieldcast.attitude.networks.dataset import Floats, Run, Scaling, inputs_for, spread
 from shieldcast.attitude.online import OnlineLinear
 from shieldcast.errors import DriveError, InputError
-from shieldcast.sensing.layout import RING, TIME
-from shieldcast.sensing.steps import StepLayout, Steps
+from shieldcast.sensing.layout import RING, TIME, StepLayout
+from shieldcast.sensing.steps import Steps
 from shieldcast.settings.schema import DriveSettings, NetworkSettings
 
 PUBLISHED, PRODUCT = "cnn-patchtst-published", "cnn-patchtst"

@@ -30,7 +30,7 @@ from shieldcast.channels import AZIMUTHS
 from shieldcast.errors import DriveError, InputError
 from shieldcast.files import write_all
 from shieldcast.priors import PriorPart
-from shieldcast.sensing.steps import StepLayout
+from shieldcast.sensing.layout import StepLayout
 from shieldcast.settings.schema import NetworkSettings
 from shieldcast.tasks import Progress, silent
 

@@ -11,6 +11,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError
 from shieldcast.live.sources.source import Link, Reconnecting
 from shieldcast.phrases import Phrase
+from shieldcast.sensing.drives import whole_log
 from shieldcast.settings.sources import ReplaySettings
 from shieldcast.tunnel.log import is_advancing
 
@@ -27,7 +28,7 @@ class ReplaySource(Reconnecting):
             played = Drive.open(folder)
         except DriveError as error:
             raise DriveError(f"{key}.drive: {error}") from None
-        self.place, self.simulated, self.log = played.name, played.simulated, played.whole_log
+        self.place, self.simulated, self.log = played.name, played.simulated, whole_log(played)
         self.first = 0
         if (ring := settings.from_ring) is not None:
             reached = self.log.get_column("ring", default=pl.Series(dtype=pl.Int64)) >= ring

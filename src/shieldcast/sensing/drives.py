@@ -1,0 +1,137 @@
+"""A stored drive as the judge sees it: its tunnel, its tables, and what looks wrong in them."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import polars as pl
+
+from shieldcast.channels import LASTING
+from shieldcast.drive.importing import review_tables
+from shieldcast.drive.journal import Journal
+from shieldcast.drive.store import Drive
+from shieldcast.readers.table import MOST_CITED
+from shieldcast.readers.times import cadence_of
+from shieldcast.sensing.layout import Installation, LogLayout
+from shieldcast.sensing.record import Doubt, JudgedLog, JudgedTunnel, foremost
+from shieldcast.tunnel.alignment import axis_points
+from shieldcast.tunnel.built_rings import XYZ
+from shieldcast.tunnel.log import advancing
+from shieldcast.tunnel.review import review_alignment, review_ground, review_jacks, review_sizes
+from shieldcast.tunnel.rings import with_rings, within
+
+
+def judged(drive: Drive) -> JudgedTunnel:
+    """Return a drive's frames and settings, with the verdict on each reading.
+
+    The log is judged once for each `Drive`, however often this is called.
+    """
+    return drive.once(_judged)
+
+
+def _judged(drive: Drive) -> JudgedTunnel:
+    record = judge_rows(drive, drive.logbook.joined.log)
+    if drive.cache.waiting and drive.on_disk and not drive.unsaved:
+        drive.cache.flush()
+    return JudgedTunnel(
+        name=drive.name,
+        source=str(drive.folder),
+        simulated=drive.simulated,
+        settings=drive.settings,
+        log=record.log,
+        mapped=drive.mapped,
+        entries=drive.entries,
+        live=drive.live is not None or drive.newest_live > 0,
+        judged=record,
+    )
+
+
+def judge_rows(drive: Drive, rows: pl.DataFrame) -> JudgedLog:
+    """Judge rows of a drive's log by its settings and rulings, with its stray rows among them."""
+    settings, machine, log = drive.settings, drive.settings.machine, with_rings(rows)
+    recorded = drive.logbook.with_strays(log)
+    cadence = settings.log.rows or cadence_of(log)
+    layout = LogLayout.of_log(recorded, cadence, settings.log.step_seconds)
+    site = Installation(
+        machine.ring_width,
+        machine.face_to_tail,
+        machine.jack_area or (),
+        drive.logbook.stated_units,
+    )
+    return JudgedLog.of(recorded, layout, site, settings.ruling)
+
+
+def whole_log(drive: Drive) -> pl.DataFrame:
+    """Return every row that has a place. The tunnel's own log is condensed if it is long."""
+    if not drive.logbook.condensed:
+        return judged(drive).log
+    faults = {doubt.fault for doubt in judged(drive).judged.doubts}
+    if drive.settings.ruling or faults & {"counter", "tunnel"}:
+        return judge_rows(drive, drive.logbook.whole.log).log
+    return with_rings(drive.logbook.whole.log)
+
+
+def row_count(drive: Drive, first: int | None = None, last: int | None = None) -> int:
+    """Return how many rows the whole log has, from one ring to another."""
+    record = judged(drive).judged
+    rows = pl.DataFrame([record.sizes(drive.logbook.stands_for), *record.log.select("^ring$")])
+    return int(within(rows, (first, last)).to_series().sum())
+
+
+def _ground(drive: Drive) -> pl.DataFrame:
+    return drive.ground.table if drive.ground else pl.DataFrame()
+
+
+def _alignment(drive: Drive) -> pl.DataFrame:
+    return axis_points(axis) if (axis := judged(drive).alignment) else pl.DataFrame()
+
+
+def _ring_points(drive: Drive) -> pl.DataFrame:
+    columns = "ring", "point", "time", pl.col("shield_ring").cast(pl.Int64), *XYZ
+    # Undated points come first, since a blank below a date would be read as a lost date.
+    return judged(drive).ring_surveys.points.select(columns).sort("time", maintain_order=True)
+
+
+def _journalled(drive: Drive, table: Callable[[Journal], pl.DataFrame]) -> pl.DataFrame:
+    if not Journal.exists(drive.folder):
+        return pl.DataFrame()
+    with Journal(drive.folder) as journal:
+        return table(journal)
+
+
+EXPORTS: dict[str, Callable[[Drive], pl.DataFrame]] = {
+    "log": whole_log,
+    "survey": lambda drive: judged(drive).survey.drop("source"),
+    "ground": _ground,
+    "alignment": _alignment,
+    "ring-points": _ring_points,
+    "set-aside": lambda drive: judged(drive).judged.set_aside(),
+    "forecasts": lambda drive: _journalled(drive, Journal.forecasts),
+    "journal": lambda drive: _journalled(drive, Journal.diary),
+}
+"""Each of these makes one of a drive's tables, as it is exported."""
+
+
+def review(drive: Drive) -> list[str]:
+    """Return a sentence on each thing that looks wrong in a drive."""
+    tunnel = judged(drive)
+    believed = tunnel.judged.believed
+    return [
+        *review_tables(drive, tunnel.log),
+        *_lasting_doubts(tunnel.judged.doubts),
+        *review_sizes(tunnel.log, believed),
+        *review_jacks(advancing(believed, tunnel.cadence), tunnel.settings.machine),
+        *tunnel.surveyed.notes,
+        *review_ground(tunnel),
+        *review_alignment(tunnel),
+    ]
+
+
+def _lasting_doubts(doubts: Sequence[Doubt]) -> Iterator[str]:
+    """Name the doubts that will not end by themselves."""
+    lasting = [each for each in doubts if each.ongoing or each.fault in LASTING]
+    for doubt in foremost(lasting, MOST_CITED):
+        yield (
+            f"Set aside: {doubt.sentence} {doubt.if_accepted} To rule on it, run `shieldcast "
+            f"accept DRIVE {doubt.id}`, or `withdraw`."
+        )
+    if len(lasting) > MOST_CITED:
+        yield f"`shieldcast doubts DRIVE` lists {len(lasting) - MOST_CITED:,} more."
