@@ -39,7 +39,7 @@ def test_headers_are_recognised_with_their_units(header):
 def test_every_channel_is_recognised_by_its_own_name():
     for entry in GLOSSARY:
         words = next(k.vocabulary for k in KINDS.values() if entry in k.vocabulary.channels)
-        guess = recognise(name := entry.replace("_N", "_12"), words)
+        guess = recognise(name := entry.replace("_NAME", "_mix").replace("_N", "_12"), words)
         assert (guess.channel, guess.unit, guess.sure) == (name, None, True)
 
 

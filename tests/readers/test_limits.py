@@ -6,7 +6,6 @@ import pytest
 import xlsxwriter
 
 from shieldcast.errors import InputError
-from shieldcast.readers import files
 
 LOG = "ring,head_vertical\n1,5\n"
 
@@ -51,7 +50,7 @@ def wide():
         (lambda: sheet(1_000_000, 700, 1), "cells for the 5 that are filled"),
     ],
 )
-def test_a_file_past_a_limit_is_refused_with_that_limit(load, make, message):
+def test_a_file_that_exceeds_a_limit_is_refused_with_that_limit(load, make, message):
     with pytest.raises(InputError, match=message):
         load(make())
 
@@ -59,16 +58,16 @@ def test_a_file_past_a_limit_is_refused_with_that_limit(load, make, message):
 @pytest.mark.parametrize(
     ("limit", "message"),
     [
-        ("FILES", "1 files"),
-        ("UNPACKED_BYTES", "when unpacked"),
-        ("FILE_BYTES", "1 bytes"),
-        ("WHOLE_BYTES", "not a plain table"),
+        ("files.FILES", "1 files"),
+        ("files.UNPACKED_BYTES", "when unpacked"),
+        ("sources.FILE_BYTES", "1 bytes"),
+        ("delimited.WHOLE_BYTES", "not a plain table"),
     ],
 )
 def test_sizes_and_counts_are_limited(load, monkeypatch, limit, message):
-    monkeypatch.setattr(files, limit, 1)
+    monkeypatch.setattr(f"shieldcast.readers.{limit}", 1)
     with pytest.raises(InputError, match=message):
-        load(zipped({"a.csv": LOG, "b.csv": LOG}))
+        load(zipped({"a.csv": LOG, "b.xml": "<LandXML/>"}))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import sys
 import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -102,17 +101,15 @@ def test_parquet_columns_of_any_type(load, tmp_path):
 
 
 @pytest.mark.parametrize("zone", [None, UTC])
-def test_pandas_frames_need_no_pyarrow(load, monkeypatch, zone):
-    with pd.option_context("mode.string_storage", "python"):
-        frame = pd.DataFrame(
-            {
-                "Ring": pd.array([7, None, 7], dtype="Int64"),
-                "Head vertical": [1.5, "2.5", None],
-                5: ["a", "b", "c"],
-            },
-            index=pd.DatetimeIndex(TIMES, tz=zone),
-        )
-        monkeypatch.setitem(sys.modules, "pyarrow", None)
-        log, _ = load(frame)
+def test_a_pandas_frame_with_times_for_its_index_and_mixed_cells(load, zone):
+    frame = pd.DataFrame(
+        {
+            "Ring": pd.array([7, None, 7], dtype="Int64"),
+            "Head vertical": [1.5, "2.5", None],
+            5: ["a", "b", "c"],
+        },
+        index=pd.DatetimeIndex(TIMES, tz=zone),
+    )
+    log, _ = load(frame)
     times = [moment.replace(tzinfo=zone) for moment in TIMES]
     assert log.rows() == list(zip(times, [7, 7, 7], [1.5, 2.5, None], strict=True))

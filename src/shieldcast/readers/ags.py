@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from shieldcast.errors import InputError
+from shieldcast.readers.delimited import split_rows
 from shieldcast.readers.headers import AGS
 from shieldcast.readers.table import Table
 from shieldcast.readers.units import factor
 
 OPENING = re.compile(r'\s*"?(?:GROUP"?,"?[A-Z0-9]{4}"?,*\s|\*\*[A-Z]{4})')
 STAND_INS = {"GEOL_GEOL": ("GEOL_LEG", "GEOL_DESC"), "SPEC_DPTH": ("SAMP_TOP",)}
-"""What is read where a heading is left blank."""
+"""These headings are read where the first is left blank."""
 
 COMPRESSION_STRESS = 150.0
 """The compression coefficient is by custom that from 100 to 200 kPa."""
@@ -31,8 +32,8 @@ class Group:
     lines: list[int] = field(default_factory=list)
 
 
-def read(name: str, lines: Sequence[str]) -> list[Table]:
-    groups = _groups(name, lines)
+def read(name: str, text: str) -> list[Table]:
+    groups = _groups(name, text.split("\n"))
     tables = [
         table
         for code, group in groups.items()
@@ -49,9 +50,10 @@ def read(name: str, lines: Sequence[str]) -> list[Table]:
 def _groups(name: str, lines: Sequence[str]) -> dict[str, Group]:
     groups: dict[str, Group] = {}
     group = Group()
-    reader = csv.reader(f"{line.strip()}\n" for line in lines)
+    line = 0
     try:
-        for kind, *cells in filter(any, reader):
+        for row, line in split_rows(map(str.strip, lines), ","):
+            kind, *cells = row or [""]
             width = len(group.headings)
             if kind.startswith("**"):
                 raise InputError(f"{name} is in AGS3, which is not read. Export it as AGS4.")
@@ -70,10 +72,10 @@ def _groups(name: str, lines: Sequence[str]) -> dict[str, Group]:
                 group.units = dict(zip(group.headings, cells, strict=False))
             elif kind == "DATA":
                 group.rows.append([cell.strip() or None for cell in cells[:width]])
-                group.lines.append(reader.line_num)
+                group.lines.append(line)
     except csv.Error:
         raise InputError(
-            f"{name}, line {reader.line_num}: it does not match its group's HEADING line, or "
+            f"{name}, line {line}: it does not match its group's HEADING line, or "
             "repeats a heading. Mend that line, or export the file again."
         ) from None
     return groups

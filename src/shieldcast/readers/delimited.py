@@ -1,301 +1,330 @@
-"""Text files with a comma, semicolon, tab or bar between cells."""
+"""Text files with a comma, semicolon, tab or bar between cells.
 
-import codecs
+Every file is read in the same way, a piece at a time. Polars splits the cells, as text, but its
+behaviour is defined only for RFC 4180, and it does not say which lines are too short or too long.
+So any line that is not a well-formed row is first refused, or noted and rewritten. pyarrow's reader
+does report such lines, but takes twice as long.
+"""
+
 import csv
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import IO
+from typing import Self, TextIO
 
 import numpy as np
 import polars as pl
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 
 from shieldcast.errors import InputError
-from shieldcast.readers import ags, landxml
-from shieldcast.readers.cells import decimal_mark
-from shieldcast.readers.files import check_whole
-from shieldcast.readers.grid import OPENING_ROWS, VALUE, Header, find_header
-from shieldcast.readers.table import LARGE_BYTES, Table, spill
-
-BLOCK_BYTES = 40 * 2**20
-CAREFUL_BYTES = 2**16
-"""An irregular block is halved until its faults lie in pieces of this size."""
-QUOTED_LINES = 100
+from shieldcast.readers.cells import Cells, decimal_mark, unguarded
+from shieldcast.readers.files import LINE_BYTES, MB, File, check_columns, check_limit
+from shieldcast.readers.grid import OPENING_ROWS, VALUE, Header, find_header, is_data
+from shieldcast.readers.table import LARGE_BYTES, Table, no_rows, spill, typed
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "gb18030", "cp1252"]
 SEPARATORS = "\t;|,"
 """Commas come last, since a tie means that they are decimal marks."""
 
-BATCH_ROWS = 2000
-OPENING_BYTES = 2**17
+OPENING_BYTES = LARGE_BYTES
+"""The encoding is told from this much of a file, which is the whole of a small one."""
+OPENING_LINES = 10 * OPENING_ROWS
+WHOLE_BYTES = 200 * MB
+"""This is the limit for text that cannot be read in parts, such as XML."""
+
+BLOCK_BYTES = 20 * 2**20
+"""Each part of a large file holds about this much of its text."""
+CAREFUL_BYTES = 2 * 2**20
+"""Lines are checked in pieces of this size, so that an irregular one slows only its own piece."""
+
+
+def cleaned(text: str) -> str:
+    """Return text whose lines end in LF, without NULs or byte-order marks.
+
+    A power cut pads a file with NULs, and files that are pasted together keep their marks.
+    """
+    for stray in filter(text.__contains__, "\0\ufeff"):
+        text = text.replace(stray, "")
+    return re.sub(r"\r\n?", "\n", text) if "\r" in text else text
+
+
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], int]]:
+    """Yield each row's cells, and how many lines have been read. This defines the dialect.
+
+    Spaces may precede an opening quote, a quoted cell may run over several lines, and a quote
+    within a bare cell is an inch mark. A cell that never ends raises `csv.Error`.
+    """
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        yield cells, reader.line_num
 
 
 @dataclass(frozen=True)
-class Cells:
-    frame: pl.DataFrame
-    rows: pl.Series
-    """The line on which each row starts."""
-    short: tuple[int, ...] = ()
-    """The lines with too few cells."""
-    notes: tuple[str, ...] = ()
+class TextFile:
+    file: File
+    encoding: str
+    newline: str = "\n"
+    """A piece of the file ends at this, which is CR in a file that has no LF."""
 
-    def table(self, name: str, separator: str, decimal: str | None = None) -> Table:
-        notes = self.notes
-        if self.short:
-            notes += (
-                f"{name}: some lines have fewer cells than the header ({len(self.short):,}, from "
-                f"line {self.short[0]}). The missing cells are taken to be their last ones.",
-            )
-        return Table.of(name, self.frame, separator, notes, self.rows, decimal)
+    @classmethod
+    def of(cls, file: File) -> Self:
+        """Tell a file's encoding. Refuse one that is not text, or whose lines exceed a limit."""
+        _check_lines(file)
+        with file.path.open("rb") as stream:
+            opening = stream.read(OPENING_BYTES)
+            if stream.read(1) and (end := max(map(opening.rfind, b"\n\r>")) + 1):
+                # No character may be cut in two. In UTF-16, these marks have a second byte.
+                opening = opening[: end + (end % 2 and opening[end : end + 1] == b"\0")]
+        fitting = from_bytes(opening, cp_isolation=ENCODINGS, threshold=0.5)
+        # Bytes are hardly ever valid UTF-8 by chance, however well another encoding scores.
+        best = next((each for each in fitting if each.encoding == "utf_8"), fitting.best())
+        if best is None:
+            raise _not_a_table(file.name)
+        return cls(file, best.encoding, "\n" if b"\n" in opening else "\r")
+
+    def open(self) -> TextIO:
+        return self.file.path.open(encoding=self.encoding, errors="replace", newline=self.newline)
+
+    def opening(self) -> str:
+        with self.open() as stream:
+            return cleaned(stream.read(OPENING_BYTES))
+
+    def whole(self) -> str:
+        what = "bytes of text that is not a plain table"
+        remedy = "Export a log as CSV with one row on each line, or an alignment alone."
+        check_limit(self.file.name, self.file.size(), WHOLE_BYTES, what, remedy)
+        with self.open() as stream:
+            return cleaned(stream.read())
 
 
-class Blocks:
-    """Reads a file as its `opening` rows show it to be laid out.
+@dataclass(frozen=True)
+class TextLayout:
+    """How a file's cells are separated, and what lies above its data."""
 
-    `carefully` reads any lines at all, given the first one's number, but is far slower.
-    """
+    separator: str
+    header: Header
+    titles: list[str]
+    """These are the lines above the header, without their digits."""
+    heading: list[str]
+    """These are the header's own lines."""
 
-    def __init__(
-        self, path: Path, separator: str, opening: Cells, carefully: Callable[[bytes, int], Cells]
-    ) -> None:
-        self.path, self.separator, self.carefully = path, separator, carefully
-        self.first_line: int = opening.rows[0]
-        self.decimal = decimal_mark(opening.frame)
-        self.text = dict(opening.frame.schema)
-        typed = opening.table(path.name, separator, self.decimal).frame
-        self.typed = dict(zip(self.text, typed.dtypes, strict=True))
+    @classmethod
+    def of(cls, name: str, opening: str) -> Self:
+        if not opening.strip():
+            raise InputError(f"{name} is empty. Check the export that made it.")
+        lines = opening.split("\n", OPENING_LINES)[:OPENING_LINES]
+        separator = max(SEPARATORS, key=lambda each: _numbers_freed(lines[:OPENING_ROWS], each))
+        rows, ends = zip(*islice(_rows(name, lines, separator), OPENING_ROWS), strict=True)
+        header = find_header(rows)
+        if len(header.names) < 2:
+            raise _not_a_table(name)
+        top, body = ((0, *ends)[row] for row in (header.top, header.first_row))
+        return cls(separator, header, _without_digits(lines[:top]), lines[top:body])
 
-    def tables(self, encoding: str) -> Iterator[Table]:
-        line = self.first_line
-        for block in _blocks(self.path, encoding, skip=line - 1):
-            lines = _count(block, "\n")
-            cells = self._regular(block, line, lines, self.typed) or self._any(block, line)
-            line += lines
-            if Table.has_rows(cells.frame.head(100)) or Table.has_rows(cells.frame):
-                yield cells.table(self.path.name, self.separator, self.decimal)
+    @property
+    def lines_above(self) -> int:
+        return len(self.titles) + len(self.heading)
 
-    def _any(self, block: bytes, line: int) -> Cells:
-        if cells := self._regular(block, line, _count(block, "\n"), self.text):
-            return cells
-        cut = block.find(b"\n", len(block) // 2) + 1
-        while cut and block.count(b'"', 0, cut) % 2 and cut < len(block) // 2 + CAREFUL_BYTES:
-            cut = block.find(b"\n", cut) + 1
-        if len(block) <= CAREFUL_BYTES or cut in (0, len(block)):
-            return self.carefully(block, line)
-        upper = self._any(block[:cut], line)
-        lower = self._any(block[cut:], line + block.count(b"\n", 0, cut))
-        return replace(
-            upper,
-            frame=pl.concat([upper.frame, lower.frame]),
-            rows=pl.concat([upper.rows, lower.rows]),
-            short=upper.short + lower.short,
-            notes=upper.notes + lower.notes,
+    def fits(self, lines: Sequence[str]) -> bool:
+        """Tell whether another file has this header over its data, under titles like these."""
+        top, body = len(self.titles), self.lines_above
+        return (
+            len(lines) > body > top
+            and lines[top:body] == self.heading
+            and _without_digits(lines[:top]) == self.titles
+            and is_data([cell.strip('" ') for cell in lines[body].split(self.separator)])
         )
 
-    def _regular(
-        self, block: bytes, line: int, lines: int, schema: dict[str, pl.DataType]
-    ) -> Cells | None:
-        """Return a block's cells, if every line is one whole row that fits the schema."""
-        comma = self.decimal == ","
-        if b"\0" in block or (b"\xef" in block and codecs.BOM_UTF8 in block):
+    def row_pattern(self) -> str:
+        """Return the pattern of a line that is blank, or is one whole row as RFC 4180 has it."""
+        mark = re.escape(self.separator)
+        cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
+        further = f"{{{self.header.named - 1},{self.header.width - 1}}}"
+        return f'^(?:{cell}(?:{mark}{cell}){further}| *)(?:{mark}(?: *|""))*$'
+
+
+def read(text: TextFile) -> list[Table]:
+    """Return a file's table or, if the file is large, its parts."""
+    name = text.file.name
+    tables = _typed_blocks(text, TextLayout.of(name, text.opening()))
+    if not (found := spill(tables) if text.file.size() > LARGE_BYTES else list(tables)):
+        raise no_rows(name)
+    return found
+
+
+def _typed_blocks(text: TextFile, layout: TextLayout) -> Iterator[Table]:
+    decimal = None
+    for cells in blocks(text, layout):
+        decimal = decimal or decimal_mark(cells.frame)
+        tables = tables_of([cells], layout, decimal)
+        del cells  # The text takes twice the memory of the numbers, and the next block is to come.
+        yield from tables
+
+
+def tables_of(
+    batch: Sequence[Cells], layout: TextLayout, decimal: str | None = None
+) -> list[Table]:
+    """Type the cells of one or more text files, and undo an export's guard against formulas."""
+    tables = typed(batch, layout.separator, decimal)
+    return [replace(table, frame=unguarded(table.frame)) for table in tables]
+
+
+def blocks(text: TextFile, layout: TextLayout) -> Iterator[Cells]:
+    """Yield the rows of data in each block of a file that has any, as text."""
+    with text.open() as stream:
+        splitter = _Splitter(text.file.name, stream, layout)
+        yield from filter(lambda cells: cells.frame.height, iter(splitter.next_block, None))
+
+
+class _Splitter:
+    """Splits the lines below a header into cells, and notes the lines that are amiss."""
+
+    def __init__(self, name: str, stream: TextIO, layout: TextLayout) -> None:
+        self.name, self.stream, self.layout = name, stream, layout
+        self.lines_read = 0
+        self.short_lines: list[int] = []
+        self.notes: list[str] = []
+
+    def next_block(self) -> Cells | None:
+        self.short_lines, self.notes = [], []
+        if not (frames := list(self._pieces())):
             return None
-        try:
-            frame = pl.read_csv(
-                block,
-                has_header=False,
-                separator=self.separator,
-                schema=schema,
-                decimal_comma=comma and self.separator != ",",
+        if short := self.short_lines:
+            self.notes.append(
+                f"{self.name}: some lines have fewer cells than the header ({len(short):,}, from "
+                f"line {short[0]}). The missing cells are taken to be their last ones."
             )
-        except pl.exceptions.PolarsError:
-            return None
+        frame, end = pl.concat(frames), self.lines_read + 1
+        rows = pl.int_range(end - frame.height, end, eager=True)
+        return Cells(self.name, frame, rows, tuple(self.notes)).data()
 
-        def in_text(mark: str) -> int:
-            text = frame.select(pl.selectors.string())
-            return sum(int(cells.str.count_matches(mark, literal=True).sum()) for cells in text)
-
-        def is_full() -> bool:
-            marks = _count(block, self.separator) - in_text(self.separator)
-            return marks == frame.height * (frame.width - 1)
-
-        if (
-            frame.height != lines + (not block.endswith(b"\n"))
-            or (frame.to_series(-1).has_nulls() and not is_full())
-            or (comma and _count(block, ".") != in_text("."))  # It may set off thousands.
-            or (b'"' in block and in_text('"'))
-        ):
-            return None
-        return Cells(frame, pl.int_range(line, line + frame.height, eager=True))
-
-
-def _count(block: bytes, mark: str) -> int:
-    """Count several times faster than `bytes.count`, in pieces that fit the processor's cache."""
-    pieces = np.array_split(np.frombuffer(block, np.uint8), len(block) // 2**18 + 1)
-    return sum(int(np.count_nonzero(piece == ord(mark))) for piece in pieces)
-
-
-def _blocks(path: Path, encoding: str, skip: int) -> Iterator[bytes]:
-    """Yield whole rows, in UTF-8."""
-    with path.open("rb") if encoding == "utf_8" else _recoded(path, encoding) as file:
-        for _ in range(skip):
-            file.readline()
-        while True:
-            start = file.tell()
-            file.seek(start + BLOCK_BYTES)
-            end = file.tell() + len(file.readline())
-            file.seek(start)
-            if not (block := file.read(end - start)):
+    def _pieces(self) -> Iterator[pl.DataFrame]:
+        """Yield the next block, in frames that have one row for each line."""
+        room = BLOCK_BYTES
+        while room >= 0:
+            if not (piece := self.stream.read(min(room, CAREFUL_BYTES)) + self.stream.readline()):
                 return
-            quotes = _count(block, '"') if b'"' in block else 0
-            rest: list[bytes] = []
-            while quotes % 2 and len(rest) < QUOTED_LINES:
-                rest.append(file.readline())
-                quotes += rest[-1].count(b'"')
-            yield block + b"".join(rest)
+            piece = cleaned(piece)
+            if (remaining := self.layout.lines_above - self.lines_read) > 0:
+                *above, piece = piece.split("\n", remaining)
+                self.lines_read += len(above)
+            if piece and self.lines_read >= self.layout.lines_above:
+                frame = self._split(piece if self._is_plain(piece) else self._rewritten(piece))
+                self.lines_read += frame.height
+                room -= len(piece)
+                yield frame
 
+    def _is_plain(self, piece: str) -> bool:
+        """Tell quickly that there is no quote, and that every line is as wide as the header."""
+        if '"' in piece or not piece.endswith("\n"):
+            return False
+        data = np.frombuffer(piece.encode(), np.uint8)
+        starts = np.flatnonzero(data[:-1] == ord("\n")) + 1
+        marks = np.add.reduceat(
+            data == ord(self.layout.separator), np.r_[0, starts], dtype=np.int32
+        )
+        return bool((marks == self.layout.header.width - 1).all())
 
-@contextmanager
-def _recoded(path: Path, encoding: str) -> Iterator[IO[bytes]]:
-    with path.open(encoding=encoding, errors="replace") as text, tempfile.TemporaryFile() as copy:
-        while piece := text.read(2**20):
-            copy.write(piece.encode())
-        copy.seek(0)
-        yield copy
+    def _rewritten(self, piece: str) -> str:
+        """Make each line a well-formed row. One that runs over several leaves the rest blank."""
+        lines = piece.removesuffix("\n").split("\n")
+        unfinished = None if piece.endswith("\n") else len(lines) - 1
+        separator, end = self.layout.separator, 0
+        for at in (~pl.Series(lines).str.contains(self.layout.row_pattern())).arg_true():
+            if at < end:
+                continue
+            line = self.lines_read + at + 1
+            cells, span = next(_rows(self.name, self._onwards(lines, at), separator, line))
+            cells = self._checked(cells, line, unfinished=at == unfinished)
+            row = separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
+            lines[at : (end := at + span)] = [row, *[""] * (span - 1)]
+        return "\n".join([*lines, ""])
 
+    def _onwards(self, lines: list[str], start: int) -> Iterator[str]:
+        """Yield the lines from `start`, and lengthen the piece if a quoted cell runs beyond it."""
+        yield from (lines[at] for at in range(start, len(lines)))
+        for line in self.stream:
+            lines.append(cleaned(line).removesuffix("\n"))
+            yield lines[-1]
 
-def read(path: Path) -> list[Table]:
-    if path.stat().st_size > LARGE_BYTES and (parts := _in_parts(path)):
-        return parts
-    check_whole(path)
-    decoded = _decoded(path.read_bytes())
-    not_a_table = InputError(
-        f"{path.name} is not a table with commas, semicolons or tabs between its columns. "
-        "Export the log as CSV, Excel or Parquet."
-    )
-    if decoded is None:
-        raise not_a_table
-    text = _cleaned(str(decoded))
-    if not text.strip():
-        raise InputError(f"{path.name} is empty. Check the export that made it.")
-    if landxml.OPENING.match(text):
-        return landxml.read(path.name, text)
-    lines = _lines(text)
-    if ags.OPENING.match(text):
-        return ags.read(path.name, lines)
-    separator, header = _layout(path.name, lines)
-    if len(header.names) < 2:
-        raise not_a_table
-    return [_cells(path.name, lines, separator, header).table(path.name, separator)]
+    def _checked(self, cells: list[str], line: int, *, unfinished: bool) -> list[str]:
+        header = self.layout.header
+        if "".join(cells[header.width :]).strip():
+            raise InputError(
+                f"{self.name}, line {line}: it has {len(cells)} cells, but the header has "
+                f'{header.width}. Put quotes round any value with a "{self.layout.separator}" in '
+                "it, or split the file where its columns change."
+            )
+        if len(cells) < header.named and "".join(cells).strip():
+            if unfinished:
+                # A logger that stops in mid-line leaves a number cut short, which looks whole.
+                note = f"{self.name}, line {line}: the last line is cut short, so left out."
+                self.notes.append(note)
+                return []
+            self.short_lines.append(line)
+        return cells
 
-
-def _in_parts(path: Path) -> list[Table]:
-    """Return a large file's parts, or none if its opening is not that of a plain table."""
-    with path.open("rb") as file:
-        opening = file.read(OPENING_BYTES)
-    end = opening.rfind(b"\n") + 1
-    decoded = _decoded(opening[: end + (end % 2 and opening[end : end + 1] == b"\0")])
-    text = _cleaned(str(decoded or ""))
-    if not (decoded and text) or landxml.OPENING.match(text) or ags.OPENING.match(text):
-        return []
-    lines = _lines(text)
-    separator, header = _layout(path.name, lines)
-    if len(header.names) < 2:
-        return []
-    first = _cells(path.name, lines, separator, header)
-    if len(lines) != text.count("\n") + 1 or not Table.has_rows(first.frame):
-        return []
-    blocks = Blocks(path, separator, first, partial(_block, path.name, separator, header))
-    return spill(blocks.tables(decoded.encoding))
-
-
-def _block(name: str, separator: str, header: Header, block: bytes, line: int) -> Cells:
-    lines = _lines(_cleaned(block.decode(errors="replace")))
-    return _cells(name, lines, separator, replace(header, first_row=0), line)
-
-
-def _decoded(content: bytes) -> CharsetMatch | None:
-    fitting = from_bytes(content, cp_isolation=ENCODINGS, threshold=0.5)
-    # Bytes are hardly ever valid UTF-8 by chance, however well another encoding scores.
-    return next((each for each in fitting if each.encoding == "utf_8"), fitting.best())
-
-
-def _cleaned(text: str) -> str:
-    """A power cut pads a file with NULs, and files pasted together keep their byte-order marks."""
-    return text.replace("\0", "").replace("\ufeff", "")
-
-
-def _lines(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-
-
-def _layout(name: str, lines: list[str]) -> tuple[str, Header]:
-    separator = max(SEPARATORS, key=lambda separator: _fit(lines[:OPENING_ROWS], separator))
-    opening = [cells for _, cells in islice(_rows(name, lines, separator), OPENING_ROWS)]
-    return separator, find_header(opening)
-
-
-def _fit(lines: list[str], separator: str) -> tuple[int, int]:
-    """The right separator sets the most numbers free."""
-    rows = [line.split(separator) for line in lines if separator in line]
-    return sum(bool(VALUE.fullmatch(c.strip('" '))) for row in rows for c in row), len(rows) > 0
+    def _split(self, piece: str) -> pl.DataFrame:
+        # The blank first line stops Polars from taking a cell such as x^2 for a zlib header.
+        return pl.read_csv(
+            f"\n{piece}".encode(),
+            has_header=False,
+            separator=self.layout.separator,
+            schema=dict.fromkeys(self.layout.header.names, pl.String),
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+        )[1:]
 
 
 def _rows(
-    name: str, lines: list[str], separator: str, start: int = 1
-) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row's cells, with the line that it starts on."""
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    line = start
+    name: str, lines: Iterable[str], separator: str, first_line: int = 1
+) -> Iterator[tuple[list[str], int]]:
+    """Yield what `split_rows` does, but refuse a quote that swallows the rows below it."""
+    start = 0
     try:
-        for cells in reader:
-            end = reader.line_num + start - 1
-            if end > line and any(_holds_a_row(c, separator, cells) for c in cells):
+        for cells, end in split_rows(lines, separator):
+            below = (cell.partition("\n")[2].count(separator) for cell in cells)
+            if end > start + 1 and max(below) >= max(len(cells) - 1, 2):
                 raise csv.Error
-            yield line, cells
-            line = end + 1
+            yield cells, end
+            start = end
     except csv.Error:
         raise InputError(
-            f"{name}, line {line}: a quote mark is not closed, or this is not a table. "
-            "Remove the mark, or export the log again."
+            f"{name}, line {first_line + start}: a quote mark is not closed, or this is not a "
+            "table. Remove the mark, or export the log again."
         ) from None
 
 
-def _holds_a_row(cell: str, separator: str, cells: list[str]) -> bool:
-    return cell.partition("\n")[2].count(separator) >= max(len(cells) - 1, 2)
+def _numbers_freed(lines: Sequence[str], separator: str) -> tuple[int, bool]:
+    """Score a separator. The right one sets the most numbers free."""
+    rows = [line.split(separator) for line in lines if separator in line]
+    return sum(bool(VALUE.fullmatch(c.strip('" '))) for row in rows for c in row), bool(rows)
 
 
-def _cells(name: str, lines: list[str], separator: str, header: Header, start: int = 1) -> Cells:
-    width = len(header.names)
-    named = max(at + 1 for at, n in enumerate(header.names) if at == 0 or n != str(at + 1))
-    schema = dict.fromkeys(header.names, pl.String)
-    rows = islice(_rows(name, lines, separator, start), header.first_row, None)
-    frames = [pl.DataFrame(schema=schema)]
-    short: list[int] = []
-    numbers: list[int] = []
-    notes = []
-    while batch := list(islice(rows, BATCH_ROWS)):
-        for line, cells in batch:
-            if "".join(cells[header.width :]).strip():
-                raise InputError(
-                    f"{name}, line {line}: it has {len(cells)} cells, but the header has "
-                    f'{header.width}. Put quotes round any value with a "{separator}" in it, or '
-                    "split the file where its columns change."
-                )
-            if len(cells) < named and "".join(cells).strip():
-                if line == start + len(lines) - 1:
-                    # A logger stopped in mid-line leaves a number cut short, which looks whole.
-                    notes.append(f"{name}, line {line}: the last line is cut short, so left out.")
-                    cells.clear()
-                else:
-                    short.append(line)
-            cells[width:] = [""] * (width - len(cells))
-        numbers += (line for line, _ in batch)
-        columns = zip(*(cells for _, cells in batch), strict=True)
-        frames.append(pl.DataFrame(dict(zip(schema, columns, strict=True)), schema=schema))
-    frame = pl.concat(frames, rechunk=True)
-    return Cells(frame, pl.Series(numbers, dtype=pl.Int64), tuple(short), tuple(notes))
+def _without_digits(titles: Sequence[str]) -> list[str]:
+    return [re.sub(r"\d+", "", title) for title in titles]
+
+
+def _check_lines(file: File) -> None:
+    with file.path.open("rb") as stream:
+        opening = stream.read(2 * LINE_BYTES)
+        if opening.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
+            return  # XML may well be all on one line.
+        for line in opening.splitlines()[:OPENING_ROWS]:
+            check_columns(file.name, max(map(line.count, b"\t;|")) or line.count(b","))
+        # A look at every millionth byte finds any line that is twice as long as the limit.
+        remedy = "It is not a table, or is damaged. Export it again."
+        for offset in range(0, file.size(), LINE_BYTES):
+            stream.seek(offset)
+            if b"\r" not in (line := stream.readline(LINE_BYTES + 1)):
+                length = len(line.strip(b"\0"))
+                check_limit(file.name, length, LINE_BYTES, "bytes on one line", remedy)
+
+
+def _not_a_table(name: str) -> InputError:
+    return InputError(
+        f"{name} is not a table with commas, semicolons or tabs between its columns. "
+        "Export the log as CSV, Excel or Parquet."
+    )

@@ -2,7 +2,7 @@
 
 import logging
 from functools import reduce
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import IO
 from zipfile import is_zipfile
 
@@ -10,14 +10,16 @@ import fastexcel
 import polars as pl
 
 from shieldcast.errors import InputError
+from shieldcast.readers.cells import has_data
 from shieldcast.readers.files import (
     COLUMNS,
     LINE_BYTES,
     MB,
     SHEET_CELLS,
+    File,
     check_limit,
     members,
-    opened,
+    open_archive,
 )
 from shieldcast.readers.grid import OPENING_ROWS, find_header
 from shieldcast.readers.table import Table
@@ -27,38 +29,38 @@ for _library in ("fastexcel", "calamine"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 CELL = r"""\br\s*=\s*["'][A-Za-z]+\d+["'](?:[^<>]*[^<>/])?>"""
-"""The place of a cell that holds something, as against one that is only formatted."""
+"""This matches the place of a cell that holds something, and not one that is only formatted."""
 WORKBOOK_BYTES = 4_000 * MB
 SPARSENESS = 50
 FEW_CELLS = 5_000_000
 
 
-def read(path: Path) -> list[Table]:
-    if is_zipfile(path):
-        with opened(path, path.name) as archive:
-            for member in members(archive, path.name, WORKBOOK_BYTES):
+def read(file: File) -> list[Table]:
+    if is_zipfile(file.path):
+        with open_archive(file) as archive:
+            for member in members(archive, file.name, WORKBOOK_BYTES):
                 with archive.open(member) as part:
-                    _check_extent(part, f"{path.name}, {PurePosixPath(member.filename).stem}")
+                    _check_extent(part, f"{file.name}, {PurePosixPath(member.filename).stem}")
     try:
-        book = fastexcel.read_excel(path)
-        sheets = {sheet: _sheet(book, sheet) for sheet in book.sheet_names}
+        book = fastexcel.read_excel(file.path)
+        sheets = {name: rows for name in book.sheet_names if (rows := _sheet(book, name))}
     except fastexcel.FastExcelError:
         raise InputError(
-            f"{path.name} cannot be opened as a workbook. If it has a password or is damaged, "
+            f"{file.name} cannot be opened as a workbook. If it has a password or is damaged, "
             "save it again from Excel, or as CSV."
         ) from None
-    sheets = {sheet: body for sheet, body in sheets.items() if Table.has_rows(body[0])}
-    if not sheets:
+    filled = [name for name, rows in sheets.items() if has_data(rows[0])]
+    if not filled:
         raise InputError(
-            f"{path.name} has no rows of data on any sheet. Check the export that made it."
+            f"{file.name} has no rows of data on any sheet. Check the export that made it."
         )
     return [
         Table.of(
-            f"{path.name}, sheet {sheet}" if len(sheets) > 1 else path.name,
-            frame,
-            rows=pl.int_range(frame.height, eager=True) + above + 1,
+            f"{file.name}, sheet {name}" if len(filled) > 1 else file.name,
+            sheets[name][0],
+            rows=sheets[name][1],
         )
-        for sheet, (frame, above) in sheets.items()
+        for name in filled
     ]
 
 
@@ -83,18 +85,18 @@ def _check_extent(part: IO[bytes], name: str) -> None:
     check_limit(name, rows * width, most, f"cells for the {filled:,} that are filled", remedy)
 
 
-def _sheet(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, int]:
-    """Return a sheet's table, and how many rows lie above its data."""
+def _sheet(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, pl.Series] | None:
+    """Return the cells below a sheet's header, and their rows' numbers, if there are any."""
     opening = book.load_sheet(
         sheet, header_row=None, skip_rows=0, n_rows=OPENING_ROWS, dtypes="string"
     )
     if not opening.width:
-        return pl.DataFrame(), 0
+        return None
     header = find_header(opening.to_polars().rows())
     if header.first_row >= opening.total_height:
-        return pl.DataFrame(), 0
+        return None
     body = book.load_sheet(
         sheet, header_row=None, skip_rows=header.first_row, schema_sample_rows=None
     ).to_polars()
     body.columns = header.names
-    return body, header.first_row
+    return body, pl.int_range(body.height, eager=True) + header.first_row + 1

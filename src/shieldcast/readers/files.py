@@ -1,4 +1,7 @@
-"""How large a file may be. Each limit is checked before the memory that it guards is taken."""
+"""The files of an import: finding them in folders and zip archives, and limiting their size.
+
+Each limit is checked before the memory that it guards is taken.
+"""
 
 import os
 import re
@@ -16,8 +19,6 @@ from shieldcast.errors import InputError
 
 MB = 10**6
 FILE_BYTES = 50_000 * MB
-WHOLE_BYTES = 200 * MB
-"""Of text that cannot be read in parts."""
 LINE_BYTES = 1 * MB
 COLUMNS = 5_000
 SHEET_CELLS = 100_000_000
@@ -25,29 +26,62 @@ FILES = 100_000
 FOLDER_DEPTH = 20
 ARCHIVE_DEPTH = 3
 UNPACKED_BYTES = 20_000 * MB
-PACKING = 300
-"""Unpacked over packed size. A log packs some 5 to 50 times, and a run of one byte 1,000 times."""
+COMPRESSION_RATIO = 300
+"""This limits unpacked over packed size. A log packs 5 to 50 times, and one repeated byte 1,000."""
 
-OPENING_BYTES = 2 * LINE_BYTES
-
-SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 SMALL_BYTES = 20 * MB
 """Up to this size, it does no harm however tightly a file is packed."""
 
 SUFFIXES = re.compile(r"(?i)\.(csv|tsv|txt|dat|log|xls[xmb]?|parquet|xml|landxml|ags|zip)$")
 HIDDEN = re.compile(r"(^|/)(\.[^./]|~\$|__MACOSX/)")
-"""What systems and Excel leave beside a user's files."""
+"""Operating systems and Excel leave these beside a user's files."""
 
-OF_A_DRIVE = ("imports", "samples", "cache", "models", "undone", "attitude-study", "uplift-study")
+DRIVE_FOLDERS = (
+    "imports",
+    "samples",
+    "cache",
+    "models",
+    "undone",
+    "attitude-study",
+    "uplift-study",
+)
 
 UNDONE_TABLE = re.compile(r"\d{4,}_.*\.parquet")
 SETTINGS, LISTING = "drive.toml", "tables.json"
-"""What lies beside the tables that `undo` has taken out of a drive, and says what they mean."""
+"""These lie beside the tables that `undo` has taken out of a drive, and say what they mean."""
+
+
+@dataclass(frozen=True)
+class File:
+    """A file on disk, and the name that its tables, notes and errors are to bear."""
+
+    path: Path
+    name: str
+    """Messages give this name, which includes any folders or archives that the file lies in."""
+    named: bool = True
+    """This is False if the user named only its folder or archive."""
+    settings: Path | None = None
+    """A table that was undone has drive.toml beside it, as that was then."""
+    listing: Path | None = None
+    """Such a table may also have a list that gives its name and kind."""
+
+    def signature(self) -> bytes:
+        try:
+            with self.path.open("rb") as file:
+                return file.read(4)
+        except OSError as error:
+            raise InputError(
+                f"{self.path} cannot be opened: {error.strerror}. Check its name and place."
+            ) from None
+
+    def size(self) -> int:
+        return self.path.stat().st_size
 
 
 class LimitError(InputError):
-    """A file is past a limit. This stops an import even where other faults only leave it out."""
+    """A file exceeds a limit. This stops an import even where other faults only leave it out."""
 
 
 def check_limit(name: str, amount: int, most: int, what: str, remedy: str) -> None:
@@ -59,44 +93,17 @@ def check_columns(name: str, count: int) -> None:
     check_limit(name, count, COLUMNS, "columns", "Export only the columns that are needed.")
 
 
-def check_whole(path: Path) -> None:
-    what = "bytes of text that is not a plain table"
-    remedy = "Export a log as CSV with one row on each line, or an alignment alone."
-    check_limit(path.name, path.stat().st_size, WHOLE_BYTES, what, remedy)
-
-
-def check_text(path: Path) -> None:
-    with path.open("rb") as file:
-        opening = file.read(OPENING_BYTES)
-        if opening.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
-            return  # XML may well be all on one line.
-        for line in opening.splitlines()[:100]:
-            check_columns(path.name, max(map(line.count, b"\t;|")) or line.count(b","))
-        # A look at every millionth byte finds any line that is twice as long as the limit.
-        for offset in range(0, path.stat().st_size, LINE_BYTES):
-            file.seek(offset)
-            if b"\r" not in (line := file.readline(LINE_BYTES + 1)):
-                remedy = "It is not a table, or is damaged. Export it again."
-                check_limit(
-                    path.name, len(line.strip(b"\0")), LINE_BYTES, "bytes on one line", remedy
-                )
-
-
 @contextmanager
-def opened(path: Path, name: str) -> Iterator[ZipFile]:
+def open_archive(file: File) -> Iterator[ZipFile]:
     """Open a zip file. Damage that shows only as it is read gets the same message."""
     try:
-        with ZipFile(path) as archive:
+        with ZipFile(file.path) as archive:
             yield archive
     except (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
         raise InputError(
-            f"{name} cannot be unpacked: it is damaged or has a password, or the disk is full. "
-            "Unpack it yourself, or save it again."
+            f"{file.name} cannot be unpacked: it is damaged or has a password, or the disk is "
+            "full. Unpack it yourself, or save it again."
         ) from None
-
-
-def is_workbook(archive: ZipFile) -> bool:
-    return not WORKBOOK_PARTS.isdisjoint(archive.namelist())
 
 
 def members(archive: ZipFile, name: str, most_bytes: int) -> list[ZipInfo]:
@@ -108,40 +115,20 @@ def members(archive: ZipFile, name: str, most_bytes: int) -> list[ZipInfo]:
     check_limit(name, len(found), FILES, "files", "Import it in parts.")
     check_limit(name, unpacked, most_bytes, "bytes when unpacked", remedy)
     if unpacked > SMALL_BYTES:
-        check_limit(name, unpacked // packed, PACKING, "times its size within", remedy)
+        check_limit(name, unpacked // packed, COMPRESSION_RATIO, "times its size within", remedy)
     # The other methods unpack a whole block at once, however large it turns out to be.
     if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in found):
         raise InputError(f"{name} is not packed with Deflate. Unpack it, and import the folder.")
     return found
 
 
-@dataclass(frozen=True)
-class File:
-    path: Path
-    name: str
-    """As messages put it, with the folders or archives that it lies in."""
-    named: bool = True
-    """Whether the user named it, and not just its folder."""
-    settings: Path | None = None
-    """For a table that was undone, drive.toml as it was then."""
-    listing: Path | None = None
-    """For such a table, the list that gives its name and kind, if there is one."""
-
-    def signature(self) -> bytes:
-        try:
-            with self.path.open("rb") as file:
-                return file.read(4)
-        except OSError as error:
-            raise InputError(
-                f"{self.path} cannot be opened: {error.strerror}. Check its name and place."
-            ) from None
-
-
 @dataclass
-class Gathering:
+class FileFinder:
+    """Walks the folders and archives of one import, and counts what it finds against the limits."""
+
     scratch: Path
-    """Where archives are unpacked, under names of our own."""
-    passed_over: list[str] = field(default_factory=list)
+    """Archives are unpacked here, never under their members' own names."""
+    skipped: list[str] = field(default_factory=list)
     count: int = 0
     unpacked: int = 0
 
@@ -149,14 +136,14 @@ class Gathering:
         """Yield a file itself, or those within it in the order of their names."""
         if file.path.is_dir():
             within = self._in_folder(file)
-        elif file.signature() in SIGNATURES and not _is_workbook(file):
+        elif file.signature() in ZIP_SIGNATURES and not _is_workbook(file):
             depth += 1
             check_limit(file.name, depth, ARCHIVE_DEPTH, "nested archives", "Unpack it.")
             within = self._in_archive(file)
         else:
-            yield file if depth else _with_meaning(file, file.path.name, _beside(file.path))
+            yield file if depth else _with_records(file, file.path.name, _records_beside(file.path))
             return
-        for each in sorted(within, key=lambda each: _naturally(each.name)):
+        for each in sorted(within, key=lambda each: _natural_order(each.name)):
             yield from self.files(each, depth)
 
     def _in_folder(self, folder: File) -> Iterator[File]:
@@ -167,14 +154,14 @@ class Gathering:
             check_limit(top, len(parts), FOLDER_DEPTH, "nested folders", remedy)
             folders[:] = [name for name in folders if not name.startswith(".")]
             if {"drive.toml", "manifest.json"} <= set(names):  # A drive's own copies are not new.
-                folders[:] = [name for name in folders if name not in OF_A_DRIVE]
-            for name in sorted(set(names) - _describing(names)):
+                folders[:] = [name for name in folders if name not in DRIVE_FOLDERS]
+            for name in sorted(set(names) - _undo_records(names)):
                 path, within = Path(place, name), "/".join((*parts, name))
                 if path.is_file() and self._wanted(top, within):
                     yield File(path, f"{top}/{within}", named=False)
 
     def _in_archive(self, file: File) -> Iterator[File]:
-        with opened(file.path, file.name) as archive:
+        with open_archive(file) as archive:
             unpacking = members(archive, file.name, UNPACKED_BYTES - self.unpacked)
             self.unpacked += sum(member.file_size for member in unpacking)
             folders: dict[str, list[tuple[str, ZipInfo]]] = defaultdict(list)
@@ -183,12 +170,12 @@ class Gathering:
                 folders[folder + slash].append((name, member))
             for folder, held in folders.items():
                 named = dict(held)
-                beside = {name: self._unpack(archive, named[name]) for name in _describing(named)}
+                beside = {name: self._unpack(archive, named[name]) for name in _undo_records(named)}
                 for name, member in held:
                     if name not in beside and self._wanted(file.name, folder + name):
                         path = self._unpack(archive, member)
                         found = File(path, f"{file.name}/{folder}{name}", named=False)
-                        yield _with_meaning(found, name, beside)
+                        yield _with_records(found, name, beside)
 
     def _unpack(self, archive: ZipFile, member: ZipInfo) -> Path:
         path = self.scratch / uuid.uuid4().hex
@@ -202,11 +189,11 @@ class Gathering:
         if HIDDEN.search(within):
             return False
         if not (wanted := bool(SUFFIXES.search(within))):
-            self.passed_over.append(PurePosixPath(within).name)
+            self.skipped.append(PurePosixPath(within).name)
         return wanted
 
 
-def _describing(names: Collection[str]) -> set[str]:
+def _undo_records(names: Collection[str]) -> set[str]:
     """Return which of a folder's files say what its tables mean, if `undo` wrote the folder."""
     undone = SETTINGS in names and "manifest.json" not in names
     if undone and any(map(UNDONE_TABLE.fullmatch, names)):
@@ -214,25 +201,25 @@ def _describing(names: Collection[str]) -> set[str]:
     return set()
 
 
-def _beside(path: Path) -> dict[str, Path]:
+def _records_beside(path: Path) -> dict[str, Path]:
     if not UNDONE_TABLE.fullmatch(path.name):
         return {}
     there = [name for name in (SETTINGS, LISTING, "manifest.json") if path.with_name(name).exists()]
-    return {name: path.with_name(name) for name in _describing([path.name, *there])}
+    return {name: path.with_name(name) for name in _undo_records([path.name, *there])}
 
 
-def _with_meaning(file: File, name: str, beside: Mapping[str, Path]) -> File:
+def _with_records(file: File, name: str, beside: Mapping[str, Path]) -> File:
     if not UNDONE_TABLE.fullmatch(name):
         return file
     return replace(file, settings=beside.get(SETTINGS), listing=beside.get(LISTING))
 
 
 def _is_workbook(file: File) -> bool:
-    with opened(file.path, file.name) as archive:
-        return is_workbook(archive)
+    with open_archive(file) as archive:
+        return not WORKBOOK_PARTS.isdisjoint(archive.namelist())
 
 
-def _naturally(name: str) -> list[str]:
+def _natural_order(name: str) -> list[str]:
     """Put ring_9 before ring_10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 

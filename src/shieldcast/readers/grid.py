@@ -195,10 +195,17 @@ def with_ends(table: Table) -> Table:
 class Header:
     names: list[str]
     """One for each column, all different. A column with no header is named by its number."""
+    top: int
+    """No row above this one has a part in the names."""
     first_row: int
-    """The row at which the data begins."""
+    """The data begins at this row."""
     width: int
-    """How many cells the header's own rows have."""
+    """The header's own rows have this many cells."""
+
+    @property
+    def named(self) -> int:
+        """Return how many columns there are up to the last that has a name."""
+        return max(at + 1 for at, name in enumerate(self.names) if at == 0 or name != str(at + 1))
 
 
 def find_header(opening: Sequence[Sequence[str | None]]) -> Header:
@@ -216,13 +223,14 @@ def find_header(opening: Sequence[Sequence[str | None]]) -> Header:
     data = {at for at in wide if at not in labels and labels and at > labels[0]}
     end = min((at for at in data if {at + 1, at + 2} <= data), default=len(rows))
     if wide and _is_numbering(rows[wide[0]]):
-        return Header(distinct(rows[wide[0]]), wide[0] + 1, len(opening[wide[0]]))
+        return Header(distinct(rows[wide[0]]), wide[0], wide[0] + 1, len(opening[wide[0]]))
     if not labels or len([at for at in wide if at < labels[0]]) > len(wide) / 2:
-        return Header(distinct([""] * width), wide[0] if wide else 0, width)
+        first = wide[0] if wide else 0
+        return Header(distinct([""] * width), first, first, width)
 
     top = max((at for at in labels if at < end), key=lambda at: len(_words(rows[at])))
     names, last = rows[top], top
-    if top and _is_tier(rows[top - 1]):
+    if tiered := top > 0 and _is_tier(rows[top - 1]):
         names = _stacked(rows[top - 1], names, titled=True)
     for at in range(top + 1, len(rows)):
         if _is_tier(rows[at], least=1) and _is_units(rows[at]):
@@ -232,7 +240,12 @@ def find_header(opening: Sequence[Sequence[str | None]]) -> Header:
         elif _filled(rows[at]) and not (_is_numbering(rows[at]) and _filled(rows[at]) > 3):
             break
         last = at
-    return Header(distinct(names), last + 1, max(map(len, opening[top : last + 1])))
+    return Header(distinct(names), top - tiered, last + 1, max(map(len, opening[top : last + 1])))
+
+
+def is_data(row: Row) -> bool:
+    """Tell a row of data from a further tier of names, units or column numbers."""
+    return _values(row) > 0 and not (_is_numbering(row) and _filled(row) > 3)
 
 
 def _across(rows: list[Row], wide: list[int]) -> Header | None:
@@ -252,7 +265,7 @@ def _across(rows: list[Row], wide: list[int]) -> Header | None:
         first = rows[body[0]] if body else []
         under_dates = [below for cell, below in zip(row, first, strict=False) if cell in dates]
         if (keyed or opening) and _values(first) and not any(map(_is_date, under_dates)):
-            return Header(distinct(names), body[0], len(row))
+            return Header(distinct(names), max(at - 1, 0), body[0], len(row))
     return None
 
 

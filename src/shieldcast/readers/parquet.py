@@ -1,4 +1,7 @@
-"""Parquet files."""
+"""Parquet files: a site's own, and those that `undo` took out of a drive.
+
+An undone table comes back with the kind and the column map that it had at the time.
+"""
 
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
@@ -9,38 +12,38 @@ import polars as pl
 from pydantic import BaseModel, Field, ValidationError
 
 from shieldcast.errors import DriveError, InputError
+from shieldcast.readers.cells import Cells
 from shieldcast.readers.files import LISTING, SETTINGS, File, check_columns, check_limit
 from shieldcast.readers.headers import fold
 from shieldcast.readers.kinds import check_kind
-from shieldcast.readers.table import LARGE_BYTES, Table, spill
+from shieldcast.readers.table import LARGE_BYTES, Table, spill, typed
 from shieldcast.readers.units import Column
 
 ROWS = 200_000_000
 PART_CELLS = 8_000_000
 
 
-def read(path: Path) -> list[Table]:
+def read(file: File) -> list[Table]:
     try:
-        scan = pl.scan_parquet(path, glob=False)
+        scan = pl.scan_parquet(file.path, glob=False)
         width, height = len(scan.collect_schema()), scan.select(pl.len()).collect().item()
-        check_columns(path.name, width)
-        check_limit(path.name, height, ROWS, "rows", "Export it in parts.")
-        large = path.stat().st_size > LARGE_BYTES or width * height > PART_CELLS
-        if large and (parts := spill(_parts(path))):
+        check_columns(file.name, width)
+        check_limit(file.name, height, ROWS, "rows", "Export it in parts.")
+        large = file.size() > LARGE_BYTES or width * height > PART_CELLS
+        if large and (parts := spill(_parts(file.name, scan, height, PART_CELLS // width + 1))):
             return parts
-        frame = pl.read_parquet(path, glob=False)
+        frame = scan.collect()
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise InputError(f"{path.name} is not a whole Parquet file. Export it again.") from None
-    return [Table.of(path.name, frame)]
+        raise InputError(f"{file.name} is not a whole Parquet file. Export it again.") from None
+    return [Table.of(file.name, frame)]
 
 
-def _parts(path: Path) -> Iterator[Table]:
-    scan = pl.scan_parquet(path, glob=False)
-    size = PART_CELLS // len(scan.collect_schema()) + 1
-    for start in range(0, scan.select(pl.len()).collect().item(), size):
-        if Table.has_rows(frame := scan.slice(start, size).collect()):
-            rows = pl.int_range(start + 1, start + frame.height + 1, eager=True)
-            yield Table.of(path.name, frame, rows=rows)
+def _parts(name: str, scan: pl.LazyFrame, height: int, size: int) -> Iterator[Table]:
+    for start in range(0, height, size):
+        frame = scan.slice(start, size).collect()
+        rows = pl.int_range(start + 1, start + frame.height + 1, eager=True)
+        if (cells := Cells.of(name, frame, rows).data()).frame.height:
+            yield from typed([cells])
 
 
 class Listed(BaseModel):
@@ -50,18 +53,20 @@ class Listed(BaseModel):
     kind: str
     thousands: str = Field(pattern=r"^[.,]?$")
     follows: str | None
-    """For a part of a large file, the digest of the part before it: empty if it is the first."""
+    """A part of a large file has the digest of the part before it, which is empty for the first."""
 
 
 class Listing(BaseModel):
     tables: dict[str, Listed]
-    """By the names of their files."""
+    """The keys are the names of the tables' files."""
 
 
 @dataclass(frozen=True)
 class UndoneTable(Table):
+    """A table that `undo` took out of a drive."""
+
     lines: dict[str, Column] = field(default_factory=dict)
-    """Those of the column map that applied to it, by its own headers."""
+    """These lines of the column map applied to it. The keys are its own headers."""
     kind: str | None = None
 
 

@@ -1,41 +1,36 @@
-"""Picks the reader for each file, or takes a data frame as it is."""
+"""Turns what a user names for import into tables: files, folders, archives and data frames."""
 
 import os
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-import numpy as np
 import polars as pl
 
 from shieldcast.errors import InputError
-from shieldcast.readers import delimited, excel, parquet, stacking, wincc
-from shieldcast.readers.cells import unguarded
+from shieldcast.readers import ags, delimited, excel, landxml, parquet, wincc
 from shieldcast.readers.files import (
     FILE_BYTES,
     File,
-    Gathering,
+    FileFinder,
     LimitError,
     check_columns,
     check_limit,
-    check_text,
 )
 from shieldcast.readers.headers import distinct
 from shieldcast.readers.mapping import quoted
-from shieldcast.readers.parquet import UndoneTable, grouped, read_undone
-from shieldcast.readers.stacking import FEWEST, stacked
+from shieldcast.readers.stacking import FEWEST, read_series, stacked
 from shieldcast.readers.table import Table
 
-READERS: dict[bytes, Callable[[Path], list[Table]]] = {
+READERS: dict[bytes, Callable[[File], list[Table]]] = {
     b"PAR1": parquet.read,
     b"PK\x03\x04": excel.read,
     b"\xd0\xcf\x11\xe0": excel.read,
 }
-"""By a file's first four bytes. Anything else is taken for delimited text."""
+"""A file's first four bytes choose its reader. Any other file is taken for text."""
 
 MOST_LISTED = 10
 
@@ -46,6 +41,31 @@ class PandasFrame(Protocol):
     def reset_index(self) -> Any: ...
 
 
+Source = str | os.PathLike[str] | pl.DataFrame | PandasFrame
+Location = str | os.PathLike[str] | File
+
+
+def read_tables(source: Source | File) -> list[Table]:
+    """Return the tables of one source. Each also has the notes on what was left out."""
+    tables, notes = read_all([source])
+    return [replace(table, notes=(*table.notes, *notes)) if notes else table for table in tables]
+
+
+def read_all(sources: Iterable[Source | File]) -> tuple[list[Table], list[str]]:
+    """Return the tables of files, folders, archives and frames, and notes on what was left out.
+
+    Give `File(path, name)` for a file that is to be called by another name, such as an upload.
+    """
+    tables: list[Table] = []
+    notes: list[str] = []
+    for on_disk, run in groupby(sources, lambda each: isinstance(each, str | os.PathLike | File)):
+        if on_disk:
+            tables += _read_files(cast(list[Location], list(run)), notes)
+        else:
+            tables += map(_read_frame, run)
+    return tables, notes
+
+
 def from_pandas(frame: Any) -> pl.DataFrame:
     """Return the frame's columns, and its index where that has a name or holds times."""
     if frame.index.dtype.kind == "M" and frame.index.name is None:
@@ -53,40 +73,17 @@ def from_pandas(frame: Any) -> pl.DataFrame:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if levels:
         frame = frame.reset_index(levels)
-    names = distinct(
-        [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame]
-    )
-    return pl.DataFrame({name: _cells(frame.iloc[:, at]) for at, name in enumerate(names)})
+    names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame]
+    frame = frame.set_axis(distinct(names), axis="columns")
+    types = {name: _plain_type(dtype) for name, dtype in frame.dtypes.items()}
+    return pl.from_pandas(frame.astype(types))
 
 
-def _cells(column: Any) -> pl.Series:
-    if column.dtype.kind in "iuf":
-        return pl.Series(column.to_numpy(dtype=float, na_value=np.nan))
-    if column.dtype.kind == "M" and column.dt.tz is None:
-        return pl.Series(column.to_numpy(dtype="datetime64[us]"))
-    cells = zip(column, column.isna(), strict=True)
-    return pl.Series([None if blank else str(cell) for cell, blank in cells], dtype=pl.String)
-
-
-Source = str | os.PathLike[str] | pl.DataFrame | PandasFrame
-
-
-def read_tables(source: Source) -> list[Table]:
-    tables, notes = read_all([source])
-    return [replace(table, notes=(*table.notes, *notes)) if notes else table for table in tables]
-
-
-def read_all(sources: Iterable[Source]) -> tuple[list[Table], list[str]]:
-    """Return the tables of files, folders, archives and frames, and what was passed over."""
-    tables: list[Table] = []
-    notes: list[str] = []
-    for are_paths, run in groupby(sources, lambda source: isinstance(source, str | os.PathLike)):
-        if are_paths:
-            paths = [Path(path) for path in run if isinstance(path, str | os.PathLike)]
-            tables += _read_paths(paths, notes)
-        else:
-            tables += map(_read_frame, run)
-    return tables, notes
+def _plain_type(dtype: Any) -> str:
+    """Arrow refuses columns of mixed cells, and Polars some time zones, so those become text."""
+    if dtype.kind in "iuf":
+        return "float64"
+    return "datetime64[us]" if dtype.kind == "M" and not getattr(dtype, "tz", None) else "string"
 
 
 def _read_frame(source: object) -> Table:
@@ -101,80 +98,66 @@ def _read_frame(source: object) -> Table:
     return Table.of("the data frame", source)
 
 
-def _read_paths(paths: Sequence[Path], notes: list[str]) -> list[Table]:
+def _read_files(locations: Sequence[Location], notes: list[str]) -> list[Table]:
     tables: list[Table] = []
     faults: list[InputError] = []
     with tempfile.TemporaryDirectory() as scratch:
-        gathering = Gathering(Path(scratch))
-        files = list(_gathered(paths, gathering))
-        spliced = dict(_spliced(files, Path(scratch) / "spliced.csv"))
-        for file, *rest in grouped(files):
+        finder = FileFinder(Path(scratch))
+        files = list(_found(locations, finder))
+        texts = [file for file in files if file.signature() not in READERS]
+        in_series = read_series(texts) if len(texts) >= FEWEST else {}
+        for file, *later_parts in parquet.grouped(files):
             try:
                 if file.settings:
-                    tables += read_undone([file, *rest], _read)
+                    tables += parquet.read_undone([file, *later_parts], _read)
+                elif file in in_series:
+                    tables += wincc.by_time([in_series[file]])
                 else:
-                    tables += _read(file, spliced.pop(file, None))
+                    tables += _read(file)
             except InputError as error:
                 if file.named or isinstance(error, LimitError):
                     raise
                 faults.append(error)
     if not tables:
         raise faults[0]
-    notes += (f"Left out: {fault}" for fault in faults[:MOST_LISTED])
-    if more := len(faults[MOST_LISTED:]):
-        notes.append(f"More files cannot be read, and are left out ({more:,}).")
-    if others := gathering.passed_over:
-        notes.append(
-            f"Files that are not named as tables are left out ({len(others):,}): "
-            f"{quoted(others[:MOST_LISTED])}. To import one, give its own name."
-        )
+    notes += _left_out(faults, finder.skipped)
     # An undone table has a column map of its own, so it cannot share a stack with others.
-    runs = groupby(tables, lambda table: isinstance(table, UndoneTable))
+    runs = groupby(tables, lambda table: isinstance(table, parquet.UndoneTable))
     return [table for apart, run in runs for table in (run if apart else stacked([*run]))]
 
 
-def _gathered(paths: Sequence[Path], gathering: Gathering) -> Iterator[File]:
-    for path in paths:
-        if not (files := list(gathering.files(File(path, path.name)))):
+def _found(locations: Sequence[Location], finder: FileFinder) -> Iterator[File]:
+    for given in locations:
+        file = given if isinstance(given, File) else File(Path(given), Path(given).name)
+        if not (files := list(finder.files(file))):
             raise InputError(
-                f"{path} holds no file named as CSV, text, Excel, Parquet, LandXML or AGS4. "
-                "Check its name, or name the files in it."
+                f"{file.name if file is given else file.path} holds no file named as CSV, text, "
+                "Excel, Parquet, LandXML or AGS4. Check its name, or name the files in it."
             )
         yield from files
 
 
-def _spliced(files: Sequence[File], draft: Path) -> Iterator[tuple[File, Table | None]]:
-    """Read the small text files that share their header with many others."""
-    alike: dict[tuple[bytes, ...], list[File]] = defaultdict(list)
-    for file in files if len(files) >= FEWEST else ():
-        if file.signature() not in READERS and (text := stacking.Text.of(file.path)):
-            alike[text.header].append(file)
-    for series in alike.values():
-        if len(series) >= FEWEST:
-            tables = stacking.read_together([file.path for file in series], draft, _read_text)
-            yield from zip(series, tables, strict=True)
+def _left_out(faults: Sequence[InputError], skipped: Sequence[str]) -> Iterator[str]:
+    yield from (f"Left out: {fault}" for fault in faults[:MOST_LISTED])
+    if more := len(faults[MOST_LISTED:]):
+        yield f"More files cannot be read, and are left out ({more:,})."
+    if skipped:
+        yield (
+            f"Files that are not named as tables are left out ({len(skipped):,}): "
+            f"{quoted(skipped[:MOST_LISTED])}. To import one, give its own name."
+        )
 
 
-def _read(file: File, spliced: Table | None = None) -> list[Table]:
-    """Return a file's tables. They and any message bear its name, wherever it lies on disk."""
-    size = file.path.stat().st_size
-    check_limit(file.name, size, FILE_BYTES, "bytes", "Export it in parts.")
-    stored = spliced.name if spliced else file.path.name
-
-    def renamed(text: str) -> str:
-        return text.replace(stored, file.name, 1)
-
-    try:
-        read = READERS.get(file.signature(), _read_text)
-        tables = wincc.by_time([spliced] if spliced else read(file.path))
-    except InputError as error:
-        raise type(error)(renamed(str(error))) from None
-    return [
-        replace(table, name=renamed(table.name), notes=tuple(map(renamed, table.notes)))
-        for table in tables
-    ]
+def _read(file: File) -> list[Table]:
+    check_limit(file.name, file.size(), FILE_BYTES, "bytes", "Export it in parts.")
+    return wincc.by_time(READERS.get(file.signature(), _read_text)(file))
 
 
-def _read_text(path: Path) -> list[Table]:
-    check_text(path)
-    return [replace(table, frame=unguarded(table.frame)) for table in delimited.read(path)]
+def _read_text(file: File) -> list[Table]:
+    text = delimited.TextFile.of(file)
+    opening = text.opening()
+    if landxml.OPENING.match(opening):
+        return landxml.read(file.name, text.whole())
+    if ags.OPENING.match(opening):
+        return ags.read(file.name, text.whole())
+    return delimited.read(text)

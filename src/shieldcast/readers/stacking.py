@@ -1,18 +1,29 @@
-"""Stacks the logs of many rings or days into a few tables, and finds rings in files' names."""
+"""Long series of small logs, one for each ring or day.
 
-import codecs
+Their files are read in batches, numbered by the rings in their names, and stacked as a few tables.
+"""
+
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress, pairwise
-from pathlib import Path
-from typing import Self
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 import polars as pl
 
 from shieldcast.errors import InputError
+from shieldcast.readers import ags, landxml
+from shieldcast.readers.delimited import (
+    OPENING_LINES,
+    TextFile,
+    TextLayout,
+    blocks,
+    cleaned,
+    tables_of,
+)
+from shieldcast.readers.files import File
 from shieldcast.readers.headers import NAMED_RING, meanings, recognise
 from shieldcast.readers.kinds import classify
 from shieldcast.readers.table import Table, spill
@@ -34,11 +45,69 @@ FILE, ROW, LAYER = "shieldcast: file", "shieldcast: row", "shieldcast: layer"
 
 SMALL_BYTES = 500_000
 BATCH_BYTES = 2_000_000
-"""Few enough to be read as one table, in memory."""
-OPENING_LINES = 12
-FIGURE = re.compile(rb'[\s"]*[-+]?\d[\d\s.,:/TZeE+"-]*')
+"""This much text is few enough cells to be typed together, in memory."""
+RECENT_SERIES = 50
+"""A file is compared with this many of the last headers that were found."""
 
-Reader = Callable[[Path], list[Table]]
+
+@dataclass(frozen=True)
+class _Series:
+    layout: TextLayout
+    texts: list[TextFile]
+
+
+def read_series(files: Iterable[File]) -> dict[File, Table]:
+    """Read the small text files that share their header with many others.
+
+    Finding a header and typing the columns cost far more than a small file's cells do, so they are
+    done once for many files. Any file that is not in the result is to be read alone.
+    """
+    found: list[_Series] = []
+    for file in files:
+        if file.size() <= SMALL_BYTES and not _join(file, found[-RECENT_SERIES:]):
+            with suppress(InputError):
+                opening = (text := TextFile.of(file)).opening()
+                if not (landxml.OPENING.match(opening) or ags.OPENING.match(opening)):
+                    found.append(_Series(TextLayout.of(file.name, opening), [text]))
+    return {
+        file: table
+        for series in found
+        if len(series.texts) >= FEWEST
+        for batch in _batches(series.texts)
+        for file, table in _read_batch(batch, series.layout)
+    }
+
+
+def _join(file: File, candidates: Sequence[_Series]) -> bool:
+    """Add a file to the series whose header it has, in UTF-8 or in that series' own encoding."""
+    content = file.path.read_bytes()
+    for encoding in dict.fromkeys(["utf_8", *(each.texts[0].encoding for each in candidates)]):
+        with suppress(UnicodeDecodeError):
+            lines = cleaned(content.decode(encoding)).split("\n", OPENING_LINES)
+            for series in reversed(candidates):
+                if encoding in ("utf_8", series.texts[0].encoding) and series.layout.fits(lines):
+                    series.texts.append(TextFile(file, encoding))
+                    return True
+    return False
+
+
+def _batches(texts: Sequence[TextFile]) -> Iterator[list[TextFile]]:
+    for at in range(0, len(texts), TOGETHER):
+        some = texts[at : at + TOGETHER]
+        filled = zip(accumulate(text.file.size() for text in some), some, strict=True)
+        for _, batch in groupby(filled, lambda pair: pair[0] // BATCH_BYTES):
+            yield [text for _, text in batch]
+
+
+def _read_batch(texts: Sequence[TextFile], layout: TextLayout) -> Iterator[tuple[File, Table]]:
+    sound = {}
+    for text in texts:
+        with suppress(InputError):  # It is raised again when the file is read alone.
+            found = list(blocks(text, layout))
+            if len(found) == 1:
+                sound[text.file] = found[0]
+    if sound:
+        yield from zip(sound, tables_of(list(sound.values()), layout), strict=True)
 
 
 def stacked(tables: Sequence[Table]) -> list[Table]:
@@ -94,7 +163,7 @@ def _with_rings(tables: Sequence[Table]) -> list[Table]:
     spelled = all(re.search(r"(?i)ring|环", tables[at].name) for at in named)
     safe = min(steps) == 1 if len(steps) > 1 else spelled
     return [
-        table if at not in named else _numbered(table, named[at]) if safe else _doubted(table)
+        table if at not in named else _numbered(table, named[at]) if safe else _unnumbered(table)
         for at, table in enumerate(tables)
     ]
 
@@ -110,7 +179,7 @@ def _numbered(table: Table, ring: int) -> Table:
     return spill([numbered])[0] if table.part else numbered
 
 
-def _doubted(table: Table) -> Table:
+def _unnumbered(table: Table) -> Table:
     note = (
         "The numbers in the files' names are not surely those of single rings, so are not used. "
         "If they are, import files of successive rings, or one at a time, named as ring_412.csv."
@@ -131,25 +200,9 @@ def _keys(table: Table) -> list[str]:
 
 def _layers(tables: Sequence[Table], keys: list[str]) -> Iterator[Table]:
     """Yield the files' rows as one table, then any second versions of them, which prevail."""
-    frames = [table.frame for table in tables]
-    texts = {name for frame in frames for name, kind in frame.schema.items() if kind == pl.String}
-    point = "," if tables[0].thousands == "." else "."
-    rows = pl.concat(
-        (
-            frame.with_columns(
-                (pl.selectors.numeric() & pl.selectors.by_name(texts))
-                .cast(pl.String)
-                .str.strip_suffix(".0")
-                .str.replace(".", point, literal=True),
-                pl.lit(at).alias(FILE),
-                table.row_numbers.alias(ROW),
-            )
-            for at, (frame, table) in enumerate(zip(frames, tables, strict=True))
-        ),
-        how="vertical_relaxed",
-    )
+    rows = _concatenated(tables)
     file = pl.col(FILE)
-    cells = [name for name in frames[0].columns if name != NAMED_RING or keys == [name]]
+    cells = [name for name in tables[0].frame.columns if name != NAMED_RING or keys == [name]]
     # Files that disagree may be the two passes of a repeated hour, whose rows agree only by chance.
     disputed = rows.filter(pl.struct(cells).n_unique().over(keys) > 1)[FILE].implode()
     distinct = not rows.select(*keys, FILE).is_duplicated().any()
@@ -169,68 +222,20 @@ def _layers(tables: Sequence[Table], keys: list[str]) -> Iterator[Table]:
         )
 
 
-@dataclass(frozen=True)
-class Text:
-    header: tuple[bytes, ...]
-    """The lines of names and units, without any titles."""
-    body: list[bytes]
-    above: int
-    """How many lines lie above the body."""
-
-    @classmethod
-    def of(cls, path: Path) -> Self | None:
-        """Return a file's parts, if it is small and plainly a header over whole rows of figures."""
-        if path.stat().st_size > SMALL_BYTES:
-            return None
-        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        if content.startswith(codecs.BOM_UTF16_LE):
-            content = content.decode("utf-16", "replace").encode()
-        lines = content.splitlines()
-        opening = lines[:OPENING_LINES]
-        mark = next((m for m in (b"\t", b";", b"|") if m in b"".join(opening[-2:])), b",")
-        rows = [list(filter(bytes.strip, line.split(mark))) for line in opening]
-        wide = [at for at, row in enumerate(rows) if 2 * len(row) > max(map(len, rows))]
-        figures = [at for at, row in enumerate(rows) if any(map(FIGURE.fullmatch, row))]
-        first = next((at for at in wide if at in figures), 0)
-        if not first or first == wide[0] or b"\0" in content:
-            return None
-        top = wide[0]
-        if top and len(rows[top - 1]) > 1 and top - 1 not in figures:
-            top -= 1  # An upper tier of merged cells is narrow, but is no title.
-        # A logger that stopped leaves its last line short.
-        whole = not lines[-1] or lines[-1].count(mark) >= lines[first].count(mark)
-        return cls(tuple(lines[top:first]), lines[first:], first) if whole else None
-
-
-def read_together(paths: Sequence[Path], draft: Path, read: Reader) -> Iterator[Table | None]:
-    """Yield each file's table, or None where it must be read alone to tell what is amiss."""
-    for at in range(0, len(paths), TOGETHER):
-        some = paths[at : at + TOGETHER]
-        filled = np.cumsum([path.stat().st_size for path in some]) // BATCH_BYTES
-        for batch in np.unique(filled):
-            texts = [Text.of(path) for path in compress(some, filled == batch)]
-            sound = list(filter(None, texts))  # A logger may have written to one meanwhile.
-            yield from _split(sound, draft, read) if sound == texts else [None] * len(texts)
-
-
-def _split(texts: Sequence[Text], draft: Path, read: Reader) -> list[Table | None]:
-    header = texts[0].header
-    draft.write_bytes(b"\n".join([*header, *(line for text in texts for line in text.body), b""]))
-    try:
-        table, *others = read(draft)
-    except InputError:
-        return [None] * len(texts)
-    if others or table.rows is None or any("line " in note for note in table.notes):
-        return [None] * len(texts)
-    starts = len(header) + np.cumsum([0, *(len(text.body) for text in texts)])
-    cuts = np.searchsorted(table.row_numbers.to_numpy(), starts, side="right").tolist()
-    return [
-        replace(
-            table,
-            frame=table.frame[first:end],
-            rows=table.row_numbers[first:end] - int(start) + text.above,
+def _concatenated(tables: Sequence[Table]) -> pl.DataFrame:
+    """Return all the rows with their `FILE` and `ROW`. A column that is ever text is all text."""
+    frames = [table.frame for table in tables]
+    if len({tuple(frame.dtypes) for frame in frames}) > 1:
+        texts = {
+            name for frame in frames for name, kind in frame.schema.items() if kind == pl.String
+        }
+        numbers = pl.selectors.numeric() & pl.selectors.by_name(texts)
+        point = "," if tables[0].thousands == "." else "."
+        spelled = (
+            numbers.cast(pl.String).str.strip_suffix(".0").str.replace(".", point, literal=True)
         )
-        if first < end
-        else None
-        for text, start, first, end in zip(texts, starts, cuts, cuts[1:], strict=False)
-    ]
+        frames = [frame.with_columns(spelled) for frame in frames]
+    files = np.repeat(np.arange(len(frames)), [frame.height for frame in frames])
+    return pl.concat(frames, how="vertical_relaxed", rechunk=True).with_columns(
+        pl.Series(FILE, files), pl.concat([table.row_numbers for table in tables]).alias(ROW)
+    )

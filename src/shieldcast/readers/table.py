@@ -1,4 +1,7 @@
-"""A table as its file holds it: the site's own headers, units and spellings."""
+"""A table as its file holds it, in the site's own headers, units and spellings.
+
+A large file is held in parts on disk, each with an excerpt in memory.
+"""
 
 import hashlib
 import io
@@ -16,22 +19,11 @@ import numpy as np
 import polars as pl
 
 from shieldcast.errors import DriveError, InputError
-from shieldcast.readers.cells import EITHER_WAY, as_number, decimal_mark
-from shieldcast.readers.headers import POINT_WORDS, distinct, recognise
+from shieldcast.readers.cells import Cells, ambiguous, as_number, decimal_mark, with_numbers
 from shieldcast.readers.times import OPENING_ROWS
 
-SUMMARY = (
-    r"(?i)^((grand |sub)?totals?|sum|summe|average|avg|mean|max(imum)?|min(imum)?"
-    r"|合 *计|总 *计|小计|平均值?|最[大小]值?) *[:：.]?$"
-)
-LABEL_COLUMNS = 3
-FOOTER_ROWS = 5
-"""A summary's label is looked for in the first columns: among figures, or in the last rows."""
-
 ROW = "shieldcast: row in file"
-"""The column of a stored table that holds where each row was."""
-
-TYPING_ROWS = 100
+"""This column of a stored table holds each row's number in its file."""
 
 LARGE_BYTES = 4 * 2**20
 """A file up to this size is one table, in memory."""
@@ -43,70 +35,43 @@ MOST_CITED = 6
 
 @dataclass(frozen=True)
 class Part:
-    """Some of a large file's rows, on disk."""
+    """A run of a large file's rows, which is kept on disk."""
 
     path: Path
     height: int
     digest: str
     follows: str
-    """The digest of the part before it, if there is one."""
+    """This is the digest of the part before it, or is empty for the first."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """The rows of data in one file, sheet or part of a file."""
+
     name: str
-    """Where it came from, as messages put it: a file, and a sheet where there are several."""
+    """Messages give this as its origin: a file, and a sheet where there are several."""
     frame: pl.DataFrame
     thousands: str = ""
-    """The mark that makes 1,234 or 1.234 a whole number, if either does."""
+    """This mark makes 1,234 or 1.234 a whole number. It is empty if neither is one."""
     notes: tuple[str, ...] = ()
-    """What the reader left out or was unsure of."""
+    """These say what the reader left out or was unsure of."""
     rows: pl.Series | None = None
-    """Each row's number in its file, where that is known."""
+    """These are the rows' numbers in their file, where those are known."""
     part: Part | None = None
-    """Where all the rows are, if `frame` is only an excerpt."""
+    """This holds all the rows, if `frame` is only an excerpt."""
 
-    @classmethod
+    @staticmethod
     def of(
-        cls,
-        name: str,
-        frame: pl.DataFrame,
-        separator: str = "",
-        notes: tuple[str, ...] = (),
-        rows: pl.Series | None = None,
-        decimal: str | None = None,
-    ) -> Self:
+        name: str, frame: pl.DataFrame, separator: str = "", rows: pl.Series | None = None
+    ) -> "Table":
         """Drop empty, summary and repeated header rows, and type the wholly numeric columns.
 
-        `separator` is that of a text file. `rows` are counted from 1, and the `decimal` mark is
-        told from the cells, unless given.
+        `separator` is that of a text file. `rows` are counted from 1, unless given.
         """
-        rows = pl.int_range(1, frame.height + 1, eager=True) if rows is None else rows
-        frame, filled = _without_blanks(frame)
-        if frame.height:
-            data = ~_repeated_headers(name, frame)
-            frame, rows = frame.filter(data), rows.filter(filled).filter(data)
-            if (summary := _summaries(frame)).any():
-                notes += (f"{name}: rows of totals or averages are left out ({summary.sum()}).",)
-                frame, rows = frame.filter(~summary), rows.filter(~summary)
-        if frame.is_empty():
-            raise InputError(f"{name} has no rows of data. Check the export that made it.")
-
-        text = frame.select(pl.selectors.string())
-        decimal = decimal or decimal_mark(text)
-        doubts = [] if decimal else [cells for cells in map(_doubtful, text) if len(cells)]
-        comma = decimal == "," or (separator == ";" and bool(doubts))
-        # A workbook's true numbers have decimal points, even beside text with decimal commas.
-        grouping = separator or any(cells.str.contains(r"\d\.\d{3},\d").any() for cells in text)
-        thousands = "," if not comma else "." if grouping else ""
-        notes += tuple(
-            f'{name}, column "{cells.name}": nothing shows what the comma in "{cells[0]}" means. '
-            f"It is read as {as_number(cells, thousands)[0]:g}. If that is wrong, export the log "
-            "with decimal points and no thousands marks."
-            for cells in doubts[:1]
-        )
-        typed = pl.DataFrame([_typed(cells, thousands) for cells in frame])
-        return cls(name, typed, thousands, notes, rows)
+        cells = Cells.of(name, frame, rows).data()
+        if cells.frame.is_empty():
+            raise no_rows(name)
+        return typed([cells], separator)[0]
 
     @property
     def height(self) -> int:
@@ -138,88 +103,55 @@ class Table:
 
     @property
     def row_numbers(self) -> pl.Series:
-        """Each row's number in its file or, failing that, as if under a header on the first."""
+        """Return each row's number in its file or, failing that, as if under a one-line header."""
         return (
             pl.int_range(2, self.frame.height + 2, eager=True) if self.rows is None else self.rows
         )
 
-    @staticmethod
-    def has_rows(frame: pl.DataFrame) -> bool:
-        """Tell whether `of` would leave any row."""
-        frame, _ = _without_blanks(frame)
-        return frame.height > 0 and not _summaries(frame).all()
+
+def no_rows(name: str) -> InputError:
+    return InputError(f"{name} has no rows of data. Check the export that made it.")
 
 
-def _without_blanks(frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """Return the rows that hold anything, and which they were."""
-    headers = distinct(frame.columns)
-    frame = pl.DataFrame([_plain(c.alias(h)) for c, h in zip(frame, headers, strict=True)])
-    if not frame.width:
-        return frame, pl.Series(dtype=pl.Boolean)
-    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    return frame.filter(filled), filled
+def typed(batch: Sequence[Cells], separator: str = "", decimal: str | None = None) -> list[Table]:
+    """Return a table for each of the `batch`, with its wholly numeric columns as numbers.
+
+    They must share a header, and are typed together. The `decimal` mark is told from the cells,
+    unless it is given.
+    """
+    frame = pl.concat([cells.frame for cells in batch], rechunk=len(batch) > 1)
+    text = frame.select(pl.selectors.string())
+    decimal = decimal or decimal_mark(text)
+    doubtful = [] if decimal else [cells.name for cells in text if len(ambiguous(cells))]
+    thousands = ","
+    if decimal == "," or (separator == ";" and doubtful):
+        # A workbook's true numbers have decimal points, even beside text with decimal commas.
+        grouped = separator or any(cells.str.contains(r"\d\.\d{3},\d").any() for cells in text)
+        thousands = "." if grouped else ""
+    frame = with_numbers(frame, thousands)
+    tables, start = [], 0
+    for cells in batch:
+        notes = cells.notes + _ambiguity(cells, doubtful, thousands)
+        own = frame.slice(start, cells.frame.height)
+        tables.append(Table(cells.name, own, thousands, notes, cells.rows))
+        start += own.height
+    return tables
 
 
-def _plain(cells: pl.Series) -> pl.Series:
-    """Return cells as numbers, times or trimmed text, with null for every kind of blank."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Null):
-        return pl.Series(cells.name, dtype=pl.Float64).clear(len(cells))
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 86_400e6  # In days, as Excel keeps it.
-    if cells.dtype.is_float():
-        return cells.fill_nan(None) if math.isnan(cells.sum()) else cells
-    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return cells.cast(pl.String).str.strip_chars().replace("", None)
-    return cells
-
-
-def _repeated_headers(name: str, frame: pl.DataFrame) -> pl.Series:
-    """Mark the headers of further exports pasted below the first, which must match its own."""
-    first = next((cells for cells in frame if cells.count()), frame.to_series())
-    words = [header for header in frame.columns if not header.isdigit()]
-    repeats = first.cast(pl.String).is_in(words if first.dtype == pl.String else [])
-    for row in frame.filter(repeats).iter_rows(named=True):
-        for header, cell in row.items():
-            if isinstance(cell, str) and not header.startswith(" ".join(cell.split())):
-                raise InputError(
-                    f'{name}: the header changes part-way, and "{cell}" takes the column of '
-                    f'"{header}". Split the file there, and import both parts.'
-                )
-    return repeats.fill_null(False)
-
-
-def _summaries(frame: pl.DataFrame) -> pl.Series:
-    footer = pl.int_range(frame.height, eager=True) >= frame.height - FOOTER_ROWS
-    found = pl.repeat(False, frame.height, eager=True)
-    unlabelled = ~found
-    for cells in [cells for cells in frame if cells.count()][:LABEL_COLUMNS]:
-        if cells.dtype == pl.String and (words := cells.str.contains(SUMMARY)).any():
-            labels = words.fill_null(False) & unlabelled
-            figures = 2 * cells.str.contains(r"\d").sum() >= cells.filter(~labels).count()
-            if figures or not (labels & ~footer).any():
-                found |= labels
-        unlabelled &= cells.is_null()
-    return found
-
-
-def _doubtful(cells: pl.Series) -> pl.Series:
-    return cells.filter(cells.str.contains(",") & cells.str.contains(EITHER_WAY))
-
-
-def _typed(cells: pl.Series, thousands: str) -> pl.Series:
-    if cells.dtype != pl.String:
-        return cells
-    guess = recognise(cells.name, POINT_WORDS)
-    if guess and guess.channel == "point" and cells.str.contains(r"[.,]\d*0$").any():
-        return cells  # As a number, point 10.10 would be point 10.1.
-    for some in (cells.head(TYPING_ROWS), cells)[len(cells) <= TYPING_ROWS :]:
-        if (numbers := as_number(some, thousands)).count() < some.count():
-            return cells
-    return numbers
+def _ambiguity(cells: Cells, doubtful: Sequence[str], thousands: str) -> tuple[str, ...]:
+    """Return a note on the first cell whose comma could set off decimals or thousands."""
+    for header in doubtful:
+        if len(found := ambiguous(cells.frame[header])):
+            return (
+                f'{cells.name}, column "{header}": nothing shows what the comma in "{found[0]}" '
+                f"means. It is read as {as_number(found, thousands)[0]:g}. If that is wrong, "
+                "export the log with decimal points and no thousands marks.",
+            )
+    return ()
 
 
 def spill(tables: Iterable[Table]) -> list[Table]:
-    """Return an excerpt of each of a file's parts. The parts last as long as their excerpts do."""
+    """Write a file's parts to temporary files, which last as long as the excerpts returned."""
     excerpts, follows = [], ""
     try:
         for table in _read_ahead(iter(tables)):
@@ -238,7 +170,7 @@ def spill(tables: Iterable[Table]) -> list[Table]:
 
 
 def _read_ahead(tables: Iterator[Table]) -> Iterator[Table]:
-    """Read each part while the one before it is being set aside."""
+    """Read each part while the one before it is being written."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, tables, None)
         while table := coming.result():
@@ -258,8 +190,8 @@ def excerpt(table: Table) -> Table:
     """Keep the rows at each end, some between, and those that show what each column holds."""
     frame, ends = table.frame, np.arange(min(OPENING_ROWS, table.frame.height))
     spread = np.linspace(0, frame.height - 1, SPREAD_ROWS).astype(int)
-    telling = [row for cells in frame for row in _telling(cells)]
-    rows = np.unique([*ends, *spread, *frame.height - 1 - ends, *telling])
+    notable = [row for cells in frame for row in _notable_rows(cells)]
+    rows = np.unique([*ends, *spread, *frame.height - 1 - ends, *notable])
     # Gathered text would go on pointing into the whole column, and keep it in memory.
     copy = pl.DataFrame(
         pl.Series(cells.name, cells.to_list(), pl.String) if cells.dtype == pl.String else cells
@@ -268,7 +200,7 @@ def excerpt(table: Table) -> Table:
     return replace(table, frame=copy, rows=table.row_numbers[rows])
 
 
-def _telling(cells: pl.Series) -> Iterator[int]:
+def _notable_rows(cells: pl.Series) -> Iterator[int]:
     """Yield the first and last row that is filled, and the first that is infinite."""
     if 0 < cells.count() < len(cells):
         yield from cells.is_not_null().arg_true().gather([0, -1])

@@ -27,7 +27,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.live.sources.source import Link, Reconnecting, reason
 from shieldcast.phrases import Phrase
-from shieldcast.readers.delimited import SEPARATORS
+from shieldcast.readers.delimited import SEPARATORS, cleaned, split_rows
 from shieldcast.readers.grid import OPENING_ROWS, VALUE, Header, find_header
 from shieldcast.readers.headers import meanings
 from shieldcast.readers.mapping import columns_of, in_channels
@@ -148,12 +148,12 @@ class CsvLayout:
 
 
 def _text(line: bytes, encoding: str) -> str:
-    return line.decode(encoding, "replace").replace("\0", "").replace("\ufeff", "").rstrip("\r\n")
+    return cleaned(line.decode(encoding, "replace")).rstrip("\n")
 
 
 def _cells(text: str, separator: str) -> list[str]:
     try:
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        cells, _ = next(split_rows([text], separator))
     except csv.Error:
         cells = text.split(separator)
     return [cell.strip() for cell in cells]
