@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from shieldcast.attitude import findings, fitted
 from shieldcast.attitude.backtest import Backtest, Replay, replay
@@ -46,6 +47,8 @@ class Analysis:
     """These settings take the place of the drive's own."""
     own_model: object | None = None
     """A researcher's model takes the place of the one that the settings name."""
+    to_be_saved: bool = False
+    """It is true for a drive that is about to be saved, and so may have no folder yet."""
 
     @property
     def settings(self) -> DriveSettings:
@@ -98,7 +101,7 @@ class Analysis:
             self.rings[1],
             prior=self.drive.prior,
             aims=self.drive.aims,
-            models=self.drive.models,
+            models=self._models_folder if self.to_be_saved else self.drive.models,
             own_model=self.own_model,
         )
 
@@ -152,6 +155,18 @@ class Analysis:
         if not (found.outlook or found.uplift):
             raise lacks[1 if tunnel.has_attitude else 0]
         return replace(found, limits=[*found.limits, *(lack.args[0] for lack in lacks)])
+
+    def save_models(self, assessment: Assessment) -> None:
+        """Save what an assessment has fitted, once its drive is saved, for later commands."""
+        if assessment.backtest:
+            made = assessment.backtest.replay
+            fitted.keep(self.tunnel, self._models_folder, made.tracker, made.steps, made.made)
+        if assessment.uplift:
+            walk_forward.keep(self.walk)
+
+    @property
+    def _models_folder(self) -> Path:
+        return self.drive.folder / "models"
 
     def _with_uplift(self, found: Assessment) -> Assessment:
         uplift = UpliftSummary.of(self.walk, self.uplift, self.rings[0])

@@ -185,10 +185,11 @@ def rule(drive: Drive, name: str, verdict: Verdict, unit: str | None = None) -> 
 @dataclass(frozen=True)
 class Upload(ImportSummary):
     offered: int = 0
-    """The readings in the file, or its surveys of rings. It is 0 if the drive had the file."""
+    """This counts the file's readings, or its surveys of rings. It is 0 if the drive had the
+    file."""
     used: int = 0
     waiting: int = 0
-    """Of rings that the log does not have yet."""
+    """These are readings of rings that the log does not have yet."""
 
 
 def upload(folder: Path, tables: Sequence[Table], kind: str) -> Upload:

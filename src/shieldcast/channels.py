@@ -1,4 +1,4 @@
-"""The glossary: each channel's name, unit and sign.
+"""The glossary: each channel's name, unit and sign, and the faults that a reading may have.
 
 Directions are as seen looking in the direction of drive. Deviations are from the design axis,
 right and up positive. Pitch is positive nose up, and roll and azimuth clockwise.
@@ -26,13 +26,13 @@ ROLLS, PITCHES, AZIMUTHS = (
 TRENDS = tuple(f"{body}_trend_{plane}" for body in BODIES for plane in PLANES)
 
 ATTITUDE = DEVIATIONS + ROLLS + PITCHES + AZIMUTHS
-"""The twelve channels that are forecast."""
+"""These twelve channels are forecast."""
 
 GROUPS = {"position": DEVIATIONS, "roll": ROLLS, "pitch": PITCHES, "azimuth": AZIMUTHS}
-"""Attitude channels whose errors may be averaged together."""
+"""The errors of the channels in one group may be averaged together."""
 
 IMPOSSIBLE = 9000.0
-"""A reading past this, in mm or degrees, is a logger's code for no value, such as -9999."""
+"""A reading that exceeds this, in mm or degrees, is a logger's code for no value, such as -9999."""
 
 SOIL = (
     "water_content",
@@ -48,33 +48,19 @@ GROUND = (*SOIL, "overburden", "depth")
 
 LEVELS = ("ground_level", "axis_depth", "axis_elevation")
 NAMES = ("borehole", "stratum", "point")
-"""The channels that hold text."""
+"""These channels hold text."""
+
+NO_VALUE = -9999.0
+"""A covariate may be of any size, so only this code, with any decimals, means no value."""
 
 COVARIATE = "covariate_NAME"
-"""The family of a user's own inputs to the models, such as `covariate_water_head`, in any unit."""
+"""This family holds a user's own inputs to the models, such as `covariate_water_head`."""
 
 _COVARIATE = re.compile(r"covariate_\w{1,60}")
 _NUMBER = re.compile(r"_([1-9]\d?)$")
 
 SIMULATED = "simulated"
 """A column of this name marks simulated rows, in every file that shieldcast writes or reads."""
-
-FaultName = Literal[
-    "spike",
-    "frozen",
-    "dropout",
-    "missing",
-    "mismatch",
-    "unit",
-    "wrapped",
-    "garbled",
-    "counter",
-    "tunnel",
-    "withdrawn",
-]
-
-LASTING: tuple[FaultName, ...] = ("unit", "wrapped", "counter", "tunnel")
-"""The faults of a setting. They go on until someone changes it, and so may their acceptance."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +69,7 @@ class Channel:
 
     unit: str
     usual: tuple[float, float] = (-math.inf, math.inf)
-    """Where a working machine's typical reading lies. Outside it, the unit is probably wrong."""
+    """A working machine's typical reading lies in this range. Outside it, suspect the unit."""
 
 
 LOG: dict[str, Channel] = {
@@ -130,7 +116,7 @@ SURVEY = {
     "built_elevation": Channel("m"),
     "partial": Channel(""),
 }
-"""What a survey holds besides a ring and a time. `shield_ring` is the ring then being built."""
+"""A survey holds these besides a ring and a time. `shield_ring` is the ring then being built."""
 
 SITE = {
     **dict.fromkeys(("ring_from", "ring_to"), Channel("")),
@@ -138,10 +124,10 @@ SITE = {
     **dict.fromkeys(("borehole", "stratum"), Channel("")),
     **dict.fromkeys(("top", "base", "sample_depth", *LEVELS), Channel("m")),
 }
-"""What says where a ground table's figures hold. `top` and `base` are a layer's depths."""
+"""These say where a ground table's figures hold. `top` and `base` are a layer's depths."""
 
 COORDINATES = {"point": Channel(""), "easting": Channel("m"), "northing": Channel("m")}
-"""With `elevation`, a point on the design axis or on a built ring. `point` is its label."""
+"""With `elevation`, these give a point on the axis or on a built ring. `point` is its label."""
 
 GLOSSARY = LOG | SURVEY | SITE | COORDINATES
 
@@ -151,6 +137,11 @@ def family(name: str) -> str:
     return COVARIATE if _COVARIATE.fullmatch(name) else _NUMBER.sub("_N", name)
 
 
+def example_of(entry: str) -> str:
+    """Return a channel that a glossary entry stands for: `tail_gap_1` for `tail_gap_N`."""
+    return "covariate_name" if entry == COVARIATE else re.sub("_N$", "_1", entry)
+
+
 def is_channel(name: str) -> bool:
     return family(name) in GLOSSARY and name != COVARIATE and not name.endswith("_N")
 
@@ -158,7 +149,7 @@ def is_channel(name: str) -> bool:
 def channel(name: str) -> Channel:
     if is_channel(name):
         return GLOSSARY[family(name)]
-    names = [entry.replace("_N", "_1") for entry in GLOSSARY]
+    names = [*map(example_of, GLOSSARY)]
     close = difflib.get_close_matches(name, names, n=1)
     remedy = f"Did you mean {close[0]}?" if close else "`shieldcast channels` lists them."
     raise InputError(f'There is no channel named "{name}". {remedy}')
@@ -207,7 +198,7 @@ class Fault(IntEnum):
 
     NONE = 0
     JUMP = 1
-    """A sudden step that stays, as when the total station is moved. It is not steering."""
+    """It stepped suddenly and stayed, as when the total station is moved. That is not steering."""
     SPIKE = 2
     FROZEN = 3
     DROPOUT = 4
@@ -216,7 +207,7 @@ class Fault(IntEnum):
     """It stepped away from the channels that it must agree with."""
     UNIT = 7
     WRAPPED = 8
-    """A negative number, read as an unsigned integer."""
+    """It is a negative number, read as an unsigned integer."""
     GARBLED = 9
     COUNTER = 10
     TUNNEL = 11
@@ -227,6 +218,14 @@ class Fault(IntEnum):
         """Its name in results and in drive.toml."""
         return self.name.lower()
 
+
+FaultName = Literal[
+    "spike", "frozen", "dropout", "missing", "mismatch", "unit", "wrapped", "garbled", "counter",
+    "tunnel", "withdrawn",
+]  # fmt: skip
+
+LASTING: tuple[FaultName, ...] = ("unit", "wrapped", "counter", "tunnel")
+"""These faults are of a setting. They last until it is changed, and so may their acceptance."""
 
 AS_MEASURED = (Fault.NONE, Fault.SPIKE, Fault.FROZEN, Fault.MISMATCH)
 """With these, the figure is a measurement in the channel's unit, which a forecast is scored on."""

@@ -1,4 +1,7 @@
-"""Writing that either happens whole or not at all, and that outlasts a power cut."""
+"""Writing that either happens whole or not at all, and the keys of what is saved.
+
+Every write outlasts a power cut once it has returned.
+"""
 
 import errno
 import hashlib
@@ -23,14 +26,14 @@ import psutil  # type: ignore[import-untyped]
 from shieldcast.errors import InputError
 
 Content = bytes | Path
-"""The bytes themselves, or a file to copy."""
+"""Content is the bytes themselves, or a file to copy."""
 
 HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 DRAFT = re.compile(r"\.(?:(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-)?[0-9a-f]{32}\.draft")
 DAY_SECONDS = 86_400
 
 RENAME_WAITS = (0.01, 0.05, 0.2, 1.0) if os.name == "nt" else ()
-"""Seconds. Windows refuses to replace a file while a reader or a virus scanner has it open."""
+"""Windows refuses to replace a file that is open, so a rename waits this many seconds in turn."""
 
 
 @contextmanager
@@ -40,25 +43,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     content = io.BytesIO()
     yield content
     write_all({path: content.getvalue()})
-
-
-@cache
-def release() -> str:
-    return version("shieldcast")
-
-
-def fingerprint(*parts: object) -> str:
-    """Return the key of something saved, which changes with the release and with any of its parts.
-
-    An array counts by its contents, and anything else by its `repr`.
-    """
-    digest = hashlib.sha256(release().encode())
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(np.ascontiguousarray(part).data)
-            part = part.shape
-        digest.update(repr(part).encode())
-    return digest.hexdigest()[:32]
 
 
 def write_text(path: Path, text: str) -> None:
@@ -85,6 +69,21 @@ def write_all(contents: Mapping[Path, Content]) -> None:
         for draft in drafts.values():
             with suppress(OSError):
                 draft.unlink()
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder to fill with synced files. It takes the name `path` only once it is whole."""
+    sweep_drafts(path.parent)
+    draft = draft_of(path)
+    try:
+        with writing(path):
+            yield draft
+            sync_names(draft.rglob("*"))
+            rename(draft, path)
+            sync_names([path])
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_synced(path: Path, content: Content) -> None:
@@ -144,12 +143,14 @@ def draft_of(path: Path) -> Path:
     return path.parent / f".{HOST}-{os.getpid()}-{uuid.uuid4().hex}.draft"
 
 
-def sweep_drafts(folder: Path) -> None:
-    """Delete the drafts that killed processes have left in a folder, as far as that is allowed."""
-    for path in folder.glob(".*.draft"):
-        with suppress(OSError):
-            if _is_abandoned(path):
-                remove(path)
+def sweep_drafts(folder: Path, depth: int = 0) -> None:
+    """Delete the drafts that killed processes have left in a folder, and `depth` levels below."""
+    for level in range(depth + 1):
+        with suppress(OSError):  # A server may remove a model's folder meanwhile.
+            for path in list(folder.glob("*/" * level + ".*.draft")):
+                with suppress(OSError):
+                    if _is_abandoned(path):
+                        remove(path)
 
 
 def _is_abandoned(draft: Path) -> bool:
@@ -181,3 +182,22 @@ def writing(path: Path) -> Iterator[None]:
             f"{path} cannot be written: {error.strerror or error}. Close it if it is open in "
             "another program, and check the folder's permissions and free space."
         ) from None
+
+
+@cache
+def release() -> str:
+    return version("shieldcast")
+
+
+def fingerprint(*parts: object) -> str:
+    """Return the key of something saved, which changes with the release and with any of its parts.
+
+    An array counts by its contents, and anything else by its `repr`.
+    """
+    digest = hashlib.sha256(release().encode())
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(np.ascontiguousarray(part).data)
+            part = part.shape
+        digest.update(repr(part).encode())
+    return digest.hexdigest()[:32]

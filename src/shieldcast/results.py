@@ -16,79 +16,177 @@ from shieldcast.uplift.advice import UpliftSummary
 
 @dataclass(frozen=True)
 class MappedColumn:
+    """One column of an imported table, as it is read.
+
+    Attributes
+    ----------
+    header : str
+        Its name in the file.
+    channel : str
+        The channel that it gives.
+    unit : str
+        The unit that it is written in. For a date, the order of day and month.
+    multiplier : float
+        What its values are multiplied by, to be in the channel's unit and sign.
+    """
+
     header: str
     channel: str
     unit: str
     multiplier: float
-    """What the column's values are multiplied by, to be in the channel's unit and sign."""
 
 
 @dataclass(frozen=True)
 class ImportSummary:
+    """What an import added to a drive, and what the drive now holds.
+
+    Attributes
+    ----------
+    added : list of str
+        The tables added, with any that a later file had overruled and are in force again.
+    already_there : list of str
+        The tables that changed nothing.
+    rows : int
+        The rows of the drive's whole log.
+    mapped : list of MappedColumn
+        How each column that is used was read.
+    left_out : list of str
+        The headers that are not used. Their columns are kept, to be mapped later.
+    notes : list of str
+        Every choice made between meanings, and whatever looks wrong.
+    simulated : bool
+        Whether the drive's data is simulated.
+    kinds : list of str
+        What each of `added` was read as, such as ``"log"``.
+    readings : int
+        The accepted readings in the drive's whole survey.
+    ground : list of str
+        The channels that the drive's ground tables give.
+    alignment : list of tuple of float
+        The first and last chainage, in m, of each stretch of the axis between station equations.
+    built_rings : int
+        How many rings have a fitted centre.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"Ring": [1, 2], "Head vertical (cm)": [1.2, 1.5], "Crew": ["A", "B"]})
+    >>> imported = shieldcast.import_files("west", log)
+    >>> imported.mapped[1].multiplier, imported.left_out
+    (10.0, ['Crew'])
+    """
+
     added: list[str]
-    """With those that the drive held, but whose values a later file had overruled."""
     already_there: list[str]
     rows: int
-    """In the drive's whole log."""
     mapped: list[MappedColumn]
     left_out: list[str]
     notes: list[str]
-    """Every choice made between meanings, and whatever looks wrong."""
     simulated: bool
     kinds: list[str] = field(default_factory=list)
-    """What each of `added` was read as."""
     readings: int = 0
-    """Accepted, in the drive's whole survey."""
     ground: list[str] = field(default_factory=list)
-    """The channels that the drive's ground tables give."""
     alignment: list[tuple[float, float]] = field(default_factory=list)
-    """The first and last chainage of the design axis, between its station equations."""
     built_rings: int = 0
-    """How many rings have a fitted centre."""
 
 
 @dataclass(frozen=True)
 class Undone:
+    """What was taken out of a drive.
+
+    Attributes
+    ----------
+    removed : list of str
+        The tables, by the names that they were imported under.
+    withdrawn : list of str
+        The headers whose lines have left ``[columns]`` in drive.toml.
+    kept : pathlib.Path
+        The folder that holds the removed tables, and drive.toml as it was.
+    simulated : bool
+        Whether the drive's data is simulated.
+
+    Examples
+    --------
+    >>> _ = shieldcast.import_files("west", pl.DataFrame({"Ring": [1], "Head vertical": [12]}))
+    >>> shieldcast.undo("west").withdrawn
+    ['Ring', 'Head vertical']
+    """
+
     removed: list[str]
-    """The tables, by the names that they were imported under."""
     withdrawn: list[str]
-    """The headers whose lines have left `[columns]`."""
     kept: Path
-    """The folder that holds the removed tables, and drive.toml as it was."""
     simulated: bool
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """The whole picture: the forecast, what to do about it, and how far to trust it."""
+    """A drive's forecasts, what to do about them, and how far to trust them.
+
+    Attributes
+    ----------
+    name : str
+        The drive's name.
+    simulated : bool
+        Whether the drive's data is simulated.
+    rings : tuple of int or None
+        The first ring scored and the last ring known. None is the drive's own end.
+    notes : list of str
+        What looks wrong in the drive's tables.
+    doubts : list of Doubt
+        The readings that are set aside.
+    present : Present
+        What is believed of each channel at the last row.
+    limits : list of str
+        What the drive's data does not allow.
+    trust : dict
+        How each forecast has scored, by group of attitude channels and for ``"uplift"``.
+    actions : list of Action
+        What the attitude forecast calls for.
+    fallback : str or None
+        A sentence on any simpler model that stands in for the chosen one.
+    outlook, backtest, quality : Outlook, Backtest and Quality, or None
+        The attitude's forecast, its scores and the state of its log, if the log allows them.
+    uplift : UpliftSummary or None
+        The uplift's forecast, scores and advice, once the survey has a stable reading.
+    steering : SteeringAdvice or None
+        The steering advice, if the log has deviations and jack pressures.
+    """
 
     name: str
     simulated: bool
     rings: Rings
     notes: list[str]
-    """What looks wrong in the drive's tables."""
     doubts: list[Doubt]
-    """The readings that are set aside."""
     present: Present
     limits: list[str] = field(default_factory=list)
-    """What they do not allow."""
     trust: dict[str, Trust] = field(default_factory=dict)
-    """By group of attitude channels, and for `uplift`."""
     actions: list[Action] = field(default_factory=list)
     fallback: str | None = None
     outlook: Outlook | None = None
     backtest: Backtest | None = None
     quality: Quality | None = None
-    """With the four before it, of the attitude. None where the log does not allow that."""
     uplift: UpliftSummary | None = None
-    """None without a stable reading."""
     steering: SteeringAdvice | None = None
-    """None where the log lacks the deviations or the jack pressures."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a run did: the import, if there was one, the assessment, and where its report is."""
+    """What a run or a report did.
+
+    Attributes
+    ----------
+    imported : ImportSummary or None
+        What was imported, if anything was offered.
+    assessment : Assessment
+        Every figure and sentence that the report shows.
+    report : pathlib.Path
+        The report, which is one HTML file that opens offline.
+
+    Examples
+    --------
+    >>> ran = shieldcast.run("west", shieldcast.export("east").head(400))
+    >>> ran.assessment.simulated, ran.assessment.uplift
+    (True, None)
+    """
 
     imported: ImportSummary | None
     assessment: Assessment

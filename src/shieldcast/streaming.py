@@ -189,7 +189,7 @@ class Schedule(Stream):
     """Cuts rows into periods, at whose ends costly work is done.
 
     Periods are fixed by the count of rows so far. They are short on a young drive, where each
-    row teaches much, and grow to `longest`.
+    row matters most, and grow to `longest`.
     """
 
     GROWTH = 100

@@ -247,7 +247,7 @@ def test_points_round_rings_are_counted_and_refused_in_the_same_way(site):
 
 @pytest.mark.parametrize(("second", "used"), [(sheet(49, 50), [0, 2]), (sheet(51, 53), [2, 3])])
 def test_two_uploads_at_once_are_both_answered_truly(site, monkeypatch, second, used):
-    both_staged, save, waited = Barrier(2), Drive.save, []
+    both_staged, save, waited = Barrier(2), Drive.commit, []
 
     def together(drive, before):
         if len(waited) < 2:
@@ -255,7 +255,7 @@ def test_two_uploads_at_once_are_both_answered_truly(site, monkeypatch, second, 
             both_staged.wait(30)
         save(drive, before)
 
-    monkeypatch.setattr(Drive, "save", together)
+    monkeypatch.setattr(Drive, "commit", together)
     with ThreadPoolExecutor(2) as pool:
         found = list(pool.map(lambda frame: upload(site, frame), [sheet(49, 50), second]))
     assert sorted(each.used for each in found) == used

@@ -1,23 +1,25 @@
-"""Filling a drive, and reporting on it."""
+"""Filling a drive, reporting on it, ruling on its readings, and getting its data out."""
 
+import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from shieldcast import changes
+from shieldcast.analysis import Analysis
 from shieldcast.api.arguments import (
+    DriveLike,
     File,
     Priors,
     analyse,
     checked_language,
+    open_drive,
     require_attitude,
     stage_import,
 )
-from shieldcast.attitude import fitted
-from shieldcast.changes import rule, take_out
 from shieldcast.drive import exporting
-from shieldcast.drive.exporting import back_up
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.files import write_text
@@ -32,7 +34,6 @@ from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.alignment import AxisPoint
 from shieldcast.tunnel.records import labelled
 from shieldcast.tunnel.rings import Rings
-from shieldcast.uplift import walk_forward
 from shieldcast.uplift.readings import ring_table
 
 TABLES = EXPORTS | {
@@ -52,29 +53,51 @@ def run(
     prior: Priors = (),
     progress: Progress = silent,
 ) -> Run:
-    """Import any files, fit, forecast, and write `report.html` in the drive's folder.
+    """Import any files, fit, forecast, and write ``report.html`` in the drive's folder.
 
-    If the log cannot be forecast, the drive is left as it was.
+    If nothing can be forecast, the drive is left as it was.
+
+    Parameters
+    ----------
+    drive : path
+        A drive's folder. It is made if it does not exist.
+    *files : path or DataFrame
+        Files, folders or archives of them, or Polars or pandas frames.
+    columns : dict, optional
+        The meaning of headers that are not recognised, such as ``{"DX1": "head_vertical:m"}``. A
+        minus before the channel's name flips its sign.
+    time_zone : str, optional
+        The zone of times that state none, such as ``"Asia/Shanghai"``.
+    alignment, profile : str, optional
+        Which to use, by name, where a LandXML file holds several.
+    language : {"en", "zh"}, optional
+        The report's language. Default: ``language`` in drive.toml.
+    prior : path or list of path, optional
+        Files made by `fit_fleet`, or other drives' folders. Default: ``prior`` in drive.toml.
+    progress : callable, optional
+        It is called with a stage's name, the work done and the total.
+
+    Returns
+    -------
+    Run
+        What was imported, the assessment, and the report's path.
+
+    Examples
+    --------
+    >>> ran = shieldcast.run("west", shieldcast.export("east").head(400))
+    >>> ran.imported.rows, ran.report.name
+    (400, 'report.html')
     """
-    chosen = checked_language(language)
-    importing_any = bool(files or columns or time_zone or alignment or profile)
-    before = Drive.open(drive, create=bool(files))
-    after, imported = (
-        stage_import(before, files, columns, time_zone, name=alignment, profile=profile)
-        if importing_any
-        else (before, None)
-    )
-    _require_forecastable(after)
-    assessment = analyse(after, prior=prior, progress=progress).assess()
-    changes.save(after, before)
-    if assessment.backtest:
-        replayed = assessment.backtest.replay
-        fitted.keep(
-            judged(after), after.folder / "models", replayed.tracker, replayed.steps, replayed.made
+    chosen, before = checked_language(language), _stored(drive, "run", create=bool(files))
+    after, imported = before, None
+    if files or columns or time_zone or alignment or profile:
+        after, imported = stage_import(
+            before, files, columns, time_zone, name=alignment, profile=profile
         )
-    if assessment.uplift:
-        assessment.uplift.walk.models = after.folder / "models"
-        walk_forward.keep(assessment.uplift.walk)
+    analysis = replace(_analyse(after, (None, None), prior, progress), to_be_saved=True)
+    assessment = analysis.assess()
+    changes.save(after, before)
+    analysis.save_models(assessment)
     return Run(imported, assessment, _write_report(assessment, after, None, chosen))
 
 
@@ -87,18 +110,42 @@ def import_files(
     alignment: str | None = None,
     profile: str | None = None,
 ) -> ImportSummary:
-    """Add files or data frames to a drive, making it if need be.
+    """Add files or data frames to a drive. If any is refused, none is added.
 
-    Each table is told from its content to be a log, a survey, ground, an alignment or ring points,
-    unless `kind` says. `alignment` and `profile` choose by name within a LandXML file.
-    `columns` gives the meaning of headers that are not recognised, as `{"DX1": "head_vertical:m"}`.
-    A minus before the channel's name flips its sign.
+    Parameters
+    ----------
+    drive : path
+        A drive's folder. It is made if it does not exist.
+    *files : path or DataFrame
+        Files, folders or archives of them, or Polars or pandas frames.
+    kind : {"log", "survey", "ground", "alignment", "ring-points"}, optional
+        What the tables hold. Default: each is told from its content.
+    columns : dict, optional
+        The meaning of headers that are not recognised, such as ``{"DX1": "head_vertical:m"}``. A
+        minus before the channel's name flips its sign.
+    time_zone : str, optional
+        The zone of times that state none, such as ``"Asia/Shanghai"``.
+    alignment, profile : str, optional
+        Which to use, by name, where a LandXML file holds several.
+
+    Returns
+    -------
+    ImportSummary
+        What was added, how each column was read, and whatever looks wrong.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"Ring": [1, 2, 3], "DX1": [0.012, 0.015, 0.011]})
+    >>> shieldcast.import_files("west", log, columns={"DX1": "head_vertical:m"}).rows
+    3
+    >>> shieldcast.export("west")["head_vertical"].to_list()
+    [12.0, 15.0, 11.0]
     """
     if kind is not None:
         check_kind(kind)
         if not files:
             raise InputError(f"--as {kind} says what some files hold. Name the files too.")
-    before = Drive.open(drive, create=bool(files))
+    before = _stored(drive, "import_files", create=bool(files))
     after, imported = stage_import(
         before, files, columns, time_zone, kind, name=alignment, profile=profile
     )
@@ -107,23 +154,62 @@ def import_files(
 
 
 def undo(drive: Folder, name: str | None = None) -> Undone:
-    """Take the last import out of a drive, or the file, folder or archive of this name.
+    """Take an import out of a drive, and keep what it held in ``undone/``.
 
-    The `[columns]` lines that no other table uses go too. What is removed is kept in `undone/`.
+    The lines of ``[columns]`` that no other table uses go too.
+
+    Parameters
+    ----------
+    drive : path
+        A drive's folder.
+    name : str, optional
+        The name of an imported file, folder or archive. Default: all of the last import.
+
+    Returns
+    -------
+    Undone
+        What was removed, and the folder from which it can be imported again.
+
+    Examples
+    --------
+    >>> undone = shieldcast.undo("east", "simulated survey")
+    >>> shieldcast.import_files("east", undone.kept).kinds
+    ['survey']
     """
-    return take_out(Drive.open(drive), name)
+    return changes.take_out(_stored(drive, "undo"), name)
 
 
-def export(drive: Folder, table: str = "log", out: File | None = None) -> pl.DataFrame:
-    """Return a table in channel names and units, and write it to `out` if that is given."""
+def export(drive: DriveLike, table: str = "log", out: File | None = None) -> pl.DataFrame:
+    """Return one of a drive's tables, in channel names and units.
+
+    Parameters
+    ----------
+    drive : path, DataFrame or list of DataFrame
+        A drive's folder, or its tables, or a drive made by `from_frames`.
+    table : str, default "log"
+        One of ``log``, ``survey``, ``ground``, ``alignment``, ``ring-points``, ``set-aside``,
+        ``forecasts``, ``journal``, ``rings`` and ``built-rings``.
+    out : path, optional
+        A ``.csv``, ``.xlsx`` or ``.parquet`` file to write it to as well.
+
+    Returns
+    -------
+    polars.DataFrame
+        The table. That of a simulated drive has a column ``simulated``.
+
+    Examples
+    --------
+    >>> shieldcast.export("east", "survey", out="survey.csv").columns[:3]
+    ['ring', 'uplift', 'time']
+    """
     if table not in TABLES:
-        choices = ", ".join(TABLES)
-        raise InputError(f'There is no table named "{table}". Choose from: {choices}.')
-    opened = Drive.open(drive)
+        raise InputError(f'There is no table named "{table}". Choose from: {", ".join(TABLES)}.')
+    opened = open_drive(drive)
     if (frame := TABLES[table](opened)).is_empty() and table != "set-aside":
+        remedy = f"Import one, or see what was left out with `shieldcast import {opened.folder}`."
         raise NotEnoughDataError(
-            f"{opened.folder} has no {table} to export. Import one, or see what was left out "
-            f"with `shieldcast import {opened.folder}`."
+            f"{opened.folder} has no {table} to export. "
+            + (remedy if opened.on_disk else "Give it among a list of frames.")
         )
     frame = labelled(frame, opened.simulated)
     if out is not None:
@@ -132,13 +218,31 @@ def export(drive: Folder, table: str = "log", out: File | None = None) -> pl.Dat
 
 
 def backup(drive: Folder, copy: Folder) -> Path:
-    """Copy a drive into a new folder, whole, also while it is being served."""
-    back_up(Drive.open(drive), Path(copy))
+    """Copy a drive whole, also while it is being served.
+
+    Parameters
+    ----------
+    drive : path
+        A drive's folder.
+    copy : path
+        A new folder, outside the drive.
+
+    Returns
+    -------
+    pathlib.Path
+        The copy, which is a drive itself.
+
+    Examples
+    --------
+    >>> shieldcast.backup("east", "east-monday").name
+    'east-monday'
+    """
+    exporting.back_up(_stored(drive, "backup"), Path(copy))
     return Path(copy)
 
 
 def report(
-    drive: Folder,
+    drive: DriveLike,
     *,
     rings: Rings = (None, None),
     out: File | None = None,
@@ -146,44 +250,62 @@ def report(
     prior: Priors = (),
     progress: Progress = silent,
 ) -> Run:
-    """Write the report as it stood at the last of `rings`, scored from the first."""
-    chosen, opened = checked_language(language), Drive.open(drive)
-    _require_forecastable(opened)
-    assessment = analyse(opened, rings=rings, prior=prior, progress=progress).assess()
+    """Write the report, as it would have stood at any ring.
+
+    Parameters
+    ----------
+    drive : path, DataFrame or list of DataFrame
+        A drive's folder, or its tables, or a drive made by `from_frames`.
+    rings : tuple of int or None, optional
+        Scores begin at the first ring, and nothing after the second is known. Default: all.
+    out : path, optional
+        The file to write, which frames need. Default: ``report.html`` in the drive's folder.
+    language : {"en", "zh"}, optional
+        The report's language. Default: ``language`` in drive.toml.
+    prior : path or list of path, optional
+        Files made by `fit_fleet`, or other drives' folders. Default: ``prior`` in drive.toml.
+    progress : callable, optional
+        It is called with a stage's name, the work done and the total.
+
+    Returns
+    -------
+    Run
+        The assessment, and the report's path.
+
+    Examples
+    --------
+    >>> log = shieldcast.export("east").head(400)
+    >>> shieldcast.report(log, out="start.html").assessment.present.ring
+    3
+    """
+    chosen, opened = checked_language(language), open_drive(drive)
+    if out is None and not opened.on_disk:
+        raise InputError('Data frames have no folder for the report. Give out="report.html".')
+    assessment = _analyse(opened, rings, prior, progress).assess()
     return Run(None, assessment, _write_report(assessment, opened, out, chosen))
 
 
-def _require_forecastable(drive: Drive) -> None:
-    if judged(drive).survey.is_empty():
-        require_attitude(drive)
-
-
-def _write_report(
-    assessment: Assessment, drive: Drive, out: File | None, language: Language | None
-) -> Path:
-    from shieldcast.views.page import report_page  # Plotly is slow to import.
-
-    path = drive.folder / "report.html" if out is None else Path(out)
-    write_text(path, report_page(assessment, judged(drive), language or drive.settings.language))
-    return path
-
-
-def doubts(drive: Folder) -> Doubts:
+def doubts(drive: DriveLike) -> Doubts:
     """List the readings that are set aside from the models.
 
     Parameters
     ----------
-    drive : path
-        A drive's folder.
+    drive : path, DataFrame or list of DataFrame
+        A drive's folder, or its tables, or a drive made by `from_frames`.
 
     Returns
     -------
     Doubts
-        Its `doubts` are in the log's order. Each has an `id`, a `fault`, its `channels`, `rings`
-        and `times`, and a `sentence`.
+        One doubt for each stretch of readings with the same fault, in the log's order.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"ring": [1, 2, 3], "head_vertical": [12, 15, -9999]})
+    >>> [doubt.id for doubt in shieldcast.doubts(log).doubts]
+    ['dropout-3']
     """
-    opened = Drive.open(drive)
-    return Doubts(opened.name, opened.simulated, judged(opened).judged.doubts)
+    tunnel = judged(open_drive(drive))
+    return Doubts(tunnel.name, tunnel.simulated, tunnel.judged.doubts)
 
 
 def accept(drive: Folder, doubt: str, *, unit: str | None = None) -> Ruled:
@@ -202,8 +324,16 @@ def accept(drive: Folder, doubt: str, *, unit: str | None = None) -> Ruled:
     -------
     Ruled
         The doubt that was ruled on. The ruling is a ``[[ruling]]`` table in drive.toml.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"ring": [1, 2, 3], "head_vertical": [12, 15, 0.014]})
+    >>> _ = shieldcast.import_files("west", log)
+    >>> _ = shieldcast.accept("west", "unit-3", unit="m")
+    >>> shieldcast.export("west")["head_vertical"].to_list()
+    [12.0, 15.0, 14.0]
     """
-    return rule(Drive.open(drive), doubt, "accept", unit)
+    return changes.rule(_stored(drive, "accept"), doubt, "accept", unit)
 
 
 def withdraw(drive: Folder, doubt: str) -> Ruled:
@@ -220,13 +350,41 @@ def withdraw(drive: Folder, doubt: str) -> Ruled:
     -------
     Ruled
         The doubt that was ruled on. The ruling is a ``[[ruling]]`` table in drive.toml.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"ring": [1, 2, 3], "head_vertical": [12, 15, -9999]})
+    >>> _ = shieldcast.import_files("west", log)
+    >>> _ = shieldcast.withdraw("west", "dropout-3")
+    >>> shieldcast.doubts("west").doubts
+    []
     """
-    return rule(Drive.open(drive), doubt, "withdraw")
+    return changes.rule(_stored(drive, "withdraw"), doubt, "withdraw")
 
 
-def alignment_at(drive: Folder, chainage: float | str) -> AxisPoint:
-    """Return the design axis at a chainage, given in metres or as in `"K12+340.5"`."""
-    opened = Drive.open(drive)
+def alignment_at(drive: DriveLike, chainage: float | str) -> AxisPoint:
+    """Return the design axis at a chainage.
+
+    Parameters
+    ----------
+    drive : path, DataFrame or list of DataFrame
+        A drive's folder, or its tables, or a drive made by `from_frames`.
+    chainage : float or str
+        In m, or written as in ``"K12+340.5"``.
+
+    Returns
+    -------
+    AxisPoint
+        Its place, direction, radius and gradient, looking in the direction of drive.
+
+    Examples
+    --------
+    >>> axis = pl.DataFrame({"chainage": [0, 100], "easting": [0, 100], "northing": [0, 0]})
+    >>> point = shieldcast.alignment_at(axis, "K0+040")
+    >>> round(point.easting), round(point.azimuth), point.section
+    (40, 90, 'straight')
+    """
+    opened = open_drive(drive)
     if not (axis := judged(opened).route):
         raise NotEnoughDataError(
             f"{opened.folder} has no alignment. Import a LandXML file, or a table of chainage, "
@@ -236,3 +394,30 @@ def alignment_at(drive: Folder, chainage: float | str) -> AxisPoint:
     if metres is None:
         raise InputError(f'"{chainage}" is not a chainage. Write it as 12340.5 or K12+340.5.')
     return AxisPoint.of(axis, metres, opened.simulated)
+
+
+def _stored(drive: object, function: str, *, create: bool = False) -> Drive:
+    """Open a drive for a function that changes or copies its folder."""
+    folder = drive.folder if isinstance(drive, Drive) and drive.on_disk else drive
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError(
+            f"{function} takes a drive's folder first, and data frames have none. Put them in a "
+            'folder with shieldcast.import_files("my-drive", frame), and give that folder.'
+        )
+    return Drive.open(folder, create=create)
+
+
+def _analyse(drive: Drive, rings: Rings, prior: Priors, progress: Progress) -> Analysis:
+    if judged(drive).survey.is_empty():
+        require_attitude(drive)
+    return analyse(drive, rings=rings, prior=prior, progress=progress)
+
+
+def _write_report(
+    assessment: Assessment, drive: Drive, out: File | None, language: Language | None
+) -> Path:
+    from shieldcast.views.page import report_page  # Plotly is slow to import.
+
+    path = drive.folder / "report.html" if out is None else Path(out)
+    write_text(path, report_page(assessment, judged(drive), language or drive.settings.language))
+    return path

@@ -4,7 +4,6 @@ Samples are numbered from 1 without a gap, and each file is named for its last. 
 shows, and is never taken for a pause in the log.
 """
 
-import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +12,12 @@ from pathlib import Path
 import polars as pl
 
 from shieldcast.errors import DriveError
-from shieldcast.files import write_all
+from shieldcast.files import replacing
 
 ARCHIVE = "samples"
 BATCH = re.compile(r"[0-9]+\.parquet")
 LOST = re.compile(r"lost-([0-9]+)-([0-9]+)(\.txt)*")
-"""The name of a file by which the user accepts that a run of samples cannot be restored."""
+"""With a file of this name, the user accepts that a run of samples cannot be restored."""
 
 
 def batches(folder: Path) -> list[tuple[int, Path]]:
@@ -45,8 +44,8 @@ def read_batch(path: Path) -> pl.DataFrame:
 
 
 def write_batch(folder: Path, last: int, samples: pl.DataFrame) -> Path:
-    samples.write_parquet(content := io.BytesIO())
-    write_all({(path := folder / ARCHIVE / f"{last:012}.parquet"): content.getvalue()})
+    with replacing(path := folder / ARCHIVE / f"{last:012}.parquet") as file:
+        samples.write_parquet(file)
     return path
 
 

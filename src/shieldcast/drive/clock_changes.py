@@ -34,7 +34,7 @@ class RetimedPage(Page):
     """A part of a large file, whose rows get their instants each time that they are read."""
 
     passes: tuple[tuple[int, bool], ...] = ()
-    """Each row's number in the file, and whether it came after the change."""
+    """Each pair is a row's number in the file, and whether it came after the change."""
 
     @property
     def key(self) -> object:

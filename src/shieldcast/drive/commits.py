@@ -32,7 +32,7 @@ FORMAT = 1
 SETTINGS, MANIFEST = "drive.toml", "manifest.json"
 STAGING, TABLES = ".commit", "imports"
 RETIRED = ".retired"
-"""Holds removed tables for a day, since a command that began before the change may read them."""
+"""Removed tables stay here for a day, since a command that began earlier may read them."""
 
 
 def _known_kind(kind: str) -> str:
@@ -50,13 +50,13 @@ class Entry(BaseModel):
     simulated: bool
     kind: Annotated[str, AfterValidator(_known_kind)] = "log"
     follows: str | None = Field(None, pattern=r"^[0-9a-f]*$")
-    """For a part of a large file, the digest of the part before it: empty if it is the first."""
+    """A part of a large file names the digest of the part before it, or "" if it is the first."""
     batch: int = 0
-    """Which import brought it, counting from 1. It is 0 where that was not recorded."""
+    """Imports are numbered from 1. It is 0 where the import was not recorded."""
     day: date | None = None
-    """Of that import, where it was recorded."""
+    """This is the day of that import, where it was recorded."""
     live_end: tuple[int | None, int | None] = (None, None)
-    """The log's last ring and time then, in microseconds since 1970, if it had live samples."""
+    """A log with live samples then ended at this ring and time, in microseconds since 1970."""
 
 
 class Version(BaseModel):
@@ -65,7 +65,8 @@ class Version(BaseModel):
 
 class Manifest(Version):
     logs: list[Entry] = []
-    """The tables of every kind. One that was imported again to overrule others is here twice."""
+    """Tables of every kind are listed. One that was imported again to overrule others comes
+    twice."""
 
 
 def manifest_json(entries: Sequence[Entry]) -> bytes:
@@ -74,7 +75,7 @@ def manifest_json(entries: Sequence[Entry]) -> bytes:
 
 def read_manifest(folder: Path) -> tuple[Entry, ...] | None:
     """Return the entries of the manifest in a folder, or None if it has none."""
-    path = folder / "manifest.json"
+    path = folder / MANIFEST
     try:
         content = path.read_bytes()
         if (stated := Version.model_validate_json(content).format) > FORMAT:
@@ -226,14 +227,8 @@ def _retire(folder: Path, places: Iterable[Path]) -> None:
 
 
 def _sweep(folder: Path) -> None:
-    for each in {draft.parent for depth in range(3) for draft in _drafts(folder, depth)}:
-        files.sweep_drafts(each)
+    files.sweep_drafts(folder, depth=2)
     for path in (folder / RETIRED).glob("*.parquet"):
         with suppress(OSError):
             if files.is_stale(path):
                 path.unlink()
-
-
-def _drafts(folder: Path, depth: int) -> Iterator[Path]:
-    with suppress(OSError):  # A server may remove a model's folder meanwhile.
-        yield from folder.glob("*/" * depth + ".*.draft")

@@ -1,4 +1,4 @@
-"""The drive's copy of each imported table, in `imports/`."""
+"""The drive's copy of each imported table, in `imports/`, and the cache of what it gives."""
 
 import hashlib
 import io
@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -17,7 +16,7 @@ from pydantic import TypeAdapter
 from shieldcast.drive import commits
 from shieldcast.drive.commits import Entry
 from shieldcast.errors import DriveError, InputError
-from shieldcast.files import Content, write_all, write_synced
+from shieldcast.files import Content, fingerprint, write_all, write_synced
 from shieldcast.readers.mapping import Mapped
 from shieldcast.readers.table import Part, Table, excerpt
 
@@ -41,8 +40,7 @@ class Cache:
         self, key: object, kind: type[T], make: Callable[[], tuple[pl.DataFrame, T]]
     ) -> tuple[pl.DataFrame, T]:
         """Return what is kept under a key, or else make it. It is on disk only after `flush`."""
-        name = hashlib.sha256(repr((_version(), key)).encode()).hexdigest()[:24]
-        self.used.add(path := self.folder / f"{name}.parquet")
+        self.used.add(path := self.folder / f"{fingerprint(key)}.parquet")
         with suppress(OSError, KeyError, ValueError, pl.exceptions.PolarsError):
             content = self.waiting.get(path) or path.read_bytes()
             stated = pl.read_parquet_metadata(content)[FACTS]
@@ -63,11 +61,6 @@ class Cache:
         with suppress(OSError):
             for path in set(self.folder.glob("*.parquet") if self.used else ()) - self.used:
                 path.unlink()
-
-
-@cache
-def _version() -> str:
-    return version("shieldcast")
 
 
 class StoredTable(Table):
@@ -131,7 +124,7 @@ def _excerpted(table: Table) -> tuple[pl.DataFrame, int]:
 
 
 @dataclass(frozen=True)
-class Unread:
+class UnreadCells:
     """The cells of one column that cannot be read."""
 
     count: int
@@ -143,9 +136,9 @@ class Unread:
 class Outline:
     rows: int
     span: tuple[int, int] | None = None
-    """The earliest and latest time, in microseconds since 1970."""
-    unread: dict[str, Unread] = field(default_factory=dict)
-    """By header."""
+    """The times run from the first of these to the second, in microseconds since 1970."""
+    unread: dict[str, UnreadCells] = field(default_factory=dict)
+    """The unread cells are keyed by header."""
 
     @classmethod
     def of(cls, mapped: Mapped) -> Self:
@@ -156,7 +149,9 @@ class Outline:
                 cells = table.frame[header]
                 if len(lost := (values.is_null() & cells.is_not_null()).arg_true()):
                     first = lost[0]
-                    unread[header] = Unread(len(lost), str(cells[first]), table.row_numbers[first])
+                    unread[header] = UnreadCells(
+                        len(lost), str(cells[first]), table.row_numbers[first]
+                    )
         return cls(frame.height, span_of(frame), unread)
 
 

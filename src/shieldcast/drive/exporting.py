@@ -1,7 +1,6 @@
 """Getting data out of a drive: one table as a file, or the whole folder as a backup."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -70,16 +69,8 @@ def back_up(drive: Drive, copy: Path) -> None:
     """Return once the whole copy is on disk. Until then, nothing bears its name."""
     if copy.exists() or copy.resolve().is_relative_to(drive.folder.resolve()):
         raise InputError(f"{copy} exists already, or lies within the drive. Name a new folder.")
-    files.sweep_drafts(copy.parent)
-    draft = files.draft_of(copy)
-    try:
-        with files.writing(copy):
-            _copy(drive, draft)
-            files.sync_names(draft.rglob("*"))
-            files.rename(draft, copy)
-            files.sync_names([copy])
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with files.new_folder(copy) as draft:
+        _copy(drive, draft)
 
 
 def _copy(drive: Drive, draft: Path) -> None:

@@ -1,4 +1,4 @@
-"""Adds files to a drive. All is worked out and checked in memory before anything is written."""
+"""Adding tables to a drive in memory, and saying what was lost or mended in reading them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +9,7 @@ import polars as pl
 from shieldcast.channels import SIMULATED
 from shieldcast.drive import copies
 from shieldcast.drive.commits import Entry
-from shieldcast.drive.copies import Unread
+from shieldcast.drive.copies import UnreadCells
 from shieldcast.drive.reimporting import TunnelOf, as_held, overruled, with_meanings_kept
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError, ShieldcastError
@@ -359,7 +359,7 @@ def _lines(drive: Drive) -> Iterator[str]:
 
 
 def _cells(drive: Drive) -> Iterator[str]:
-    found: dict[str, list[Unread]] = {}
+    found: dict[str, list[UnreadCells]] = {}
     for entry, outline in zip(drive.entries, drive.outlines, strict=True):
         for header, unread in outline.unread.items():
             found.setdefault(f'{entry.name}, column "{header}"', []).append(unread)

@@ -35,7 +35,9 @@ ARCHIVED_TOGETHER = 20_000
 MOVED_TOGETHER = 1000
 """Archiving reads and deletes in pieces of this many samples, so that new ones hardly wait."""
 PAUSE_SECONDS = 0.01
-"""Between those pieces. A lock is not fair, so without a pause a waiting thread may not get it."""
+"""Archiving pauses between pieces. A lock is not fair, so a waiting thread might never get it."""
+
+MOST_UNWRITTEN = 10_000
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS samples (
@@ -53,8 +55,6 @@ CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind);
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 """
 
-MOST_UNWRITTEN = 10_000
-
 
 class Stored(NamedTuple):
     time: int
@@ -69,7 +69,7 @@ class Retiming(NamedTuple):
     start: int
     to: int
     pace: float
-    """The new time between them, as a share of the old."""
+    """The new time between samples is this share of the old."""
 
 
 class Forecast(NamedTuple):
@@ -78,7 +78,7 @@ class Forecast(NamedTuple):
     model: str
     channels: Sequence[str]
     figures: Array
-    """(forecast and half-width, channels, steps ahead)."""
+    """The shape is (forecast and half-width, channels, steps ahead)."""
 
 
 class Event(NamedTuple):
@@ -86,7 +86,7 @@ class Event(NamedTuple):
     body: Any
     time: datetime | None = None
     ring: int | None = None
-    """With `time`, the log's when it happened."""
+    """`time` and `ring` are the log's when the event happened."""
     model: str | None = None
 
 
@@ -98,7 +98,7 @@ class Journal:
         self.folder, self.archive = folder, folder / archive.ARCHIVE
         self._held = ExitStack()
         self._at_rest: tuple[int, ...] | None = None
-        """The file's `_resting_state`, if the connection counts on its staying so."""
+        """This is the file's `_resting_state`, if the connection counts on its staying so."""
         with self._translating(), ExitStack() as failing:
             failing.push(self)
             self.db = self._open_writer() if create else self._open_reader()
@@ -382,6 +382,8 @@ def _text(time: datetime | None) -> str | None:
 
 
 class JournalWriter:
+    """A buffer of forecasts and events, which keeps them while the journal cannot be written."""
+
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.forecasts: list[Forecast] = []
@@ -390,7 +392,7 @@ class JournalWriter:
         self.failure: str | None = None
 
     def write(self, marks: dict[str, Any]) -> None:
-        """`marks` say how far the monitor has come, so they are written with what it made."""
+        """Write what is waiting, with the `marks` that say how far the monitor has come."""
         if marks == self.marks and not self.events:
             return
         try:

@@ -1,7 +1,8 @@
 """The one log that a drive's tables and live samples make: whole, or condensed if it is long.
 
-A stretch is made from every source that reaches into it, so files may overlap or stand side by
-side. It is cached under those sources, so a new file costs only the stretches that it touches.
+Each imported table is one `Page` of the `Logbook`. A long log is condensed in stretches. A stretch
+is made from every source that reaches into it, so files may overlap or stand side by side. It is
+cached under those sources, so a new file costs only the stretches that it touches.
 """
 
 import math
@@ -27,7 +28,7 @@ from shieldcast.tunnel import dates, sifting
 from shieldcast.tunnel.log import (
     KEYS,
     STANDS_FOR,
-    Account,
+    JoinCounts,
     Joined,
     Named,
     check_clocks,
@@ -51,7 +52,7 @@ class LogSource:
 
     name: str
     key: object
-    """All that the rows depend on, or None if they are not worth caching."""
+    """The key holds all that the rows depend on. It is None if they are not worth caching."""
     rows: int
     span: tuple[int, int]
     read: Callable[[], pl.DataFrame]
@@ -76,11 +77,11 @@ def joined_between(sources: Sequence[LogSource], start: float, end: float) -> Jo
 def condensed_log(sources: Sequence[LogSource], step_seconds: float, cache: Cache) -> Joined:
     starts = list(_starts(sources))
 
-    def made(start: float, end: float) -> tuple[pl.DataFrame, Account]:
+    def made(start: float, end: float) -> tuple[pl.DataFrame, JoinCounts]:
         joined = joined_between(sources, start, end)
-        return condensed(joined.log, step_seconds, opens=start == starts[0]), joined.account
+        return condensed(joined.log, step_seconds, opens=start == starts[0]), joined.counts
 
-    logs, account = [], Account()
+    logs, counts = [], JoinCounts()
     for start, end in pairwise((*starts, math.inf)):
         within = [each for each in sources if each.reaches(start, end)]
         # A stretch's end matters only if it cuts a source, so the last one outlives a new file.
@@ -88,10 +89,10 @@ def condensed_log(sources: Sequence[LogSource], step_seconds: float, cache: Cach
         keys, make = [(each.name, each.key) for each in within], partial(made, start, end)
         lasting = all(each.key for each in within)
         key = keys, start, cut, step_seconds, start == starts[0]
-        log, own = cache.get(key, Account, make) if lasting else make()
+        log, own = cache.get(key, JoinCounts, make) if lasting else make()
         logs.append(log)
-        account += own
-    return Joined(pl.concat(logs, how="diagonal", rechunk=True), account)
+        counts += own
+    return Joined(pl.concat(logs, how="diagonal", rechunk=True), counts)
 
 
 def _starts(sources: Sequence[LogSource]) -> Iterator[int]:
@@ -111,7 +112,7 @@ class Page:
     mapped: Mapped
     zone: str | None
     lead: pl.DataFrame | None = None
-    """The times that come before it in its file."""
+    """These times come before it in its file."""
 
     @property
     def key(self) -> object:
@@ -152,18 +153,20 @@ class Page:
 
 @dataclass(frozen=True)
 class Logbook:
+    """A drive's imported logs and live samples, and the one log that they make."""
+
     pages: Sequence[Page]
     settings: DriveSettings
     cache: Cache
     folder: Path
     until: int
-    """The last live sample that counts."""
+    """No live sample after this one counts."""
     live: pl.DataFrame | None
-    """The journal's samples, where there is no folder to read them from."""
+    """The journal's samples are held here where there is no folder to read them from."""
 
     @property
     def zone(self) -> str | None:
-        """Of the log's times, if they have one."""
+        """The time zone of the log's times, if they have one."""
         clocks = (page.mapped.frame.schema.get("time") for page in self.pages)
         zones = (getattr(clock, "time_zone", None) for clock in clocks)
         return self.settings.log.time_zone or next(filter(None, zones), None)
@@ -206,7 +209,7 @@ class Logbook:
 
     @cached_property
     def condensed(self) -> Joined | None:
-        """With `STANDS_FOR`. None where the whole log is used."""
+        """The condensed log, with `STANDS_FOR`, or None where the whole log is used."""
         step, cadence = self.settings.log.step_seconds, self.settings.log.rows
         if not step or cadence == "ring" or self.ordered_by != "time":
             return None
@@ -242,7 +245,7 @@ class Logbook:
 
     @cached_property
     def sources(self) -> list[LogSource]:
-        """In the order in which they overrule one another."""
+        """The log's sources, in the order in which they overrule one another."""
         own = (source for at, source in self._imported.items() if at not in self._foreign)
         return [*own, *self._live]
 
@@ -255,7 +258,7 @@ class Logbook:
         if (samples := self._samples) is not None:
             named.append((LIVE, self._as_log(samples)))
         joined = join(named, self.settings.log.rows)
-        if joined.account.by_ring:
+        if joined.counts.by_ring:
             kept, strays = sifting.sift_rings(named, self._accepted, live=samples is not None)
             return (join(kept, "ring") if strays else joined), strays
         if self._foreign:
@@ -265,7 +268,7 @@ class Logbook:
 
     @property
     def _strays(self) -> list[pl.DataFrame]:
-        if not self.condensed and self.whole.account.by_ring:
+        if not self.condensed and self.whole.counts.by_ring:
             return self._sifted[1]
         tables = [self._imported[at].read().drop_nulls("time").sort("time") for at in self._foreign]
         if self.condensed and (step := self.settings.log.step_seconds):

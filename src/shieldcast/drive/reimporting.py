@@ -1,4 +1,4 @@
-"""Tables that are offered again: those held already, those overruled, and those undone.
+"""Going back on imports: undoing one, and offering again a table that is overruled or undone.
 
 A file is overruled if the drive would read differently with that file after the later ones. That
 is worked out by the code that reads the drive, so no rule of precedence is written twice.
@@ -37,16 +37,83 @@ from shieldcast.tunnel.log import join
 from shieldcast.tunnel.records import Tunnel
 
 Places = Sequence[int]
-"""Of tables, among a drive's entries."""
+"""Tables are known by their places among a drive's entries."""
 TunnelOf = Callable[[Drive], Tunnel]
 """It reads a drive as the models are given it, which takes the judge of readings."""
 Outcome = Callable[[Places], list[pl.DataFrame]]
-"""What some of a drive's tables give, if they are imported in this order."""
+"""It gives what some of a drive's tables would make, if they were imported in this order."""
 
 UNDONE = Path("undone")
 
 
-def by_file(tables: Sequence[Table]) -> list[list[Table]]:
+class Removal(NamedTuple):
+    """A drive without some of its tables, unsaved, and the files that keep what it has lost."""
+
+    drive: Drive
+    entries: Sequence[Entry]
+    headers: list[str]
+    """The lines of these headers have left `[columns]`."""
+    place: Path
+    """The files go into this folder, within the drive's."""
+    files: dict[Path, Content]
+
+
+def without_import(drive: Drive, name: str | None) -> Removal:
+    """Remove the last import or, of the last import that has it, one file, folder or archive."""
+    chosen = _chosen(drive, name)
+    held = list(zip(drive.entries, drive.tables, strict=True))
+    gone = [table for entry, table in held if entry in chosen]
+    staying = [table for entry, table in held if entry not in chosen]
+    headers = {fold(header) for table in gone for header in table.frame.columns}
+    headers -= {fold(header) for table in staying for header in table.frame.columns}
+    toml, withdrawn = document.without_columns(drive.toml, headers, _live_channels(drive))
+
+    names = (chosen[-1].digest[:12] + f"-{number}" * (number > 1) for number in count(1))
+    kept = next(place for name in names if not (drive.folder / (place := UNDONE / name)).exists())
+    lighter = replace(drive, toml=toml, entries=tuple(e for e in drive.entries if e not in chosen))
+    files = {kept / name: content for name, content in _kept(drive, chosen).items()}
+    return Removal(lighter, chosen, withdrawn, kept, files)
+
+
+def _chosen(drive: Drive, name: str | None) -> Sequence[Entry]:
+    if not drive.entries:
+        raise InputError(f"{drive.folder} holds no imported file, so there is nothing to undo.")
+    if name is None:
+        last = max(reversed(drive.entries), key=lambda entry: entry.batch)
+        # Tables from before imports were numbered go one at a time.
+        return [e for e in drive.entries if e.batch == last.batch] if last.batch else [last]
+    for spelling in (name, Path(name).name):
+        part = re.compile(rf"(^|/){re.escape(spelling)}($|/|, )")
+        if spelling and (named := [e for e in drive.entries if part.search(e.name)]):
+            last = max(named, key=lambda entry: entry.batch)
+            return [entry for entry in named if entry.batch == last.batch]
+    latest = list(dict.fromkeys(entry.name for entry in reversed(drive.entries)))[:10]
+    raise InputError(
+        f'{drive.folder} holds no table named "{name}". The latest are {quoted(latest)}. '
+        "Name one of those, or none to undo the last import."
+    )
+
+
+def _kept(drive: Drive, entries: Sequence[Entry]) -> dict[str, Content]:
+    """Return, by name, the files from which an import can restore these tables exactly."""
+    contents: dict[str, Content] = {SETTINGS: drive.toml.encode()}
+    listed = {}
+    for number, entry in enumerate(entries, start=1):
+        label = re.sub(r"[^\w.-]+", "_", entry.name)[-60:]
+        contents[name := f"{number:04}_{label}.parquet"] = copies.path_of(drive.folder, entry)
+        listed[name] = Listed.model_validate(entry, from_attributes=True)
+    return contents | {LISTING: Listing(tables=listed).model_dump_json(indent=2).encode()}
+
+
+def _live_channels(drive: Drive) -> set[str]:
+    """Return the channels that a live source gives, whose lines it may be reading."""
+    if not (newest := drive.newest_live):
+        return set()
+    with Journal(drive.folder) as journal:
+        return set(journal.samples(after=max(newest - 100, 0)).columns)
+
+
+def _by_file(tables: Sequence[Table]) -> list[list[Table]]:
     """Put the parts of each large file together. Any other table stands alone."""
     files: list[list[Table]] = []
     for table in tables:
@@ -58,7 +125,7 @@ def by_file(tables: Sequence[Table]) -> list[list[Table]]:
 
 def as_held(tables: Sequence[Table], drive: Drive) -> Iterator[Table]:
     """Put the drive's own copy in place of a large file that it holds as one table."""
-    for parts in by_file(tables):
+    for parts in _by_file(tables):
         height = sum(part.height for part in parts)
         held = zip(drive.entries, drive.tables, strict=True) if parts[0].part else ()
         alike = {e.digest: own for e, own in held if not own.part and own.height == height}
@@ -161,7 +228,7 @@ def _of_same_rings(drive: Drive, file: Places) -> Callable[[int], bool]:
 def _overlapping(drive: Drive, part: int) -> Callable[[int], bool]:
     """Return a test for the logs that may share rows with a table, which reads none of them."""
     pages = {page.digest: page for page in drive.logbook.pages}
-    by_time = drive.ordered_by == "time" and not drive.logbook.joined.account.by_ring
+    by_time = drive.ordered_by == "time" and not drive.logbook.joined.counts.by_ring
     own = pages[drive.entries[part].digest].outline(drive.cache).span
 
     def overlaps(at: int) -> bool:
@@ -177,7 +244,7 @@ def _log(drive: Drive, places: Places) -> list[pl.DataFrame]:
     pages = {page.digest: page for page in drive.logbook.pages}
     entries = [drive.entries[at] for at in places]
     # A few small tables may look like a log by ring where the whole log is not one.
-    cadence: Cadence = "ring" if drive.logbook.joined.account.by_ring else "sample"
+    cadence: Cadence = "ring" if drive.logbook.joined.counts.by_ring else "sample"
     return [join([(e.name, pages[e.digest].rows()) for e in entries], cadence).log]
 
 
@@ -230,7 +297,7 @@ def with_meanings_kept(
     in_use = {fold(header) for table in others for header in table.frame.columns}
     restored: list[Table] = []
     notes = []
-    for parts in by_file(tables):
+    for parts in _by_file(tables):
         table = parts[0]
         if not isinstance(table, UndoneTable):
             restored += parts
@@ -294,70 +361,3 @@ def _renamed(parts: Sequence[Table], names: Mapping[str, str]) -> Sequence[Table
     wholes = (part.whole() for part in parts)
     renamed = (replace(whole, frame=whole.frame.rename(names, strict=False)) for whole in wholes)
     return spill(renamed) if parts[0].part else list(renamed)
-
-
-class Removal(NamedTuple):
-    """A drive without some of its tables, unsaved, and the files that keep what it has lost."""
-
-    drive: Drive
-    entries: Sequence[Entry]
-    headers: list[str]
-    """The lines of these headers have left `[columns]`."""
-    place: Path
-    """The files go into this folder, within the drive's."""
-    files: dict[Path, Content]
-
-
-def without_import(drive: Drive, name: str | None) -> Removal:
-    """Remove the last import or, of the last import that has it, one file, folder or archive."""
-    chosen = _chosen(drive, name)
-    held = list(zip(drive.entries, drive.tables, strict=True))
-    gone = [table for entry, table in held if entry in chosen]
-    staying = [table for entry, table in held if entry not in chosen]
-    headers = {fold(header) for table in gone for header in table.frame.columns}
-    headers -= {fold(header) for table in staying for header in table.frame.columns}
-    toml, withdrawn = document.without_columns(drive.toml, headers, _live_channels(drive))
-
-    names = (chosen[-1].digest[:12] + f"-{number}" * (number > 1) for number in count(1))
-    kept = next(place for name in names if not (drive.folder / (place := UNDONE / name)).exists())
-    lighter = replace(drive, toml=toml, entries=tuple(e for e in drive.entries if e not in chosen))
-    files = {kept / name: content for name, content in _kept(drive, chosen).items()}
-    return Removal(lighter, chosen, withdrawn, kept, files)
-
-
-def _kept(drive: Drive, entries: Sequence[Entry]) -> dict[str, Content]:
-    """Return, by name, the files from which an import can restore these tables exactly."""
-    contents: dict[str, Content] = {SETTINGS: drive.toml.encode()}
-    listed = {}
-    for number, entry in enumerate(entries, start=1):
-        label = re.sub(r"[^\w.-]+", "_", entry.name)[-60:]
-        contents[name := f"{number:04}_{label}.parquet"] = copies.path_of(drive.folder, entry)
-        listed[name] = Listed.model_validate(entry, from_attributes=True)
-    return contents | {LISTING: Listing(tables=listed).model_dump_json(indent=2).encode()}
-
-
-def _chosen(drive: Drive, name: str | None) -> Sequence[Entry]:
-    if not drive.entries:
-        raise InputError(f"{drive.folder} holds no imported file, so there is nothing to undo.")
-    if name is None:
-        last = max(reversed(drive.entries), key=lambda entry: entry.batch)
-        # Tables from before imports were numbered go one at a time.
-        return [e for e in drive.entries if e.batch == last.batch] if last.batch else [last]
-    for spelling in (name, Path(name).name):
-        part = re.compile(rf"(^|/){re.escape(spelling)}($|/|, )")
-        if spelling and (named := [e for e in drive.entries if part.search(e.name)]):
-            last = max(named, key=lambda entry: entry.batch)
-            return [entry for entry in named if entry.batch == last.batch]
-    latest = list(dict.fromkeys(entry.name for entry in reversed(drive.entries)))[:10]
-    raise InputError(
-        f'{drive.folder} holds no table named "{name}". The latest are {quoted(latest)}. '
-        "Name one of those, or none to undo the last import."
-    )
-
-
-def _live_channels(drive: Drive) -> set[str]:
-    """Return the channels that a live source gives, whose lines it may be reading."""
-    if not (newest := drive.newest_live):
-        return set()
-    with Journal(drive.folder) as journal:
-        return set(journal.samples(after=max(newest - 100, 0)).columns)

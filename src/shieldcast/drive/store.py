@@ -3,9 +3,6 @@
 Each imported table is kept whole, under its own headers. The column map is applied whenever the
 log is read, which is why a correction in drive.toml needs no new import. `manifest.json` lists the
 tables in order, and `commits` changes it together with drive.toml.
-
-drive.toml is edited by hand, and says nothing of when. But a change was made while the log stood
-where it stands now, so it is written down before the log next grows.
 """
 
 import hashlib
@@ -54,13 +51,13 @@ class Drive:
     toml: str
     entries: tuple[Entry, ...] = ()
     unsaved: tuple[Table, ...] = ()
-    """The tables of the last entries, where those are not yet on disk."""
+    """These are the tables of the last entries, where those are not yet on disk."""
     until: int = NEWEST
-    """The last live sample that counts."""
+    """No live sample after this one counts."""
     live: pl.DataFrame | None = None
-    """The journal's samples, where there is no folder to read them from."""
+    """The journal's samples are held here where there is no folder to read them from."""
     lent: Prior | None = None
-    """A prior in place of the one that drive.toml names."""
+    """This prior takes the place of the one that drive.toml names."""
     cache: Cache = field(default_factory=Cache, compare=False, repr=False)
     _derived: dict[object, object] = field(
         default_factory=dict, init=False, compare=False, repr=False
@@ -107,14 +104,14 @@ class Drive:
 
     @property
     def identity(self) -> str:
-        """Tells one drive from another by its first log, however either has grown or moved."""
+        """A digest of the first log, which stays the same however the drive grows or moves."""
         logs = (entry.digest for entry in self.entries if entry.kind == "log")
         first = next(logs, None) or with_rings(self.logbook.joined.log).head(1).rows()
         return hashlib.sha256(repr(first).encode()).hexdigest()[:16]
 
     @property
     def fingerprint(self) -> str:
-        """Changes with anything in the drive."""
+        """A key that changes with anything in the drive."""
         return fingerprint(self.toml, self.entries, self.newest_live)
 
     def carried(self) -> Self:
@@ -156,7 +153,7 @@ class Drive:
 
     @cached_property
     def tables(self) -> list[Table]:
-        """One for each entry. Of a part of a large file, it is an excerpt."""
+        """The table of each entry. For a part of a large file, it is an excerpt."""
         saved = (copies.load(self.folder, entry, self.cache) for entry in self._saved)
         return [*saved, *self.unsaved]
 
@@ -258,7 +255,11 @@ class Drive:
 def record_aim(
     folder: Path, settings: DriveSettings, last_ring: Callable[[], int | None]
 ) -> dict[Path, bytes]:
-    """Return the file that writes down the present aim, by its place in the drive, if it is new."""
+    """Return the file that records the present aim, by its place in the drive, if the aim is new.
+
+    drive.toml is edited by hand, and says nothing of when. But a change was made while the log
+    stood where it stands now, so it is written down before the log next grows.
+    """
     aims = read_aims(folder)
     if aims and aims[-1][1] == Aim.of(settings):
         return {}
@@ -267,6 +268,7 @@ def record_aim(
 
 
 def read_aims(folder: Path) -> Aims:
+    """Return each recorded change to the settings that make the target line."""
     path = folder / AIMS_FILE
     try:
         return _AIMS.validate_json(path.read_bytes()) if path.exists() else []

@@ -1,1 +1,1 @@
-"""Pure functions on arrays: angles and jack moments."""
+"""Pure geometry on arrays: the design axis, and the plane of a ring."""

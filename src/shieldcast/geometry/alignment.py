@@ -20,14 +20,14 @@ LEVEL_REACH = 0.05
 """A profile holds for this many metres beyond its ends, which are written rounded."""
 
 SPACING = 0.5
-"""Of the chords whose directions are smoothed, in m."""
+"""Directions are smoothed over chords of this length, in m."""
 
 CROWDED = 0.4
 """A point within this share of the usual step of the last would only magnify the rounding."""
 
 ROUNDING = 0.0003
 SMOOTHING = 2.5
-"""The scatter, in m, of points rounded to 1 mm, and the metres over which those are smoothed."""
+"""Points rounded to 1 mm scatter by `ROUNDING` m, and are smoothed over this many metres."""
 
 STRAIGHT = 1 / 10_000
 """A curvature under this is a straight's."""
@@ -36,20 +36,20 @@ STEADY = 1 / 20_000, 0.04
 """From one window to the next, an arc's curvature changes by less than this, or this share."""
 
 WINDOW = 2.4
-"""In lengths of smoothing."""
+"""The window is this many lengths of smoothing."""
 
 
 class Pose(NamedTuple):
     place: Places
-    """Northing + i easting, in m."""
+    """A place is northing + i easting, in m."""
     azimuth: Array
-    """Radians, clockwise from grid north."""
+    """The azimuth is in radians, clockwise from grid north."""
     curvature: Array
-    """1/m, positive to the right."""
+    """The curvature is in 1/m, positive to the right."""
     elevation: Array
-    """NaN where the design gives no level."""
+    """The elevation is in m, or NaN where the design gives no level."""
     gradient: Array
-    """Rise per metre. Where the design gives no level, the nearest that it gives, or else 0."""
+    """It is the rise per metre. Where the design gives no level, it is the nearest given, or 0."""
 
 
 class Shape(Protocol):
@@ -85,7 +85,7 @@ class Alignment:
     shape: Shape
     stationing: Stationing
     notes: Sequence[str] = ()
-    """What its reader was unsure of."""
+    """These say what its reader was unsure of."""
 
     def grid(self, spacing: float) -> Array:
         return evenly(self.stationing.start, self.stationing.end, spacing)
@@ -121,6 +121,8 @@ def evenly(start: float, end: float, spacing: float) -> Array:
 
 
 class Traced:
+    """The shape that a table of points gives, with splines through them."""
+
     def __init__(self, station: Array, place: Places, elevation: Array) -> None:
         """`station` rises. `elevation` may be NaN anywhere."""
         self._plan = _through(station, np.column_stack([place.real, place.imag]))
@@ -194,7 +196,7 @@ def _smoothing(station: Array, values: Places | Array) -> float:
 
 
 def _smoothed(values: Array, samples: float) -> Array:
-    """Whittaker's smoother. It leaves a steady rise as it is, and so an arc, up to both ends."""
+    """Apply Whittaker's smoother, which leaves a steady rise, and so an arc, as it is."""
     ones = np.ones(len(values) - 2)
     bands = samples**4 * np.array(
         [np.convolve(ones, weights) for weights in ([1, 4, 1], [-2, -2, 0], [1, 0, 0])]

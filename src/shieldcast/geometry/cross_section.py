@@ -18,7 +18,8 @@ OVAL = 0.016
 
 OFF_CIRCLE = 0.06
 OFF_PLANE = 0.3
-"""How far a point may be from the circle through three others, at the least, and from its plane."""
+"""A point may lie at least `OFF_CIRCLE` m off the circle through three others, and this far off its
+plane."""
 
 SUSPECT = 0.015
 SCATTERS = 10.0
@@ -78,7 +79,7 @@ class Circle:
     centre: Array
     radius: float
     misfit: float
-    """The root mean square of the used points' distances from the circle, in its plane."""
+    """This is the root mean square of the used points' distances from the circle, in its plane."""
     used: Mask
 
 

@@ -63,7 +63,7 @@ class PlanElement:
 @dataclass(frozen=True)
 class HorizontalAlignment:
     start: float
-    """The station of the first element's start."""
+    """The first element starts at this station."""
     elements: Sequence[PlanElement]
 
     @property
@@ -105,9 +105,9 @@ class Vertex:
     elevation: float
     before: float = 0.0
     after: float = 0.0
-    """How far the curve reaches either way, in plan."""
+    """The curve reaches `before` and `after` the vertex by this many metres, in plan."""
     radius: float | None = None
-    """Of a circular curve. Any other is a parabola on each side."""
+    """Only a circular curve has a radius. Any other is a parabola on each side."""
 
     @classmethod
     def circular(
@@ -137,7 +137,7 @@ class Vertex:
 @dataclass(frozen=True)
 class VerticalAlignment:
     vertices: Sequence[Vertex]
-    """At least two, in order. The first and last have no curve."""
+    """There are at least two, in order. The first and last have no curve."""
 
     def at(self, station: Array) -> tuple[Array, Array]:
         """Return the elevation and gradient, with the end grades carried on."""
@@ -156,9 +156,9 @@ class VerticalAlignment:
 class Equation(NamedTuple):
     station: float
     ahead: float
-    """The chainage from there on."""
+    """The chainage goes on from this value."""
     sign: float = 1.0
-    """-1 if chainage falls from there on."""
+    """It is -1 if chainage falls from there on."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class Stationing:
     start: float
     end: float
     equations: Sequence[Equation] = ()
-    """In order, and before the end."""
+    """They are in order, and before the end."""
 
     @cached_property
     def stretches(self) -> Array:

@@ -1,4 +1,4 @@
-"""Runs each check on the channels that it suits. Each sees only what has passed those before."""
+"""Runs each check on the channels that it suits. Each sees only what those before believed."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,11 +10,13 @@ from shieldcast.channels import (
     ATTITUDE,
     DEVIATIONS,
     IMPOSSIBLE,
+    NO_VALUE,
     PITCHES,
     PLANES,
     ROLLS,
     STATIONS,
     Fault,
+    covariates,
     family,
     number,
 )
@@ -34,16 +36,17 @@ FAR = {
     "tail_gap_N": (30.0, 30.0),
     "jack_pressure_N": (150.0, 250.0),
 }
-"""The least and the most leap that makes a spike, in each channel's unit."""
+"""The leap that makes a spike lies between these two sizes, in each channel's unit."""
 
 CUT_OFF, ROLL_CUT_OFF = 25.0, 1.0
-"""mm or bar, and degrees. A reading that falls from this to exactly zero has lost its signal."""
+"""A reading that falls to exactly zero from this many mm or bar, or degrees, has lost its
+signal."""
 LEAD_STEP = 25.0
-"""mm. Head less tail cannot change by this at once unless the pitch does."""
+"""Head less tail cannot change by this many mm at once unless the pitch does."""
 SAMPLED_DRIFTS, SPARSE_DRIFTS = (5.0, 12.0), (8.0, 16.0)
-"""mm that the pitch, and the shield's other end, may move while one end reads the same."""
+"""The pitch, and the shield's other end, may move this many mm while one end reads the same."""
 THRUST_STEP, THRUST_LEAP = 0.07, 1.5
-"""Changes in the logarithm of force over thrust: that a group, and the thrust, is blamed for."""
+"""A group, and the thrust, is blamed for this change in the logarithm of force over thrust."""
 WHOLE_LOGGER = 8
 """So many channels do not all keep still for an hour, even at a standstill."""
 GAP_RINGS, GAP_METRES = 2, 5.0
@@ -58,9 +61,10 @@ class Verdicts:
     ) -> None:
         self.place, self.layout, self.rulings = place, layout, rulings
         self.believed = rows.copy()
-        """NaN where a reading is doubted."""
+        """A doubted reading is NaN here."""
         self.meant = rows.copy()
-        """What each reading says in the channel's unit, doubted or not. NaN if it says nothing."""
+        """This is each reading in its channel's unit, doubted or not, or NaN if it has no
+        meaning."""
         self.fault = np.isnan(rows) * np.int8(Fault.MISSING)
 
     def doubt(
@@ -115,6 +119,8 @@ def covers(ruling: ReadingRuling, place: Array, layout: LogLayout) -> Mask:
 
 
 class Checks:
+    """All the checks of one log, in the order in which they are run."""
+
     def __init__(self, layout: LogLayout, site: Installation) -> None:
         self.motion, self.speed = Motion(layout), layout.find(["advance_speed"])
         self.pressures = layout.family("jack_pressure")
@@ -155,6 +161,7 @@ class SizeCheck:
     def __init__(self, layout: LogLayout, site: Installation) -> None:
         self.attitude, self.deviations = layout.find(layout.channels), layout.find(DEVIATIONS)
         self.pressures, self.gaps = layout.family("jack_pressure"), layout.family("tail_gap")
+        self.covariates = layout.find(covariates(layout.columns))
         self.floats = (*self.deviations, *self.gaps, *self.pressures)
         self.limited = (*self.deviations, *self.gaps, *layout.find(ROLLS))
         self.cut_off = np.where(np.isin(self.limited, self.floats), CUT_OFF, ROLL_CUT_OFF)
@@ -178,7 +185,8 @@ class SizeCheck:
         self.megapascals = sizes.Megapascals(len(self.pressures), stated=stated(self.pressures))
 
     def push(self, found: Verdicts, movement: Movement, balanced: Mask, after_gap: Mask) -> None:
-        """`balanced` marks the rows at which the thrust bears out the jack pressures."""
+        """Doubt readings by their size. `balanced` marks where the thrust bears out the
+        pressures."""
         believed = found.believed
         meant = sizes.unwrapped(believed[:, self.deviations])
         found.doubt(Fault.WRAPPED, self.deviations, meant < 0, meant)
@@ -193,6 +201,8 @@ class SizeCheck:
         gauges = (*self.gaps, *self.pressures)
         coded = (believed[:, gauges] < -CUT_OFF) | (believed[:, gauges] > sizes.FURTHEST)
         found.doubt(Fault.DROPOUT, gauges, coded, np.nan)
+        coded = np.trunc(believed[:, self.covariates]) == NO_VALUE
+        found.doubt(Fault.DROPOUT, self.covariates, coded, np.nan)
 
     def _lost_signals(self, found: Verdicts) -> None:
         believed = found.believed
@@ -298,7 +308,7 @@ class ThrustCheck:
             np.append([THRUST_STEP] * len(pressures), THRUST_LEAP), fades=True
         )
         self.doubted = np.zeros((1, len(self.columns)), dtype=bool)
-        """At the last advance. It stands while the machine does."""
+        """This is the verdict at the last advance. It stands while the machine does."""
 
     def balances(self, found: Verdicts, movement: Movement) -> Mask:
         """Mark the rows at which the thrust has changed as the pressures have."""

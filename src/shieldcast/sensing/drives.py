@@ -120,7 +120,7 @@ def review(drive: Drive) -> list[str]:
         *review_sizes(tunnel.log, believed),
         *review_jacks(advancing(believed, tunnel.cadence), tunnel.settings.machine),
         *tunnel.surveyed.notes,
-        *review_ground(tunnel),
+        *review_ground(tunnel, tunnel.cadence),
         *review_alignment(tunnel),
     ]
 

@@ -12,14 +12,14 @@ from shieldcast.channels import DEVIATIONS, IMPOSSIBLE, Fault
 from shieldcast.sensing.checks import Checks, Verdicts, covers
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.motion import Odometer
-from shieldcast.sensing.present import Memory, Present
+from shieldcast.sensing.present import LatestReadings, Present
 from shieldcast.settings.schema import ReadingRuling
 from shieldcast.streaming import Hold, Previous, Tally
 from shieldcast.tunnel.rings import Counted, RingCounter
 
 BATCH_ROWS = 4096
 LONGEST_RING = 5.0
-"""m. A counter that has stood for longer than any two rings is stuck."""
+"""A counter that has stood for this many metres, more than any two rings, is stuck."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class Judgement:
     """Some rows, with the verdict on each reading."""
 
     rows: Array
-    """(rows, columns), with rings as believed, and readings in their channel's unit."""
+    """The shape is (rows, columns). Rings are as believed, and readings in their channel's unit."""
     fault: NDArray[np.int8]
     step: Mask
     stray: Mask
-    """Whether the whole row is set aside."""
+    """It is true where the whole row is set aside."""
     place: Array
-    """What a ruling knows each row by."""
+    """A ruling knows each row by this ring, time or number."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -58,17 +58,17 @@ class Judge:
         self.checks, self.odometer = Checks(layout, site), Odometer(layout, site.ring_width)
         self.longest_ring = 2.5 * site.ring_width if site.ring_width else LONGEST_RING
         self.last_ring, self.ring_began, self.strays = Previous(1), Hold(1), Tally(1)
-        self.memory = Memory(layout)
+        self.readings = LatestReadings(layout)
         self.seen = 0
         self.newest = np.full(len(layout.columns), np.nan)
-        """The latest row, as it came."""
+        """This is the latest row, as it came."""
         self.key = RING if self.by_ring else TIME
         self.alike: set[bytes] = set()
-        """The rows that share its key, as under a coarse clock."""
+        """These rows share the latest one's key, as under a coarse clock."""
 
     @property
     def present(self) -> Present:
-        return self.memory.present(self.counter.ring)
+        return self.readings.present(self.counter.ring)
 
     def has_seen(self, row: Array) -> bool:
         """Tell whether a row is one of those that share the latest time or ring."""
@@ -157,7 +157,7 @@ class Judge:
             part.rows[own] = np.where(np.isnan(found.meant), part.rows[own], found.meant)
             part.fault[own], part.step[own] = found.fault, movement.step
             meant[own], tick[own], metres[own] = found.meant, movement.tick, driven
-            self.memory.flags = np.append(movement.advancing[-1], self.odometer.witnessed)
+            self.readings.flags = np.append(movement.advancing[-1], self.odometer.measured)
         if not own.all():
             part.fault[part.stray] = np.where(withdrawn, Fault.WITHDRAWN, counter)[part.stray, None]
             coded = (meant == 0) | (np.abs(meant) > IMPOSSIBLE)
@@ -166,7 +166,7 @@ class Judge:
         kept = np.flatnonzero(~withdrawn) if withdrawn.any() else slice(None)
         if not withdrawn.all():
             so_far = np.maximum.accumulate(metres)
-            self.memory.push(
+            self.readings.push(
                 meant[kept], part.fault[kept], tick[kept], part.step[kept], so_far[kept]
             )
 

@@ -1,4 +1,4 @@
-"""The shape of a log's rows, and what is known of the machine that made them."""
+"""What each column of a log's rows holds, where the jack groups are, and where they push."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,13 +30,25 @@ from shieldcast.settings.schema import DriveSettings
 from shieldcast.streaming import Hold, Stream
 
 TIME, RING = 0, 1
-"""The first two columns of every matrix of rows. Either is NaN where the log lacks it."""
+"""These are the first two columns of every matrix of rows. Either is NaN if the log lacks it."""
 
 USUAL_LENGTH, USUAL_RING = 10.0, 1.5
-"""m, of a shield and a ring, where drive.toml does not say."""
+"""A shield and a ring are taken to be this many metres long, where drive.toml does not say."""
 
 Pressures = Sequence[float]
-"""One for each jack group, in bar."""
+"""There is one pressure for each jack group, in bar."""
+
+
+@dataclass(frozen=True)
+class Installation:
+    """What drive.toml says that bears on whether readings agree."""
+
+    ring_width: float | None = None
+    face_to_tail: float | None = None
+    jack_areas: tuple[float, ...] = ()
+    """The areas are in order of group. They are taken as equal where none is given."""
+    stated_units: frozenset[str] = frozenset()
+    """The user or a header has given these channels' units, so they need not be guessed."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +57,7 @@ class LogLayout:
 
     columns: tuple[str, ...]
     channels: tuple[str, ...]
-    """The attitude channels among the columns."""
+    """These are the attitude channels among the columns."""
     cadence: Cadence
     step_seconds: float | None
     time_zone: str | None
@@ -107,18 +119,6 @@ class LogLayout:
 
 
 @dataclass(frozen=True)
-class Installation:
-    """What drive.toml says that bears on whether readings agree."""
-
-    ring_width: float | None = None
-    face_to_tail: float | None = None
-    jack_areas: tuple[float, ...] = ()
-    """By group number. They are taken as equal where none is given."""
-    stated_units: frozenset[str] = frozenset()
-    """The channels whose unit the user or a header has given, so that it need not be guessed."""
-
-
-@dataclass(frozen=True)
 class StepLayout(LogLayout):
     """A log's layout, with its jacks and how far ahead to look."""
 
@@ -168,7 +168,7 @@ class ThrustCentre(Stream):
     """Where the thrust last acted, right and up. It takes three jack groups to tell."""
 
     def __init__(self, layout: StepLayout) -> None:
-        jacks = layout.find(numbered("jack_pressure", layout.columns))
+        jacks = layout.family("jack_pressure")
         self.jacks = jacks if len(jacks) > 2 else ()
         self.areas, self.levers = np.array(layout.jack_areas), jack_levers(layout.jack_bearings)
         self.held = Hold(len(PLANES))
@@ -182,7 +182,7 @@ class ThrustCentre(Stream):
 
 
 def checked_pressures(plan: Sequence[Pressures], jacks: Sequence[str]) -> Array:
-    """Return a plan as (steps, groups)."""
+    """Return a plan as (steps, groups) in bar, or refuse one that does not fit these jacks."""
     for pressures in plan:
         sound = all(isinstance(p, int | float) and 0 <= p < math.inf for p in pressures)
         if len(pressures) != len(jacks) or not sound or not sum(pressures):

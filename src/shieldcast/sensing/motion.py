@@ -1,4 +1,4 @@
-"""When the machine advances, how far it goes, and which rows are steps."""
+"""When the machine advances, which rows are steps, and how far along its axis it has gone."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -12,24 +12,25 @@ from shieldcast.streaming import History, Hold, Latch, Previous, Stream, Tally
 from shieldcast.tunnel.alignment import DesignAxis
 from shieldcast.tunnel.log import is_advancing
 from shieldcast.tunnel.records import Tunnel
+from shieldcast.tunnel.rings import counted_distance
 
 LONGEST_WAIT = 300.0
-"""Seconds. A speed says nothing of a longer gap between rows."""
+"""A speed says nothing of a gap between rows that is longer than this many seconds."""
 
 
 class Movement(NamedTuple):
-    """Each has one value for each row."""
+    """The state of the machine at each of some rows."""
 
     advancing: Mask
     step: Mask
-    """The rows that are forecast from: every advancing one, or the first of each `step_seconds`."""
+    """Forecasts start from these rows: every advancing one, or the first of each `step_seconds`."""
     tick: Mask
-    """The rows that the checks learn from: the steps, and as many at a standstill.
+    """The checks learn from these rows: the steps, and as many at a standstill.
 
     A long log is condensed to little more than these, so it is judged as the whole would be.
     """
     stuck: Mask
-    """Whether the speed is belied by the chainage, the strokes or the rings."""
+    """It is true where the chainage, the strokes or the rings contradict the speed."""
 
 
 class Motion(Stream):
@@ -99,7 +100,7 @@ class SpeedCheck(Stream):
 
     SPAN, SPANS = 4, 3
     LEAST, WAVER = 50.0, 3.0
-    """mm. It goes on if it gains the first in all, and the second in each span of rows."""
+    """The machine goes on if it gains the first many mm in all, and the second in each span."""
 
     def __init__(self, chainage: tuple[int, ...], strokes: tuple[int, ...]) -> None:
         self.odometers, self.chainages = chainage + strokes, len(chainage)
@@ -115,12 +116,14 @@ class SpeedCheck(Stream):
         stands, changed = ~is_advancing(speed), speed != last_speed
         afresh = (np.where(stands, is_advancing(last_speed), changed))[:, None]
         if not self.odometers:
-            belied = self.rings.push((rows[:, RING] > last_ring)[:, None], ~stands[:, None]) >= 2
-            return self.stuck.push(belied, afresh)[:, 0]
+            contradicted = (
+                self.rings.push((rows[:, RING] > last_ring)[:, None], ~stands[:, None]) >= 2
+            )
+            return self.stuck.push(contradicted, afresh)[:, 0]
 
         joined = self.earlier.push(rows[:, self.odometers] * self.to_mm)
-        belied = self.unchanged.push(np.ones_like(afresh), afresh) >= self.SPAN * self.SPANS
-        if len(at := np.flatnonzero(belied)):
+        contradicted = self.unchanged.push(np.ones_like(afresh), afresh) >= self.SPAN * self.SPANS
+        if len(at := np.flatnonzero(contradicted)):
             gains = np.diff(joined[at[:, None] + self.SPAN * np.arange(self.SPANS + 1)], axis=1)
             gains[..., : self.chainages] *= np.sign(gains[:, :1, : self.chainages])
             goes = (gains > self.WAVER).all(axis=1) & (gains.sum(axis=1) > self.LEAST)
@@ -128,12 +131,12 @@ class SpeedCheck(Stream):
                 goes[:, self.chainages :].sum(axis=1) > 0.7 * goes[0, self.chainages :].size
             )
             goes_on = goes[:, : self.chainages].any(axis=1) | by_strokes
-            belied[at, 0] = np.where(stands[at], goes_on, (gains == 0).all(axis=(1, 2)))
-        return self.stuck.push(belied, afresh)[:, 0]
+            contradicted[at, 0] = np.where(stands[at], goes_on, (gains == 0).all(axis=(1, 2)))
+        return self.stuck.push(contradicted, afresh)[:, 0]
 
 
 class Odometer(Stream):
-    """Adds up the metres driven, by the best witness that is believed at each row."""
+    """Adds up the metres driven, by the best estimate that is believed at each row."""
 
     def __init__(self, layout: LogLayout, ring_width: float | None) -> None:
         self.chainage, self.speed = layout.find(["chainage"]), layout.find(["advance_speed"])
@@ -142,23 +145,23 @@ class Odometer(Stream):
         self.watched = (TIME, RING, *self.chainage, *self.strokes)
         self.before = History(1, (len(self.watched),))
         self.metres = np.zeros(1)
-        self.witnessed = np.zeros(1, dtype=bool)
-        """Whether anything has yet told a distance."""
+        self.measured = np.zeros(1, dtype=bool)
+        """It becomes true once anything has measured a distance."""
 
     def push(self, believed: Array, advancing: Mask) -> Array:
         now = believed[:, self.watched]
         seconds, rings, *rest = (now - self.before.previous(now)).T
-        witnesses = [np.abs(chainage) for chainage in rest[: len(self.chainage)]]
+        estimates = [np.abs(chainage) for chainage in rest[: len(self.chainage)]]
         if self.sampled and self.speed:
-            witnesses.append(believed[:, self.speed[0]] * np.minimum(seconds, LONGEST_WAIT) / 6e4)
+            estimates.append(believed[:, self.speed[0]] * np.minimum(seconds, LONGEST_WAIT) / 6e4)
         if self.sampled and self.strokes:
-            witnesses.append(np.maximum(np.fmin.reduce(rest[len(self.chainage) :]), 0) / 1000)
+            estimates.append(np.maximum(np.fmin.reduce(rest[len(self.chainage) :]), 0) / 1000)
         advance = np.maximum(rings, 0) * self.ring_width
-        for witness in reversed(witnesses):
-            advance = np.where(np.isnan(witness), advance, witness * advancing)
+        for estimate in reversed(estimates):
+            advance = np.where(np.isnan(estimate), advance, estimate * advancing)
         known = ~np.isnan(advance)
         metres: Array = self.metres + np.add.accumulate(np.where(known, advance, 0.0))
-        self.metres, self.witnessed = metres[-1:], self.witnessed | known.any()
+        self.metres, self.measured = metres[-1:], self.measured | known.any()
         return metres
 
 
@@ -193,12 +196,10 @@ class Axis:
 
     def face(self, rows: Array) -> Array:
         """Return the face's distance along the route at each row, in m."""
-        machine = self.machine
         if at := self.layout.find(["chainage"]):
             return self.route.distance(rows[:, at[0]])
-        built = (rows[:, RING] - machine.first_ring) * (machine.ring_width or 0)
-        first = self.route.distance([machine.first_ring_chainage or 0.0])
-        return first + built + (machine.face_to_tail or 0.0)
+        middle = counted_distance(self.machine, rows[:, RING], self.route)
+        return middle + (self.machine.face_to_tail or 0.0)
 
     def bends(self, rows: Array) -> Array:
         """Return (rows, planes, 2): the axis's turn along the shield and ahead of it, in mrad/m."""

@@ -20,32 +20,43 @@ from shieldcast.streaming import Stream
 BLIND_TICKS = 5
 """After more ticks than this with no sound reading, a channel's value is not known."""
 BRIEF: tuple[FaultName, ...] = ("spike", "missing", "dropout")
-"""The faults that come and go. They say nothing against the reading before."""
+"""These faults come and go, and say nothing against the reading before."""
 LONGEST_WAIT = 20
-"""Samples. An attitude channel that has gone this long is missing, however seldom it is written."""
-RIVAL_TICKS = 30
+"""An attitude channel that is absent for this many samples is missing, even if it is sparse."""
+FOREIGN_TICKS = 30
 """A log that has lately had another tunnel's rows in it may be that tunnel's at any row."""
 
 State = Literal["clear", "caution", "warning", "outside", "unknown"]
-"""Well inside; near a limit or just lost; likely to exceed one; beyond one; or not known."""
+"""A channel is well inside its limits, near one, likely to exceed one, beyond one, or unknown."""
 
 
 @dataclass(frozen=True)
 class Belief:
-    """One channel, as the latest row leaves it."""
+    """One channel, as the latest row leaves it.
+
+    Attributes
+    ----------
+    value : float
+        The last sound reading, in the channel's unit and sign. NaN if there has been none.
+    seconds, metres : float
+        That reading's age at the latest row. NaN where the log cannot tell.
+    age : int
+        Its age in steps, which count on at a standstill.
+    fault : str or None
+        What is wrong with the channel now.
+    doubted : float
+        The latest doubted reading since then, in the channel's unit. NaN if none has a meaning.
+    persists : bool
+        Whether the reading before that was doubted too, and was much the same.
+    """
 
     value: float
-    """The last sound reading. NaN if there has been none."""
     seconds: float
     metres: float
-    """With `seconds`, that reading's age at the latest row. NaN where the log cannot tell."""
     age: int
-    """The same in steps, counting on at a standstill."""
     fault: FaultName | None
     doubted: float
-    """What the latest reading since then says, in the channel's unit. NaN if none says anything."""
     persists: bool
-    """Whether the reading before it was doubted too, and said much the same."""
 
     @property
     def known(self) -> bool:
@@ -71,17 +82,33 @@ class Belief:
 
 @dataclass(frozen=True)
 class Present:
-    """The log's latest row, as it is believed."""
+    """The log's latest row, as it is believed. Index it by channel for a `Belief`.
+
+    Attributes
+    ----------
+    time : datetime or None
+        The row's time, if the log has times.
+    ring : int or None
+        The ring being built, as believed.
+    channels : dict
+        A `Belief` for each channel, by name.
+    driven : float
+        The metres driven since the log began. NaN where it cannot tell.
+    ticks : int
+        The steps so far, which count on at a standstill.
+    advancing : bool
+        Whether the machine is advancing.
+    working : dict
+        Each channel's sound reading at the last step. In a log by sample, the median of three.
+    """
 
     time: datetime | None
     ring: int | None
     channels: dict[str, Belief]
     driven: float = field(repr=False)
-    """Metres since the log began. NaN where it cannot tell."""
     ticks: int = field(repr=False)
     advancing: bool = field(repr=False)
     working: dict[str, float] = field(repr=False)
-    """The sound readings at the last steps: in a log by sample, the median of three."""
 
     def __getitem__(self, channel: str) -> Belief:
         return self.channels[channel]
@@ -101,25 +128,25 @@ class Present:
         return sentences(*(sentence for _, sentence in self.faults(lost))) or None
 
 
-class Memory(Stream):
+class LatestReadings(Stream):
     """Keeps what `Present` is made from."""
 
     def __init__(self, layout: LogLayout) -> None:
         self.layout, width = layout, len(layout.columns)
         self.now = np.array([0, 0, np.nan, 0.0])
-        """The count of rows and of ticks, the time and the metres driven."""
+        """This holds the count of rows and of ticks, the time and the metres driven."""
         self.sound = np.full((5, width), np.nan)
-        """Each column's last sound value, and `now` as it was then."""
-        self.said = np.full((2, 2, width), np.nan)
-        """The last two readings that said anything, and their rows."""
+        """This holds each column's last sound value, and `now` as it was then."""
+        self.latest = np.full((2, 2, width), np.nan)
+        """This holds the last two readings that had a meaning, and their rows."""
         self.arrivals = np.full((10, width), np.nan)
-        """The last rows in which each column had an entry."""
+        """These are the last rows in which each column had an entry."""
         self.fault = np.full(width, Fault.MISSING, dtype=np.int8)
         self.steps = np.full((3 if layout.cadence == "sample" else 1, width), np.nan)
         self.flags = np.array([False, False])
-        """Whether the machine advances, and whether its metres are known."""
-        self.rival = np.array([-np.inf])
-        """The tick at which a row of another tunnel last came."""
+        """These say whether the machine advances, and whether its metres are known."""
+        self.foreign_tick = np.array([-np.inf])
+        """A row of another tunnel last came at this tick."""
 
     def push(
         self, meant: Array, fault: NDArray[np.int8], tick: Mask, step: Mask, metres: Array
@@ -136,8 +163,8 @@ class Memory(Stream):
         self.sound = np.where(sound[last, every], newer, self.sound)
         numbers = np.broadcast_to(rows[:, None], meant.shape)
         says = ~np.isnan(meant)
-        self.said = np.array(
-            [_latest(self.said[0], meant, says), _latest(self.said[1], numbers, says)]
+        self.latest = np.array(
+            [_latest(self.latest[0], meant, says), _latest(self.latest[1], numbers, says)]
         )
         self.arrivals = _latest(self.arrivals, numbers, fault != Fault.MISSING)
         # A row that lacks a channel says nothing new of it, so any fault that it had stands.
@@ -149,14 +176,14 @@ class Memory(Stream):
         self.steps = np.concatenate((self.steps, np.where(sound[kept], meant[kept], np.nan)))[
             len(kept) :
         ]
-        self.rival = np.append(self.rival, ticks[fault[:, RING] == Fault.TUNNEL])[-1:]
+        self.foreign_tick = np.append(self.foreign_tick, ticks[fault[:, RING] == Fault.TUNNEL])[-1:]
         self.now = marks[:, -1]
 
     def present(self, ring: float) -> Present:
         layout, (row, tick, time, driven) = self.layout, self.now.tolist()
         driven = driven if self.flags[1] else math.nan
         value, sound_row, sound_tick, sound_time, sound_metres = self.sound
-        (before, latest), (before_row, latest_row) = self.said
+        (before, latest), (before_row, latest_row) = self.latest
         doubted = np.where(latest_row <= sound_row, np.nan, latest)
         persists = ~(before_row <= sound_row) & (np.abs(before - doubted) <= np.abs(doubted) / 3)
 
@@ -171,7 +198,7 @@ class Memory(Stream):
             row > self.arrivals[-1, attitude]
         )
         fault = np.where(overdue & (self.fault <= Fault.DROPOUT), Fault.MISSING, self.fault)
-        if layout.cadence == "sample" and tick - self.rival[0] < RIVAL_TICKS:
+        if layout.cadence == "sample" and tick - self.foreign_tick[0] < FOREIGN_TICKS:
             fault[:] = Fault.TUNNEL
         age = np.where(fault > Fault.NONE, np.fmax(tick - np.nan_to_num(sound_tick), 1), 0)
 

@@ -29,28 +29,45 @@ Verdict = Literal["accept", "withdraw"]
 
 @dataclass(frozen=True)
 class Doubt:
-    """A stretch of readings that are set aside for one reason."""
+    """A stretch of readings that are set aside for one reason.
+
+    Attributes
+    ----------
+    id : str
+        What `accept` and `withdraw` know it by. It stays the same as the log grows.
+    fault : str
+        What is wrong, such as ``"frozen"``, ``"unit"`` or ``"counter"``.
+    channels : list of str
+        The channels that are doubted. It is empty where whole rows are.
+    rows : int
+        How many rows have the fault.
+    rings : tuple of int or None
+        The first and last ring, as believed. For rows with no place, the ring that they follow.
+    times : tuple of datetime or None
+        The first and last time, if the log has times.
+    ongoing : bool
+        Whether the fault holds at the log's last row.
+    sentence, if_accepted : str
+        The fault and its likely cause, and what accepting the readings would do.
+    span : tuple
+        The first and last ring, time or row number, as a ruling gives them.
+    depth : int or None
+        For rows that share one place, how many have been set aside there.
+    """
 
     id: str
-    """What `accept` and `withdraw` know it by. It stays the same as the log grows."""
     fault: FaultName
     channels: list[str]
-    """Empty where whole rows are set aside."""
     rows: int
     rings: tuple[int, int] | None
-    """The first and last, as believed. For rows that have no place, the ring that they follow."""
     times: tuple[datetime, datetime] | None
     ongoing: bool
-    """Whether it holds at the log's last row."""
     sentence: str
     if_accepted: str
     span: tuple[int | datetime, int | datetime] = field(repr=False)
     depth: int | None = field(repr=False)
-    """For rows that share one place, how many have been set aside there."""
 
-    def ruled(
-        self, verdict: Literal["accept", "withdraw"], unit: str | None = None
-    ) -> ReadingRuling:
+    def ruled(self, verdict: Verdict, unit: str | None = None) -> ReadingRuling:
         lasts = verdict == "accept" and self.ongoing and self.fault in LASTING
         return ReadingRuling(
             verdict=verdict,
@@ -61,6 +78,64 @@ class Doubt:
             rows=self.depth if verdict == "withdraw" else None,
             unit=unit,
         )
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """The readings that are set aside in a drive, and that the user has yet to rule on.
+
+    Attributes
+    ----------
+    drive : str
+        The drive's name.
+    simulated : bool
+        Whether the drive's data is simulated.
+    doubts : list of Doubt
+        The doubts, in order of their start.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"ring": [1, 2, 3], "head_vertical": [12, 15, -9999]})
+    >>> (doubt,) = shieldcast.doubts(log).doubts
+    >>> doubt.channels, doubt.rings, doubt.ongoing
+    (['head_vertical'], (3, 3), True)
+    """
+
+    drive: str
+    simulated: bool
+    doubts: list[Doubt]
+
+
+@dataclass(frozen=True)
+class Ruled:
+    """A user's ruling on one doubt.
+
+    Attributes
+    ----------
+    verdict : {"accept", "withdraw"}
+        Whether the readings are believed, or taken as never having come.
+    id : str
+        The doubt's id.
+    doubt : Doubt or None
+        The doubt, or None if it had been ruled on in this way already.
+    simulated : bool
+        Whether the drive's data is simulated.
+    unit : str or None
+        The unit that the user gave for the readings.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"ring": [1, 2, 3], "head_vertical": [12, 15, -9999]})
+    >>> _ = shieldcast.import_files("west", log)
+    >>> shieldcast.withdraw("west", "dropout-3").doubt.rows
+    1
+    """
+
+    verdict: Verdict
+    id: str
+    doubt: Doubt | None
+    simulated: bool
+    unit: str | None = None
 
 
 def foremost(doubts: Sequence[Doubt], count: int) -> list[Doubt]:
@@ -79,13 +154,13 @@ def name_of(fault: FaultName, first: int | datetime, channels: Sequence[str]) ->
 @dataclass(frozen=True)
 class JudgedLog:
     recorded: pl.DataFrame
-    """Every row as it came, with `STRAY` if some have no place."""
+    """Every row is as it came, with `STRAY` if some have no place."""
     site: Installation
     judge: Judge
-    """As the last row left it. Copy it to push more."""
+    """The judge is as the last row left it. Copy it to push more."""
     judgement: Judgement
     _earlier: dict[int, Self] = field(default_factory=dict, repr=False)
-    """The last answer of `until`."""
+    """The last answer of `until` is kept here."""
 
     @classmethod
     def of(
@@ -160,7 +235,7 @@ class JudgedLog:
 
     @cached_property
     def doubts(self) -> list[Doubt]:
-        """In order of their start. Withdrawn readings are no longer doubts."""
+        """The doubts, in order of their start. Withdrawn readings are no longer doubts."""
         found = [
             (int(rows[0]), self._doubt(Fault(fault), rows, among))
             for fault in np.unique(self.judgement.fault[self._doubted]).tolist()
@@ -269,7 +344,8 @@ class JudgedTunnel(Tunnel):
 def _if_accepted(
     fault: FaultName, example: tuple[str, float, float] | None, *, by_ring: bool, ongoing: bool
 ) -> str:
-    """`example` is a channel, with its largest doubted reading as it came and as it is meant."""
+    """Say what accepting would do. `example` is a channel, and a reading as it came and as
+    meant."""
     if not example:
         if fault == "counter":
             return Phrase(
@@ -310,22 +386,3 @@ def _where(
 
 def _range(first: object, last: object) -> str:
     return f"{first}" if first == last else say.between(f"{first}", f"{last}")
-
-
-@dataclass(frozen=True)
-class Doubts:
-    """What a drive's judge has set aside, and the user has yet to rule on."""
-
-    drive: str
-    simulated: bool
-    doubts: list[Doubt]
-
-
-@dataclass(frozen=True)
-class Ruled:
-    verdict: Verdict
-    id: str
-    doubt: Doubt | None
-    """None if it had been ruled on in this way already."""
-    simulated: bool
-    unit: str | None = None

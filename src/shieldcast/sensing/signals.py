@@ -15,13 +15,13 @@ class ChannelGroup(NamedTuple):
 
     members: Sequence[int]
     least: float
-    """The repeats that are always allowed."""
+    """This many repeats are always allowed."""
     followers: Sequence[int] = ()
-    """Channels that are taken to be stuck with the members, if they repeat too."""
+    """These channels are taken to be stuck with the members, if they repeat too."""
     standing: bool = False
-    """Whether repeats count at a standstill too."""
+    """If it is true, repeats count at a standstill too."""
     most: float = np.inf
-    """The repeats that are never allowed, even in a log that has often been stuck."""
+    """This many repeats are never allowed, even in a log that has often been stuck."""
 
 
 class Freezes(Stream):
@@ -33,7 +33,7 @@ class Freezes(Stream):
 
     def __init__(self, groups: Sequence[ChannelGroup], *, sampled: bool) -> None:
         self.columns = sorted({at for each in groups for at in (*each.members, *each.followers)})
-        """Those that `push` takes."""
+        """`push` takes these columns."""
         width = len(self.columns)
         self.members, self.reach = np.zeros((2, width, len(groups)))
         for at, group in enumerate(groups):
@@ -76,7 +76,7 @@ class Freezes(Stream):
         for span, period in self.schedule.split(len(runs)):
             allowed = np.minimum(self.least + self.multiple * self.usual**self.power, self.most)
             long[span] = self.was_long.push(runs[span] >= allowed, runs[span] == 0)
-            # A freeze must not teach that freezes are normal.
+            # A freeze is left out of the mean, or it would make freezes look normal.
             sound = counted[span] & ~long[span]
             self.pending = self.pending + np.array([runs[span] * sound, sound]).sum(axis=1)
             if period:
@@ -98,7 +98,7 @@ class Spikes(Stream):
     def __init__(self, limits: Array, is_angle: Mask, *, sampled: bool) -> None:
         """`limits` is (2, channels): the least and the most that counts as far."""
         self.limits, self.is_angle = limits, is_angle
-        self.window, self.witnesses = (16, 5) if sampled else (5, 2)
+        self.window, self.support = (16, 5) if sampled else (5, 2)
         self.earlier = History(self.USUAL_OF, is_angle.shape)
         self.rings = History(self.USUAL_OF)
         self.before, self.calm = Previous(len(is_angle)), Streak(len(is_angle))
@@ -133,7 +133,7 @@ class Spikes(Stream):
         reach = np.clip(self.MULTIPLE * usual[:, None], least, most)
         distance = apart(past[:, -self.window :] - readings[:, None])
         near, far = (distance <= reach).sum(axis=1), (distance > reach).sum(axis=1)
-        unsupported: Mask = (near < self.witnesses) & (near < far)
+        unsupported: Mask = (near < self.support) & (near < far)
         return unsupported
 
 
@@ -149,12 +149,13 @@ class Agreement(Stream):
 
     def __init__(self, least: Array, *, fades: bool) -> None:
         self.fades, self.least = fades, least
-        """For each channel, the smallest step of the residual that it can be blamed for."""
+        """A channel is blamed for no smaller step of the residual than its `least`."""
         self.earlier = History(self.USUAL_OF)
         self.doubt = np.zeros(3)
-        """The channel, the residual before its step, and that step. All zero if there is none."""
+        """This holds the doubted channel, the residual before its step, and that step, or else
+        zeros."""
         self.faded = np.zeros(len(least))
-        """The step of each channel whose doubt has faded. It may yet step back."""
+        """This holds the step of each channel whose doubt has faded. It may yet step back."""
 
     def push(self, residual: Array, moves: Array, vouched: Mask) -> Mask:
         """`moves` is (rows, channels): what each one's change adds to the residual.
@@ -199,13 +200,13 @@ class Agreement(Stream):
 
 
 class Drift(Stream):
-    """Gives how far each channel's witness has moved since the channel itself last changed."""
+    """Gives how far each channel's reference has moved since the channel itself last changed."""
 
     def __init__(self, width: int) -> None:
         self.start, self.before = Previous(width), Previous(width)
 
-    def push(self, witnesses: Array, repeats: Array, leap: float) -> Array:
-        """A witness that moves by more than `leap` at once is itself in doubt, and gives NaN."""
-        moved = witnesses - self.start.push(np.where(repeats == 0, witnesses, np.nan))
-        steady = np.abs(witnesses - self.before.push(witnesses)) <= leap
+    def push(self, references: Array, repeats: Array, leap: float) -> Array:
+        """A reference that moves by more than `leap` at once is itself in doubt, and gives NaN."""
+        moved = references - self.start.push(np.where(repeats == 0, references, np.nan))
+        steady = np.abs(references - self.before.push(references)) <= leap
         return np.where(steady & (repeats >= 2), np.abs(moved), np.nan)

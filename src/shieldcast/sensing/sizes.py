@@ -8,15 +8,16 @@ from shieldcast.channels import IMPOSSIBLE
 from shieldcast.streaming import History, Hold, Latch, Previous, Stream, Tally
 
 MODULI = (2**16 / 10, 2**16, 2**32 / 10, 2**32)
-"""What an unsigned register adds to a negative number, when it counts tenths or whole mm."""
+"""An unsigned register adds these to a negative number, when it counts tenths or whole mm."""
 FURTHEST = 1000.0
-"""mm. No shield is further than this from its axis, nor any tail gap wider."""
+"""No shield is further than this many mm from its axis, nor is any tail gap wider."""
 
 TINY = 0.35
 """A deviation in metres is smaller than this."""
 BAR_IN_PSI = 0.0689476
 LEAST_PRESSURE, CLEARLY_BAR, MOST_PRESSURE = 25.0, 40.0, 700.0
-"""bar. The groups' mean is below the first in MPa, and above the second only in bar."""
+"""The groups' mean reads below the first in MPa, above the second only in bar, and below the
+third."""
 
 
 def unwrapped(deviations: Array) -> Array:
@@ -39,7 +40,7 @@ class Garbling(Stream):
     """A float with its words swapped is vast or minute, and now and then of any size at all."""
 
     LATELY = 5
-    """Rows. A garbled channel gives a likely size about one time in four."""
+    """This many rows are remembered, since a garbled channel looks likely one time in four."""
 
     def __init__(self, width: int) -> None:
         self.earlier = History(self.LATELY, (width,), fill=0.0)
@@ -61,7 +62,7 @@ class Dropouts(Stream):
     """A lost laser target, or a lost link to the gauges, reads as exact zeros in all at once."""
 
     NEAR_ZERO = 2.0
-    """mm. What was last seen within this may really be at zero."""
+    """A channel that was last seen within this many mm may really be at zero."""
 
     def __init__(self) -> None:
         self.distance = Hold(1, start=np.inf)
@@ -103,7 +104,8 @@ class Metres(Stream):
 
     def __init__(self, width: int, patience: int, *, stated: bool) -> None:
         self.patience, self.stated = patience, stated
-        """The advancing rows for which a channel may stay tiny, and whether its unit is given."""
+        """A channel may stay tiny for `patience` advancing rows. `stated` says its unit is
+        given."""
         self.before, self.tiny, self.metres = Previous(width), Tally(width), Latch(width)
         self.seen_mm, self.in_tenths = Latch(1), Tally(width)
 
@@ -138,13 +140,14 @@ class Rescaling(Stream):
     """Finds some deviations all changing at once by one ratio, as to cm or tenths of a mm."""
 
     SMALL, LEAST, VAST = 3.0, 8.0, 150.0
-    """mm. A deviation under the first shows no ratio, a fall counts only from above the second,
+    """A deviation under the first many mm shows no ratio, a fall counts only from above the second,
     and the third is more than a shield is often off its axis."""
 
     POWERS = np.log10([10, 25.4, 100, 1000])
-    """Of the ratios of cm, inches, dm and m to mm."""
+    """These are the logarithms of the ratios of cm, inches, dm and m to mm."""
     CLOSE = 6.0
-    """mm. One plane may be lifted onto its axis by chance, so each deviation must fit this well."""
+    """One plane may come onto its axis by chance, so each deviation must fit within this many
+    mm."""
     ROUGH = 3.0
     """Two deviations seldom move by this many cm from one row to the next, so they are in mm."""
 
@@ -152,11 +155,12 @@ class Rescaling(Stream):
         self.one_plane = one_plane
         self.before, self.power = Previous(width), np.zeros(1)
         self.rise = np.zeros(width)
-        """The last leap up that was taken for movement. It may be undone."""
+        """This is the last leap up that was taken for movement. It may be undone."""
         self.grown = np.zeros(1, dtype=bool)
-        """Whether a ratio fitted that leap, so that the same ratio may undo it."""
+        """It is true if a ratio fitted that leap, so that the same ratio may undo it."""
         self.certain = np.zeros(1, dtype=bool)
-        """Whether the last fall fitted its ratio too well to be a quick return to the axis."""
+        """It is true if the last fall fitted its ratio too well to be a quick return to the
+        axis."""
 
     def push(self, deviations: Array, explained: Mask) -> Array:
         """Return (rows, 1): what takes each row to the unit that the log had before.

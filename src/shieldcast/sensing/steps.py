@@ -25,20 +25,20 @@ class Steps:
     """A batch of steps. Angles are unwrapped, so they run on smoothly past north."""
 
     rows: Array
-    """(steps, columns): the attitude as recorded, and the other channels as believed."""
+    """The shape is (steps, columns). The attitude is as recorded, and the rest as believed."""
     logged: Mask
-    """(steps,): false for a ring that the log lacks."""
+    """It is false for a step that stands for a ring which the log lacks."""
     measured: Array
-    """(steps, channels): the raw readings, which forecasts are scored against. NaN if none."""
+    """Forecasts are scored against these raw readings, which are (steps, channels), or NaN."""
     fault: NDArray[np.int8]
     level: Array
-    """The last believed reading, from which forecasts start."""
+    """Forecasts start from this, the last believed reading."""
     age: Array
-    """Steps since that reading."""
+    """This counts the steps since that reading."""
     motion: Array
-    """The machine's own movement over this step. NaN where a fault hides it."""
+    """This is the machine's own movement over the step, or NaN where a fault hides it."""
     scale: Array
-    """The usual size of `motion` lately. Always positive."""
+    """This is the usual size of `motion` lately. It is always positive."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,1 +1,1 @@
-"""TODO."""
+"""The schema of drive.toml, and reading and writing it."""

@@ -1,4 +1,7 @@
-"""Reads drive.toml, and adds to it without disturbing what the user wrote."""
+"""drive.toml as a document: reading it, explaining its faults, and editing it in place.
+
+An edit leaves the comments and the layout that the user wrote.
+"""
 
 from collections.abc import Mapping, Set
 from functools import reduce
@@ -12,6 +15,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from shieldcast.errors import DriveError
 from shieldcast.readers.headers import fold
 from shieldcast.readers.units import Column
+
+
+class Section(BaseModel):
+    """A table of drive.toml, in which an unknown key is a fault."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def template() -> str:
@@ -92,7 +101,3 @@ def without_columns(text: str, folded: Set[str], spared: Set[str]) -> tuple[str,
     for header in gone:
         del lines[header]
     return document.as_string(), gone
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

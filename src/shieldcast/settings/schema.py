@@ -1,4 +1,4 @@
-"""The contents of drive.toml, and what makes them valid."""
+"""The contents of drive.toml, and what makes them valid. Limits are from the design axis."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -37,9 +37,6 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Coverage = Annotated[float, Field(ge=0.5, le=0.99)]
 Clock = Annotated[float, Field(ge=0, le=12)]
 
-TARGET_SHARE = 0.6
-"""The target line stays within this share of the way from the axis to a limit."""
-
 Size = Annotated[int, Field(ge=1, le=2048)]
 
 LONGEST_HORIZON = 30
@@ -54,48 +51,6 @@ def _in_order(span: tuple[float, float]) -> tuple[float, float]:
 Span = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_in_order)]
 
 
-@dataclass(frozen=True)
-class Corridor:
-    """A channel's limits, with the target line between them."""
-
-    low: float
-    high: float
-    caution: float
-    """The share of the way from the target line to a limit at which caution begins."""
-    target: float = 0.0
-    cautions: tuple[float, float] = field(init=False)
-
-    def __post_init__(self) -> None:
-        low, high = (
-            self.target + self.caution * (end - self.target) for end in (self.low, self.high)
-        )
-        object.__setattr__(self, "cautions", (low, high))
-
-    @property
-    def widest(self) -> float:
-        return max(-self.low, self.high)
-
-    @property
-    def aims(self) -> tuple[float, float]:
-        """The lowest and the highest that the target line may be."""
-        return TARGET_SHARE * self.low, TARGET_SHARE * self.high
-
-    def written(self, unit: str) -> str:
-        """Return the limits, as in `±50 mm` or `-80/+50 mm`."""
-        even = self.low == -self.high
-        return say.with_unit(f"±{self.high:g}" if even else f"{self.low:g}/+{self.high:g}", unit)
-
-    def limit_for(self, value: float) -> float:
-        """Return the limit on a value's side of the target line."""
-        return self.high if value > self.target else self.low
-
-    def exceeded_by(self, value: float) -> bool:
-        return value < self.low or value > self.high
-
-    def neared_by(self, value: float) -> bool:
-        return value < self.cautions[0] or value > self.cautions[1]
-
-
 def _known(name: str) -> str:
     try:
         channel(name)
@@ -105,136 +60,6 @@ def _known(name: str) -> str:
 
 
 ChannelName = Annotated[str, AfterValidator(_known)]
-
-
-class ReadingRuling(BaseModel):
-    """A user's word on doubted readings: one `[[ruling]]` table of drive.toml."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    verdict: Literal["accept", "withdraw"]
-    fault: FaultName
-    channels: tuple[ChannelName, ...] = ()
-    """Empty for a fault of whole rows."""
-    first: int | datetime
-    """A ring in a log by ring. In any other it is a time or, without times, a row's number."""
-    last: int | datetime | None = None
-    """Without it, the ruling holds for later readings with the same fault too."""
-    rows: PositiveInt | None = None
-    """For rows that were set aside after ring `first`: how many of them it covers."""
-    unit: str | None = None
-    """What accepted readings are in. Without it, the unit that their size points to."""
-
-    @model_validator(mode="after")
-    def _unit_fits(self) -> Self:
-        try:
-            for name in self.channels if self.unit else ():
-                self.multiplier(name)
-        except InputError as error:
-            raise ValueError(str(error)) from None
-        return self
-
-    def reaches(self, place: int | datetime) -> bool:
-        """Tell whether a ring or a time lies within its span. Without `last`, that is `first`."""
-        ends = (self.first, self.first if self.last is None else self.last, place)
-        first, last, at = (
-            each.timestamp() if isinstance(each, datetime) else each for each in ends
-        )
-        return first <= at <= last
-
-    def multiplier(self, name: str) -> float:
-        """Return what takes a channel's readings from `unit` to its own."""
-        own = channel(name).unit
-        return factor(self.unit or own, own)
-
-
-class LiveSettings(Section):
-    stale_seconds: PositiveFloat | None = None
-    """Without it, five times the usual wait for a sample, and at least 10 s."""
-    hard_limit: PositiveFloat = 100.0
-    """mm from the design axis."""
-    refit_rings: PositiveInt = 50
-    challenger: str | None = None
-    """The model that a refit tries. Without it, `forecast.model`."""
-    unwatched: tuple[ChannelName, ...] = ()
-    """Channels that raise no alarm, such as a gauge that has been taken off."""
-
-
-class NetworkSettings(BaseModel):
-    """The defaults are the CNN-PatchTST paper's, from its Table 1."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    width: Size = 32
-    heads: Size = 4
-    layers: int = Field(default=2, ge=1, le=12)
-    feed_forward: Size = 256
-    dropout: float = Field(default=0.15, ge=0, le=0.9)
-    patch: int = Field(default=6, ge=1, le=30)
-    stride: int = Field(default=3, ge=1, le=30)
-    channels: Size = 64
-    """Of the first and last convolutions. The middle one has twice as many."""
-    learning_rate: PositiveFloat = 3e-4
-    weight_decay: NonNegativeFloat = 1e-3
-    batch: int = Field(default=64, ge=2)
-    epochs: PositiveInt = 300
-    patience: PositiveInt = 20
-    azimuth_weight: PositiveFloat = 3.0
-    seed: int = Field(default=42, ge=0, lt=2**31)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"width {self.width} must be a multiple of heads, {self.heads}.")
-        return self
-
-    def changed(self, **changes: object) -> Self:
-        return self.model_validate(self.model_dump() | changes)
-
-
-class SteeringSettings(Section):
-    pressure: Span | None = None
-    """bar. Without it, from zero to the highest that the drive has lately used."""
-    step: PositiveFloat = 5.0
-    change: PositiveFloat = 20.0
-    hold: float = Field(default=0.5, ge=0.5, le=5)
-    correction: PositiveFloat = 5.0
-    head_to_tail: PositiveFloat = 50.0
-    stroke_difference: PositiveFloat = 100.0
-    tail_gap: NonNegativeFloat = 10.0
-    articulation: PositiveFloat | None = None
-    """Degrees. Given only for a joint that the operator sets."""
-    target: float | None = None
-    """mm above the design axis: a target line to steer by, in place of the one for uplift."""
-    confirmed: bool = False
-
-    @model_validator(mode="after")
-    def _can_move(self) -> Self:
-        if self.step > self.change:
-            raise ValueError("step is more than change, so no pressure could ever be moved.")
-        return self
-
-
-class UpliftSettings(Section):
-    model: str = "local"
-    horizon: int = Field(default=10, ge=1, le=50)
-    interval: Coverage = 0.9
-    stable_hours: PositiveFloat = 24.0
-    stable_rings: PositiveInt = 10
-    limit: PositiveFloat = 30.0
-    deadband: NonNegativeFloat = 5.0
-    cap: NonNegativeFloat | None = None
-    ramp: PositiveFloat = 3.0
-    confirmed: bool = False
-
-
-class GroutSettings(Section):
-    """The site's limits. Advice also stays within what the drive has seen."""
-
-    least_crown_volume: NonNegativeFloat | None = None
-    port_volume: Span | None = None
-    pressure: Span | None = None
-    density: Span | None = None
 
 
 def _known_zone(name: str) -> str:
@@ -269,7 +94,7 @@ class MachineSettings(Section):
     face_to_tail: PositiveFloat | None = None
     first_ring: int = 1
     first_ring_chainage: float | None = None
-    """Of the middle of ring `first_ring`."""
+    """This is the chainage of the middle of ring `first_ring`, in m."""
     chainage_direction: Literal["increasing", "decreasing"] | None = None
     lining_diameter: PositiveFloat | None = None
     lining_thickness: PositiveFloat | None = None
@@ -306,13 +131,13 @@ class LogSettings(Section):
 
 class SurveySettings(Section):
     ring_offset: int = Field(default=0, ge=-1_000_000, le=1_000_000)
-    """What is added to the surveyor's ring numbers to give the logger's."""
+    """This is added to the surveyor's ring numbers to give the logger's."""
     partial_rings: NonNegativeInt = 3
     largest: PositiveFloat = 300.0
     rings_sink: bool = False
-    """Whether readings that fall are true, and not those of a survey that counts down."""
+    """If it is true, falling readings are believed, and not taken for a survey that counts down."""
     accepted: tuple[str, ...] = ()
-    """The names of files that are right, although they look like another tunnel's or a slip."""
+    """These files are right, although they look like another tunnel's or a slip."""
 
 
 class GroundSettings(Section):
@@ -333,6 +158,140 @@ class ForecastSettings(Section):
     horizon: int = Field(default=5, ge=1, le=LONGEST_HORIZON)
     interval: Coverage = 0.9
     chronos: str = "amazon/chronos-2"
+
+
+class UpliftSettings(Section):
+    model: str = "local"
+    horizon: int = Field(default=10, ge=1, le=50)
+    interval: Coverage = 0.9
+    stable_hours: PositiveFloat = 24.0
+    stable_rings: PositiveInt = 10
+    limit: PositiveFloat = 30.0
+    deadband: NonNegativeFloat = 5.0
+    cap: NonNegativeFloat | None = None
+    ramp: PositiveFloat = 3.0
+    confirmed: bool = False
+
+
+class GroutSettings(Section):
+    """The site's limits. Advice also stays within what the drive has seen."""
+
+    least_crown_volume: NonNegativeFloat | None = None
+    port_volume: Span | None = None
+    pressure: Span | None = None
+    density: Span | None = None
+
+
+class SteeringSettings(Section):
+    pressure: Span | None = None
+    """The span is in bar. The default is from zero to the highest that the drive has lately
+    used."""
+    step: PositiveFloat = 5.0
+    change: PositiveFloat = 20.0
+    hold: float = Field(default=0.5, ge=0.5, le=5)
+    correction: PositiveFloat = 5.0
+    head_to_tail: PositiveFloat = 50.0
+    stroke_difference: PositiveFloat = 100.0
+    tail_gap: NonNegativeFloat = 10.0
+    articulation: PositiveFloat | None = None
+    """The limit is in degrees. It is given only for a joint that the operator sets."""
+    target: float | None = None
+    """This target line, in mm above the design axis, takes the place of the one for uplift."""
+    confirmed: bool = False
+
+    @model_validator(mode="after")
+    def _can_move(self) -> Self:
+        if self.step > self.change:
+            raise ValueError("step is more than change, so no pressure could ever be moved.")
+        return self
+
+
+class LiveSettings(Section):
+    stale_seconds: PositiveFloat | None = None
+    """The default is five times the usual wait for a sample, and at least 10 s."""
+    hard_limit: PositiveFloat = 100.0
+    """The limit is in mm from the design axis."""
+    refit_rings: PositiveInt = 50
+    challenger: str | None = None
+    """A refit tries this model. The default is `forecast.model`."""
+    unwatched: tuple[ChannelName, ...] = ()
+    """These channels raise no alarm, as for a gauge that has been taken off."""
+
+
+class NetworkSettings(Section):
+    """The defaults are the CNN-PatchTST paper's, from its Table 1."""
+
+    width: Size = 32
+    heads: Size = 4
+    layers: int = Field(default=2, ge=1, le=12)
+    feed_forward: Size = 256
+    dropout: float = Field(default=0.15, ge=0, le=0.9)
+    patch: int = Field(default=6, ge=1, le=30)
+    stride: int = Field(default=3, ge=1, le=30)
+    channels: Size = 64
+    """The first and last convolutions have this many, and the middle one twice as many."""
+    learning_rate: PositiveFloat = 3e-4
+    weight_decay: NonNegativeFloat = 1e-3
+    batch: int = Field(default=64, ge=2)
+    epochs: PositiveInt = 300
+    patience: PositiveInt = 20
+    azimuth_weight: PositiveFloat = 3.0
+    seed: int = Field(default=42, ge=0, lt=2**31)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} must be a multiple of heads, {self.heads}.")
+        return self
+
+    def changed(self, **changes: object) -> Self:
+        return self.model_validate(self.model_dump() | changes)
+
+
+TARGET_SHARE = 0.6
+"""The target line stays within this share of the way from the axis to a limit."""
+
+
+@dataclass(frozen=True)
+class Corridor:
+    """A channel's limits, with the target line between them."""
+
+    low: float
+    high: float
+    caution: float
+    """Caution begins at this share of the way from the target line to a limit."""
+    target: float = 0.0
+    cautions: tuple[float, float] = field(init=False)
+
+    def __post_init__(self) -> None:
+        low, high = (
+            self.target + self.caution * (end - self.target) for end in (self.low, self.high)
+        )
+        object.__setattr__(self, "cautions", (low, high))
+
+    @property
+    def widest(self) -> float:
+        return max(-self.low, self.high)
+
+    @property
+    def aims(self) -> tuple[float, float]:
+        """The lowest and the highest that the target line may be."""
+        return TARGET_SHARE * self.low, TARGET_SHARE * self.high
+
+    def written(self, unit: str) -> str:
+        """Return the limits, as in `±50 mm` or `-80/+50 mm`."""
+        even = self.low == -self.high
+        return say.with_unit(f"±{self.high:g}" if even else f"{self.low:g}/+{self.high:g}", unit)
+
+    def limit_for(self, value: float) -> float:
+        """Return the limit on a value's side of the target line."""
+        return self.high if value > self.target else self.low
+
+    def exceeded_by(self, value: float) -> bool:
+        return value < self.low or value > self.high
+
+    def neared_by(self, value: float) -> bool:
+        return value < self.cautions[0] or value > self.cautions[1]
 
 
 class Tolerance(Section):
@@ -356,11 +315,51 @@ class Tolerance(Section):
         return Corridor(low, high, self.caution, target if plane == "vertical" else 0.0)
 
 
+class ReadingRuling(Section):
+    """A user's word on doubted readings: one `[[ruling]]` table of drive.toml."""
+
+    verdict: Literal["accept", "withdraw"]
+    fault: FaultName
+    channels: tuple[ChannelName, ...] = ()
+    """The list is empty for a fault of whole rows."""
+    first: int | datetime
+    """It is a ring in a log by ring. In any other it is a time or, without times, a row's
+    number."""
+    last: int | datetime | None = None
+    """Without it, the ruling holds for later readings with the same fault too."""
+    rows: PositiveInt | None = None
+    """The ruling covers this many of the rows that were set aside after ring `first`."""
+    unit: str | None = None
+    """Accepted readings are in this unit. The default is the one that their size points to."""
+
+    @model_validator(mode="after")
+    def _unit_fits(self) -> Self:
+        try:
+            for name in self.channels if self.unit else ():
+                self.multiplier(name)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    def reaches(self, place: int | datetime) -> bool:
+        """Tell whether a ring or a time lies within its span. Without `last`, that is `first`."""
+        ends = (self.first, self.first if self.last is None else self.last, place)
+        first, last, at = (
+            each.timestamp() if isinstance(each, datetime) else each for each in ends
+        )
+        return first <= at <= last
+
+    def multiplier(self, name: str) -> float:
+        """Return what takes a channel's readings from `unit` to its own."""
+        own = channel(name).unit
+        return factor(self.unit or own, own)
+
+
 class DriveSettings(Section):
     name: str | None = None
     language: Language = "en"
     prior: str | None = None
-    """A file made by `fleet fit`, from the drive's folder."""
+    """This is the path of a file made by `fleet fit`, from the drive's folder."""
     machine: MachineSettings = MachineSettings()
     log: LogSettings = LogSettings()
     survey: SurveySettings = SurveySettings()
@@ -375,7 +374,7 @@ class DriveSettings(Section):
     source: SourceSection = None
     ruling: tuple[ReadingRuling, ...] = ()
     networks: dict[str, NetworkSettings] = Field(default_factory=dict)
-    """By model. Only the keys that are given replace that model's own."""
+    """The tables are keyed by model. Only the keys that are given replace that model's own."""
     columns: Annotated[dict[str, Column], AfterValidator(_one_line_each)] = Field(
         default_factory=dict
     )
@@ -393,9 +392,9 @@ class Aim(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     height: float | None
-    """A line that the engineer has set, in mm above the design axis."""
+    """The engineer has set this line, in mm above the design axis."""
     offsets: bool
-    """Whether it makes up for the expected uplift, where no height is set."""
+    """If it is true and no height is set, the line makes up for the expected uplift."""
     cap: float | None
     deadband: float
 
@@ -411,7 +410,7 @@ class Aim(BaseModel):
 
 
 Aims = list[tuple[int | None, Aim]]
-"""Each with the ring after which it holds. The first holds from the start."""
+"""Each aim comes with the ring after which it holds. The first holds from the start."""
 
 
 def aims_until(recorded: Aims, settings: DriveSettings, ring: int | None) -> Aims:

@@ -23,7 +23,7 @@ from shieldcast.settings.document import Section
 
 PASSWORD = "SHIELDCAST_SOURCE_PASSWORD"
 KEY_PASSWORD = "SHIELDCAST_SOURCE_KEY_PASSWORD"
-"""The environment variables that hold the user's password, and that of a locked private key."""
+"""These environment variables hold the user's password, and that of a locked private key."""
 
 Port = Annotated[int, Field(ge=1, le=65_535)]
 Address = Annotated[int, Field(ge=0, le=65_535)]
@@ -141,10 +141,10 @@ class MqttSettings(Login):
     timeout: Seconds = 10.0
     """A value on a topic of its own stands for this long."""
     topics: tuple[Filter, ...] = ()
-    """Those that carry JSON objects, or lists of them."""
+    """These topics carry JSON objects, or lists of them."""
     fields: dict[str, Annotated[Column, AfterValidator(_logged)]] = Field(default_factory=dict)
     tags: dict[Topic, Tag] = Field(default_factory=dict)
-    """The topics that carry one value each."""
+    """These topics carry one value each."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -162,7 +162,7 @@ class Register(Column):
         "int16"
     )
     scale: float = Field(default=1.0, allow_inf_nan=False)
-    """What one count is, in `unit`."""
+    """One count is this much, in `unit`."""
     word_order: WordOrder | None = None
 
     @property
@@ -207,7 +207,7 @@ class FileSettings(Section):
     pattern: Annotated[str, _matching(r"[^/\\]+", 'give names alone, as in "*.csv".')] = "*.csv"
     period: Seconds = 1.0
     backlog: bool = True
-    """Whether the first start reads the rows that are already there."""
+    """If it is true, the first start reads the rows that are already there."""
 
 
 class ReplaySettings(Section):
@@ -215,9 +215,9 @@ class ReplaySettings(Section):
     drive: Path
     speed: NonNegativeFloat = 1.0
     longest_pause: NonNegativeFloat = 5.0
-    """The most seconds, by the clock on the wall, that a standstill or a gap lasts."""
+    """A standstill or a gap lasts no more than this many seconds of real time."""
     rate: PositiveFloat = 1.0
-    """Rows a second, for a log without times."""
+    """A log without times is played at this many rows a second."""
     from_ring: int | None = None
 
 

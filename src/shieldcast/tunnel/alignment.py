@@ -1,6 +1,5 @@
-"""The design axis of a drive: reading it from its tables, and what it does at each chainage."""
+"""The design axis and the target line: reading the axis, and what it does at each chainage."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from shieldcast import wording as say
 from shieldcast.arrays import Array, Mask
 from shieldcast.errors import InputError
+from shieldcast.files import fingerprint
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.geometry.elements import SLACK, Equation, Places, Stationing
 from shieldcast.readers.landxml import is_landxml, read_design
@@ -22,7 +22,7 @@ from shieldcast.settings.schema import DriveSettings
 SECTIONS = ("straight", "right curve", "left curve", "transition", "off the alignment")
 
 SPACING = 0.25
-"""Of the table in which headings are looked up, in m."""
+"""Headings are looked up in a table with this spacing, in m."""
 
 MOVED = 0.25
 """Stations whose later half lies this many metres from the earlier show the direction of drive."""
@@ -39,6 +39,8 @@ TIGHTEST = 30.0
 
 
 class DesignAxis:
+    """The alignment as the shield meets it, looking in the direction of drive."""
+
     def __init__(self, alignment: Alignment, direction: int) -> None:
         """`direction` is 1 for a drive that runs the way the alignment does, and else -1."""
         self.alignment, self.direction = alignment, direction
@@ -51,9 +53,8 @@ class DesignAxis:
         self._section = np.select([hand == 0, hand > 0, hand < 0], [0, 1, 2], 3)
         figures = [alignment.stationing.stretches, self._distance, self._azimuth, self._gradient]
         figures += [pose.place.real, pose.place.imag, np.nan_to_num(pose.elevation)]
-        content = b"".join(np.round(each * 1e4).astype(np.int64).tobytes() for each in figures)
-        self.digest = hashlib.sha256(content).hexdigest()[:24]
-        """Changes when the axis or the direction does."""
+        self.digest = fingerprint(*(np.round(each * 1e4).astype(np.int64) for each in figures))
+        """The digest changes when the axis or the direction does."""
 
     def distance(self, chainage: ArrayLike) -> Array:
         """Return metres that grow in the direction of drive, and never jump at an equation."""
@@ -82,6 +83,20 @@ class DesignAxis:
         return np.array(SECTIONS)[np.where(off, -1, self._section[number])]
 
 
+@dataclass(frozen=True)
+class TargetLine:
+    """The height at which the shield should steer, in mm above the design axis."""
+
+    heights: tuple[float, ...] = (0.0,)
+    """There is one for the ring being built, and one for each ring after it. The last holds."""
+    ring: int | None = None
+    """This is the ring being built."""
+
+    def at(self, ring: int | None) -> float:
+        ahead = 0 if ring is None or self.ring is None else ring - self.ring
+        return self.heights[min(max(ahead, 0), len(self.heights) - 1)]
+
+
 def direction_of(station: Array) -> int | None:
     """Return 1 if these stations rise and -1 if they fall, passing over glitches and gaps."""
     station = station[~np.isnan(station)]
@@ -96,21 +111,45 @@ def direction_of(station: Array) -> int | None:
 
 @dataclass(frozen=True)
 class AxisPoint:
-    """Lengths are in m, and directions as seen in the direction of drive."""
+    """The design axis at one chainage, looking in the direction of drive.
+
+    Attributes
+    ----------
+    chainage, easting, northing : float
+        The point's place, in m.
+    elevation : float or None
+        Its level in m, or None where the design gives none.
+    azimuth : float
+        Degrees clockwise from grid north.
+    radius : float or None
+        In m, positive in a curve to the right. None on a straight.
+    gradient : float or None
+        In mm/m, up positive.
+    section : str
+        ``"straight"``, ``"right curve"``, ``"left curve"`` or ``"transition"``.
+    direction : {"increasing", "decreasing"}
+        What chainage does as the shield advances.
+    alignment : str
+        The alignment's name.
+    simulated : bool
+        Whether the drive's data is simulated.
+
+    Examples
+    --------
+    >>> point = shieldcast.alignment_at("east", 20.0)
+    >>> point.chainage, point.direction
+    (20.0, 'increasing')
+    """
 
     chainage: float
     easting: float
     northing: float
     elevation: float | None
     azimuth: float
-    """Degrees clockwise from grid north."""
     radius: float | None
-    """Positive in a curve to the right, and None on a straight."""
     gradient: float | None
-    """mm/m, up positive."""
     section: str
     direction: str
-    """Whether chainage is `increasing` or `decreasing` as the shield advances."""
     alignment: str
     simulated: bool
 
@@ -271,17 +310,3 @@ def axis_points(alignment: Alignment) -> pl.DataFrame:
         parts.append([chainage, pose.place.imag, pose.place.real, pose.elevation])
     names = ["chainage", "easting", "northing", "elevation"]
     return pl.DataFrame(np.hstack(parts).round(5), names, orient="col").fill_nan(None)
-
-
-@dataclass(frozen=True)
-class TargetLine:
-    """The height at which the shield should steer, in mm above the design axis."""
-
-    heights: tuple[float, ...] = (0.0,)
-    """For the ring being built, and for each one after it. The last holds."""
-    ring: int | None = None
-    """The ring being built."""
-
-    def at(self, ring: int | None) -> float:
-        ahead = 0 if ring is None or self.ring is None else ring - self.ring
-        return self.heights[min(max(ahead, 0), len(self.heights) - 1)]

@@ -33,9 +33,9 @@ RING = pl.format("ring {}", ring)
 @dataclass(frozen=True)
 class RingSurveys:
     points: pl.DataFrame
-    """Those of every survey that stands, strays included."""
+    """These are the points of every survey in force, outliers included."""
     centres: pl.DataFrame
-    """One row for each of those that has a centre: `FIT`, when it was, and where it is written."""
+    """Each survey that gives a centre has one row, with `FIT`, its time and its source."""
     notes: list[str]
 
 

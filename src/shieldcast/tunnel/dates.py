@@ -17,9 +17,9 @@ FEWEST_ROWS = 10
 OVERLAP = timedelta(minutes=30)
 """Two files' clocks may differ by this much, and neither be wrong."""
 ONWARD = 0.05
-"""m. A face this far from its last chainage has moved."""
+"""A face this many metres from its last chainage has moved."""
 CLOCK_LEAP = timedelta(hours=15)
-"""More than any time zone, and less than a slip of a day."""
+"""This is more than any time zone's offset, and less than a slip of a day."""
 YEAR_LEAP = timedelta(days=300)
 EDGE_ROWS = 3
 

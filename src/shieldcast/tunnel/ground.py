@@ -1,4 +1,4 @@
-"""The ground along a drive, from whatever tables and boreholes describe it."""
+"""The ground along a drive, and how it is read from tables of profiles, boreholes and strata."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,25 +22,17 @@ LEAST_KNOWN = 0.5
 
 CHANNELS = (*SOIL, "overburden", "depth")
 
-FIGURES = (*GROUND, *LEVELS)
-SCHEMA = {
-    name: pl.String if name in NAMES else pl.Float64
-    for name in ("ring", "chainage", *GROUND, *SITE)
-}
-
-top, base, borehole = pl.col("top"), pl.col("base"), pl.col("borehole")
-
 
 @dataclass(frozen=True)
 class Points:
     """Values at rings or chainages, and on a straight line between them."""
 
     along: str
-    """`ring` or `chainage`."""
+    """The position is a `ring` or a `chainage`."""
     rows: pl.DataFrame
-    """In order, one for each position."""
+    """There is one row for each position, in order."""
     reach: float = 0.0
-    """How far the first and last values hold beyond their own positions."""
+    """The first and last values hold for this far beyond their own positions."""
 
     def at(self, name: str, position: Array) -> Array:
         known, values = self.rows.select(self.along, name).drop_nulls().to_numpy().T
@@ -84,9 +76,9 @@ class Borehole:
     name: str
     chainage: float
     ground_level: float
-    """NaN if it is not known."""
+    """The level is in m, or NaN if it is not known."""
     layers: pl.DataFrame
-    """`top` and `base`, as depths in m, and the channels of `SOIL`."""
+    """Each has a `top` and a `base`, as depths in m, and the channels of `SOIL`."""
 
     def at(self, axis_depth: Array, radius: float) -> Array:
         """Return (depths, channels): `SOIL` over the face, then overburden and cover."""
@@ -134,12 +126,12 @@ class Ground:
     profiles: list[Points | Stretches]
     """Where two give a value, the later one holds."""
     holes: pl.DataFrame
-    """Each borehole's `chainage` and `ground_level`, by its `key`."""
+    """Each borehole has a row, with its `key`, `chainage` and `ground_level`."""
     layers: pl.DataFrame
-    """Each layer, with the properties that its stratum and samples give it."""
+    """Each layer has a row, with the properties that its stratum and samples give it."""
     settings: DriveSettings
     notes: list[str]
-    """On the rows that were left out."""
+    """These say which rows were left out."""
     alignment: Alignment | None = None
 
     def at(self, ring: Array, chainage: Array, axis_elevation: Array | None = None) -> pl.DataFrame:
@@ -251,6 +243,15 @@ def _first(*choices: Array | float) -> Array:
     for choice in choices[1:]:
         found = np.where(np.isnan(found), choice, found)
     return found
+
+
+FIGURES = (*GROUND, *LEVELS)
+SCHEMA = {
+    name: pl.String if name in NAMES else pl.Float64
+    for name in ("ring", "chainage", *GROUND, *SITE)
+}
+
+top, base, borehole = pl.col("top"), pl.col("base"), pl.col("borehole")
 
 
 def _given(*names: str) -> pl.Expr:

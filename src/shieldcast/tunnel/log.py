@@ -1,4 +1,4 @@
-"""Joins files that overlap, follow one another or stand side by side into one log."""
+"""The log: joined from files that overlap or stand side by side, and condensed if it is long."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ KEYS = ("time", "ring")
 Named = tuple[str, pl.DataFrame]
 
 STANDS_FOR = "shieldcast: rows"
-"""How many rows of the whole log there are from a kept row up to the next."""
+"""This column counts the rows of the whole log from a kept row up to the next."""
 
 FALL, LEAST_FALL = 0.9, 0.05
 """A grout counter that drops below this share of its last reading, and by this many m³, has been
@@ -29,19 +29,19 @@ reset or has met a spike."""
 
 
 @dataclass(frozen=True)
-class Account:
-    """Of every row that is not in the log as it stood in its file."""
+class JoinCounts:
+    """The counts of rows that were left out or merged as files were joined."""
 
     key: str = ""
     by_ring: bool = False
     unordered: bool = False
     unplaced: dict[str, int] = field(default_factory=dict)
-    """Rows with no key, by file."""
+    """This counts the rows with no key, by file."""
     merged: int = 0
     disputed: int = 0
     first_disputed: str = ""
 
-    def __add__(self, later: "Account") -> "Account":
+    def __add__(self, later: "JoinCounts") -> "JoinCounts":
         return replace(
             self,
             key=self.key or later.key,
@@ -78,11 +78,11 @@ class Account:
 @dataclass(frozen=True)
 class Joined:
     log: pl.DataFrame
-    account: Account = field(default_factory=Account)
+    counts: JoinCounts = field(default_factory=JoinCounts)
 
     @property
     def notes(self) -> list[str]:
-        return self.account.notes
+        return self.counts.notes
 
 
 def join(files: Sequence[Named], cadence: Cadence | None) -> Joined:
@@ -95,8 +95,8 @@ def join(files: Sequence[Named], cadence: Cadence | None) -> Joined:
         frame.reverse() if keys and runs_backwards(frame[keys[0]]) else frame for _, frame in files
     ]
     if not keys:
-        account = Account(unordered=len(files) > 1)
-        return Joined(_in_order(pl.concat(frames, how="diagonal")), account)
+        counts = JoinCounts(unordered=len(files) > 1)
+        return Joined(_in_order(pl.concat(frames, how="diagonal")), counts)
 
     rows, by = _by_sample(frames, keys)
     by_ring = "ring" in keys and (cadence or _cadence(frames, rows, by)) == "ring"
@@ -110,13 +110,13 @@ def join(files: Sequence[Named], cadence: Cadence | None) -> Joined:
     if by_ring or by[0] == "time":
         for name, frame in files:
             unplaced[name] += frame[by[0]].null_count()
-    account = Account(by[0], by_ring, unplaced=dict(+unplaced))
+    counts = JoinCounts(by[0], by_ring, unplaced=dict(+unplaced))
     if merged := sum(frame.height for frame in frames) - unplaced.total() - log.height:
         found = _disputed(rows, by)
         first = str(found.min()) if len(found) else ""
-        account = replace(account, merged=merged, disputed=len(found), first_disputed=first)
+        counts = replace(counts, merged=merged, disputed=len(found), first_disputed=first)
     log = log if _rises(log[by[0]]) else log.sort(by)
-    return Joined(_in_order(_filled(log.drop("turn", strict=False))), account)
+    return Joined(_in_order(_filled(log.drop("turn", strict=False))), counts)
 
 
 def _standing(rows: pl.DataFrame, by: list[str]) -> list[pl.Expr]:

@@ -25,17 +25,17 @@ class Tunnel:
 
     name: str
     source: str
-    """What the user calls it in a command, for the remedies that messages offer."""
+    """The user gives this name in a command, so the remedies in messages use it too."""
     simulated: bool
     settings: DriveSettings
     log: pl.DataFrame
-    """The rows that have a place, in order, in channel names and units."""
+    """The log holds the rows that have a place, in order, in channel names and units."""
     mapped: Sequence[Mapped]
-    """Each imported table in channel names and units."""
+    """These are the imported tables, in channel names and units."""
     entries: Sequence[ImportRecord]
-    """When each of those tables was imported."""
+    """These say when each of those tables was imported."""
     live: bool
-    """Whether the log holds live samples."""
+    """It is true if the log holds live samples."""
 
     @property
     def has_attitude(self) -> bool:
@@ -83,7 +83,7 @@ class Tunnel:
 
     def ring_chainage(self, ring: Array, face_chainage: Array) -> Array:
         """Return the chainage of each ring's middle, in m, given the face's as it was finished."""
-        return ring_chainage(self.settings, ring, face_chainage)
+        return ring_chainage(self.settings, ring, face_chainage, self.route)
 
     @cached_property
     def ring_surveys(self) -> RingSurveys:

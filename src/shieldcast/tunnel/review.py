@@ -6,22 +6,23 @@ import numpy as np
 import polars as pl
 
 from shieldcast import wording as say
-from shieldcast.channels import ATTITUDE, DEVIATIONS, SOIL, channel, family, numbered
+from shieldcast.channels import ATTITUDE, DEVIATIONS, SOIL, channel, example_of, family, numbered
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.geometry.cross_section import jack_levers, thrust_centre
 from shieldcast.readers.mapping import METRES_BELOW
+from shieldcast.readers.times import Cadence
 from shieldcast.settings.schema import MachineSettings
 from shieldcast.tunnel.ground import Ground
 from shieldcast.tunnel.records import Tunnel
+from shieldcast.tunnel.rings import by_ring
 
 MOST_NAMED = 8
 
-FAR = 1000.0
-"""Rings this many mm from the axis were not built to it."""
-
-
 LOPSIDED = 0.08
 """A mean thrust centre this many radii out shows which way is down: the lower jacks push harder."""
+
+FAR = 1000.0
+"""Rings this many mm from the axis were not built to it."""
 
 
 def review_sizes(log: pl.DataFrame, believed: pl.DataFrame) -> Iterator[str]:
@@ -34,7 +35,7 @@ def review_sizes(log: pl.DataFrame, believed: pl.DataFrame) -> Iterator[str]:
         if len(sizes):
             odd.setdefault(family(column.name), []).append(sizes.quantile(0.75) or 0.0)
     for name, typical in odd.items():
-        meaning = channel(name.replace("_N", "_1"))
+        meaning = channel(example_of(name))
         least = METRES_BELOW / 2 if name in DEVIATIONS else meaning.usual[0]
         if not least <= (size := max(typical)) <= meaning.usual[1]:
             yield (
@@ -74,7 +75,7 @@ def review_jacks(log: pl.DataFrame, machine: MachineSettings) -> Iterator[str]:
             )
 
 
-def review_ground(tunnel: Tunnel) -> Iterator[str]:
+def review_ground(tunnel: Tunnel, cadence: Cadence) -> Iterator[str]:
     if not (ground := tunnel.ground):
         return
     yield from ground.notes
@@ -83,7 +84,7 @@ def review_ground(tunnel: Tunnel) -> Iterator[str]:
     if not (ground.profiles or ground.layers.height):
         yield "No ground is placed yet. Import borehole layers, or a table by ring or chainage."
     elif "ring" in tunnel.log.columns:
-        yield from _rings(ground, tunnel)
+        yield from _rings(ground, tunnel, cadence)
 
 
 def _some(names: list[str]) -> str:
@@ -110,11 +111,11 @@ def _boreholes(ground: Ground) -> Iterator[str]:
         return
     if not ground.settings.machine.diameter:
         yield "To weigh the layers over the face, set machine.diameter in drive.toml."
-    by_ring = any(p.along == "ring" for p in ground.profiles)
+    of_rings = any(p.along == "ring" for p in ground.profiles)
     unknown = [
         h.name for h, d in zip(ground.placed, ground.axis_depths, strict=True) if np.isnan(d)
     ]
-    if unknown and not by_ring:
+    if unknown and not of_rings:
         yield (
             f"The tunnel's depth is not known at {_some(unknown)}. Give the table of boreholes a "
             "column axis_depth, or axis_elevation and ground_level; or set ground.axis_depth in "
@@ -142,10 +143,10 @@ def _sizes(table: pl.DataFrame) -> Iterator[str]:
             )
 
 
-def _rings(ground: Ground, tunnel: Tunnel) -> Iterator[str]:
+def _rings(ground: Ground, tunnel: Tunnel, cadence: Cadence) -> Iterator[str]:
     log = tunnel.log
     face = pl.col("chainage").drop_nulls().last() if "chainage" in log.columns else pl.lit(np.nan)
-    rings = log.drop_nulls("ring").group_by("ring").agg(face.alias("face")).sort("ring")
+    rings = by_ring(log, cadence, (), face.alias("face"))
     ring, faces = rings.cast(pl.Float64).to_numpy().T
     chainage, machine = tunnel.ring_chainage(ring, faces), ground.settings.machine
     if ground.placed or any(profile.along == "chainage" for profile in ground.profiles):

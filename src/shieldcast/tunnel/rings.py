@@ -1,4 +1,7 @@
-"""A log ring by ring: counting the rings, and where along the drive each one is."""
+"""A log ring by ring: its typical values, where each ring lies, and the ring count.
+
+The count tells a true gap from a slip of the counter, a reset and a second tunnel.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -12,7 +15,8 @@ from numpy.typing import NDArray
 from shieldcast.arrays import Array, Mask
 from shieldcast.channels import Fault, numbered
 from shieldcast.readers.times import Cadence
-from shieldcast.settings.schema import DriveSettings
+from shieldcast.settings.schema import DriveSettings, MachineSettings
+from shieldcast.tunnel.alignment import DesignAxis
 from shieldcast.tunnel.log import advancing, is_advancing
 
 MOVED = 0.5
@@ -24,25 +28,7 @@ RETRACTION = 300.0
 COARSENESS = 20.0
 
 Rings = tuple[int | None, int | None]
-"""The first and last ring, both included. None is the drive's own end."""
-
-LEAP = 30
-"""Rings. A longer step forward is believed only once the next ring or the clock bears it out."""
-SLACK = 2
-"""Rings by which an operator may set the counter back, after pressing its button too often."""
-TEMPORARY_RINGS = 15
-"""A count that starts again this early has left the launch's temporary rings."""
-QUICKEST_RING = 600.0
-"""Seconds."""
-FASTEST = 0.2 / 60
-"""m/s. No shield keeps this up."""
-SAME_PLACE = 5.0
-"""m of chainage."""
-SAME_POSITION = 15.0
-"""mm of deviation."""
-
-RulingLookup = Callable[[Fault, int, float], str | None]
-"""Gives any ruling on a fault that begins at a row, with the ring that the count had reached."""
+"""A span has a first and a last ring, both included. None is the drive's own end."""
 
 
 def by_ring(
@@ -64,38 +50,65 @@ def within(log: pl.DataFrame, rings: Rings) -> pl.DataFrame:
     return log if last is None else log.filter(pl.col("ring") <= last)
 
 
-def ring_chainage(settings: DriveSettings, ring: Array, face_chainage: Array) -> Array:
+def counted_distance(machine: MachineSettings, ring: Array, route: DesignAxis) -> Array:
+    """Return each ring's middle as a distance along the route, in m, by the settings alone.
+
+    It is NaN unless they give `first_ring_chainage` and `ring_width`.
+    """
+    return route.distance(_given(machine.first_ring_chainage)) + _from_first(machine, ring)
+
+
+def ring_chainage(
+    settings: DriveSettings, ring: Array, face_chainage: Array, route: DesignAxis | None = None
+) -> Array:
     """Return the chainage of each ring's middle, in m, or NaN where nothing tells.
 
     `face_chainage` is the face's when each ring was finished. A ring with NaN there is carried on
     from the last ring before it that has one or, if there is none, placed by the settings. No ring
     uses a later ring's entry, but for the first, whose direction only the second can show.
+
+    With a `route`, lengths are measured along it, in its direction and across station equations.
     """
-    machine = settings.machine
-    stated = {"increasing": 1.0, "decreasing": -1.0, None: None}[machine.chainage_direction]
+    machine, order = settings.machine, np.argsort(ring, kind="stable")
+    number, face = np.asarray(ring, float)[order], np.asarray(face_chainage, float)[order]
+    if route:
+        logged, _ = _behind_face(machine, number, route.distance(face), direction=1.0)
+        counted = counted_distance(machine, number, route)
+    else:
+        stated = {"increasing": 1.0, "decreasing": -1.0, None: None}[machine.chainage_direction]
+        logged, direction = _behind_face(machine, number, face, stated)
+        counted = _given(machine.first_ring_chainage) + direction * _from_first(machine, number)
+    # With no face_to_tail, the log's chainage is off by the length of the shield.
+    best, other = (logged, counted) if machine.face_to_tail else (counted, logged)
+    place = np.empty(len(ring))
+    place[order] = np.where(np.isnan(best), other, best)
+    return route.chainage(place) if route else place
+
+
+def _given(setting: float | None) -> float:
+    return math.nan if setting is None else setting
+
+
+def _from_first(machine: MachineSettings, ring: Array) -> Array:
+    return (ring - machine.first_ring) * _given(machine.ring_width)
+
+
+def _behind_face(
+    machine: MachineSettings, ring: Array, face_place: Array, direction: float | None
+) -> tuple[Array, Array]:
+    """Return where the face's places put some rings, and the direction of drive at each."""
     number, face = pl.col("ring"), pl.col("face").forward_fill()
     seen_at = pl.when(pl.col("face").is_not_null()).then(number).forward_fill()
     moved = face - face.drop_nulls().first()
     shown = pl.when(moved.abs() > MOVED).then(moved.sign()).forward_fill().backward_fill()
-    direction = pl.coalesce(pl.lit(stated, pl.Float64), shown, 1.0)
+    sign = pl.coalesce(pl.lit(direction, pl.Float64), shown, 1.0)
     mean_width = (moved.abs() / (seen_at - seen_at.drop_nulls().first())).fill_nan(None)
     width = pl.coalesce(pl.lit(machine.ring_width, pl.Float64), mean_width)
     onward = pl.when(number == seen_at).then(0.0).otherwise((number - seen_at) * width)
-    logged = face + direction * (onward - (machine.face_to_tail or 0.0))
-    counted = pl.lit(machine.first_ring_chainage, pl.Float64) + direction * (
-        number - machine.first_ring
-    ) * pl.lit(machine.ring_width, pl.Float64)
-    # With no face_to_tail, the log's chainage is off by the length of the shield.
-    best = pl.coalesce((logged, counted) if machine.face_to_tail else (counted, logged))
-
-    order = np.argsort(ring, kind="stable")
-    rings = pl.DataFrame(
-        {"ring": ring[order], "face": face_chainage[order]},
-        schema=dict.fromkeys(("ring", "face"), pl.Float64),
+    rings = pl.DataFrame({"ring": ring, "face": face_place}, nan_to_null=True).with_columns(
+        place=face + sign * (onward - (machine.face_to_tail or 0.0)), sign=sign
     )
-    chainage = np.empty(len(ring))
-    chainage[order] = rings.fill_nan(None).with_columns(best=best)["best"].to_numpy()
-    return chainage
+    return rings["place"].to_numpy(), rings["sign"].to_numpy()
 
 
 def with_rings(log: pl.DataFrame) -> pl.DataFrame:
@@ -133,13 +146,32 @@ def _starts(log: pl.DataFrame, strokes: tuple[str, ...]) -> NDArray[np.int64]:
     return starts
 
 
-class Arrival(NamedTuple):
+LEAP = 30
+"""A step of more rings is believed only once the next ring or the clock bears it out."""
+SLACK = 2
+"""An operator who has pressed the button too often may set the counter back this many rings."""
+TEMPORARY_RINGS = 15
+"""A count that starts again this early has left the launch's temporary rings."""
+QUICKEST_RING = 600.0
+"""No ring is built in fewer seconds than this."""
+FASTEST = 0.2 / 60
+"""No shield keeps up this speed, in m/s."""
+SAME_PLACE = 5.0
+"""Two rows within this many metres of chainage are at the same place."""
+SAME_POSITION = 15.0
+"""Two rows whose deviations are within this many mm have the same position."""
+
+RulingLookup = Callable[[Fault, int, float], str | None]
+"""It gives any ruling on a fault, from its first row and the ring that the count had reached."""
+
+
+class Displacement(NamedTuple):
     """How a row stands to the last one that was on the count. NaN is unknown."""
 
     seconds: float = math.nan
     metres: float = math.nan
     millimetres: float = math.nan
-    """The largest change of a deviation."""
+    """This is the largest change of a deviation."""
 
     @property
     def elsewhere(self) -> bool:
@@ -153,7 +185,7 @@ class Arrival(NamedTuple):
         return self.metres > 4 * SAME_PLACE + FASTEST * self.seconds
 
 
-UNKNOWN = Arrival()
+UNKNOWN = Displacement()
 
 
 @dataclass
@@ -162,11 +194,11 @@ class Visit:
 
     stated: float
     ring: float
-    """As believed, or else as counted on from the last that was."""
+    """The ring is as believed, or else counted on from the last that was."""
     fault: Fault = Fault.NONE
 
 
-class Count:
+class RingSequence:
     """Judges each new ring number by those before it.
 
     A later number can change the verdict on an earlier one: a leap is a slip if the count comes
@@ -176,42 +208,42 @@ class Count:
     def __init__(self, slack: int, front: float = math.nan, counted: int = 0) -> None:
         self.slack, self.counted = slack, counted
         self.front = front
-        """The last number that was on the count."""
+        """This is the last number that was on the count."""
         self.offset = 0.0
-        """What an accepted reset adds to the counter."""
+        """An accepted reset adds this to the counter."""
         self.stride = 1.0
-        self.rival = math.nan
-        """The last number that was off the count."""
+        self.last_off = math.nan
+        """This is the last number that was off the count."""
         self.off: list[Visit] = []
-        """The visits since `front`."""
+        """These visits have come since `front`."""
         self.leap: tuple[float, list[Visit]] | None = None
-        """The number before a recent leap that was believed, and the visits since."""
+        """This holds the number before a recent leap that was believed, and the visits since."""
         self.changed: list[Visit] = []
-        """The visits whose verdict has changed, until a caller clears it."""
+        """Visits whose verdict has changed are listed here, until a caller clears the list."""
 
-    def push(self, stated: float, arrival: Arrival = UNKNOWN, *, ended: bool = True) -> Visit:
-        """`ended` says whether the ring before had been driven in full."""
+    def push(self, stated: float, change: Displacement = UNKNOWN, *, ended: bool = True) -> Visit:
+        """Judge the next number. `ended` says whether the ring before had been driven in full."""
         step = stated - self.front
         if self.leap and self.comes_back(stated):
             before, visits = self.leap
             for count, visit in enumerate(visits, start=ended):
                 visit.ring, visit.fault = before + self.offset + count, Fault.COUNTER
             self.changed += visits
-            self.front, self.rival, self.leap = before, visits[-1].stated, None
+            self.front, self.last_off, self.leap = before, visits[-1].stated, None
             return self.believe(stated)
         if self.off and self._bears_out(stated):
             self.leap = self.front, list(self.off)
             self.changed += self.off
             for visit in self.off:
                 visit.ring, visit.fault = visit.stated + self.offset, Fault.NONE
-            self.front, self.rival, self.off = self.rival, math.nan, []
+            self.front, self.last_off, self.off = self.last_off, math.nan, []
             return self.believe(stated)
         restarts = step < 0 and self.counted <= TEMPORARY_RINGS and not self.off
-        if math.isnan(step) or restarts or self._follows(stated, arrival):
+        if math.isnan(step) or restarts or self._follows(stated, change):
             if step > 1 + self.slack + len(self.off):
                 self.leap = self.front, []
             return self.believe(stated)
-        return self._doubt(stated, arrival, ended)
+        return self._doubt(stated, change, ended)
 
     def believe(self, stated: float) -> Visit:
         """Put a number on the count."""
@@ -231,7 +263,7 @@ class Count:
         if as_stated:
             visit.ring = max(visit.ring, visit.stated + self.offset)
         visit.fault, self.offset = Fault.NONE, visit.ring - visit.stated
-        self.front, self.rival, self.off, self.leap = visit.stated, math.nan, [], None
+        self.front, self.last_off, self.off, self.leap = visit.stated, math.nan, [], None
 
     def comes_back(self, stated: float) -> bool:
         """Tell whether a number goes on from before a recent leap, which was then a slip."""
@@ -245,60 +277,60 @@ class Count:
 
     def _bears_out(self, stated: float) -> bool:
         possible = all(visit.fault == Fault.COUNTER for visit in self.off[-1:])
-        return possible and self.front < self.off[0].stated <= self.rival < stated <= (
-            self.rival + max(LEAP, 2 * (self.rival - self.front) * (self.counted <= SLACK))
+        return possible and self.front < self.off[0].stated <= self.last_off < stated <= (
+            self.last_off + max(LEAP, 2 * (self.last_off - self.front) * (self.counted <= SLACK))
         )
 
-    def _follows(self, stated: float, arrival: Arrival) -> bool:
+    def _follows(self, stated: float, change: Displacement) -> bool:
         step = stated - self.front
-        if abs(step) > SLACK and (arrival.unreachable or 0 <= stated - self.rival <= SLACK):
+        if abs(step) > SLACK and (change.unreachable or 0 <= stated - self.last_off <= SLACK):
             return False
-        if self.off and 0 < stated - self.rival <= 1 and step <= 0:
+        if self.off and 0 < stated - self.last_off <= 1 and step <= 0:
             return False  # A counter that was reset has only caught up.
-        reach = max(LEAP + len(self.off), 2 * self.stride, arrival.seconds / QUICKEST_RING)
+        reach = max(LEAP + len(self.off), 2 * self.stride, change.seconds / QUICKEST_RING)
         return -self.slack <= step <= reach
 
-    def _doubt(self, stated: float, arrival: Arrival, ended: bool) -> Visit:
+    def _doubt(self, stated: float, change: Displacement, ended: bool) -> Visit:
         if self.off:
-            ring = self.off[-1].ring + (0 < stated - self.rival <= SLACK)
+            ring = self.off[-1].ring + (0 < stated - self.last_off <= SLACK)
             fault = self.off[-1].fault
         else:
             ring = self.front + self.offset + ended
-            foreign = arrival.unreachable or (stated < self.front and arrival.elsewhere)
+            foreign = change.unreachable or (stated < self.front and change.elsewhere)
             fault = Fault.TUNNEL if foreign else Fault.COUNTER
-        self.rival = stated
+        self.last_off = stated
         self.off.append(visit := Visit(stated, ring, fault))
         return visit
 
 
 class Counted(NamedTuple):
     ring: Array
-    """Each row's ring, as believed. A stray row has the ring that it came after."""
+    """Each row has its ring as believed. A stray row has the ring that it came after."""
     fault: NDArray[np.int8]
     stray: Mask
-    """Whether the fault is of the whole row, and not of its ring number alone."""
+    """It is true where the fault is of the whole row, and not of its ring number alone."""
 
 
 class RingCounter:
-    """Applies a `Count` to rows. In a log by ring, a row that is off the count has no place."""
+    """Applies a `RingSequence` to rows. In a log by ring, a row off the count has no place."""
 
     def __init__(self, deviations: int, *, by_ring: bool) -> None:
-        self.by_ring, self.count = by_ring, Count(0 if by_ring else SLACK)
+        self.by_ring, self.count = by_ring, RingSequence(0 if by_ring else SLACK)
         self.visit = Visit(math.nan, math.nan)
         self.last = np.full(2 + deviations, np.nan)
-        """The time, chainage and deviations of the last row that was on the count."""
+        """This holds the time, chainage and deviations of the last row that was on the count."""
         self.starts = [math.nan] * 2
-        """The chainages at which the last two rings began."""
+        """The last two rings began at these chainages."""
         self.ring = math.nan
         self.adopting = False
-        """Whether the marked rows that are coming in have been accepted as further rings."""
+        """It is true while the marked rows that come in have been accepted as further rings."""
         self.revised = False
-        """Whether a verdict on a row of an earlier push has changed."""
+        """It becomes true when the verdict on a row of an earlier push changes."""
 
     def push(
         self, stated: Array, marks: NDArray[np.int8], where: Array, ruled: RulingLookup
     ) -> Counted:
-        """`marks` hold the fault of rows that are known to be strays. `where` is as `last`."""
+        """Count some rows. `marks` hold the faults of known strays, and `where` is as `last`."""
         changes = (stated[1:] != stated[:-1]) | (marks[1:] != marks[:-1]) | self.by_ring
         if np.isnan(stated).all() and not marks.any():
             changes[:] = False
@@ -335,10 +367,10 @@ class RingCounter:
         if math.isnan(stated) or (stated == self.visit.stated and not self.by_ring):
             return self.visit
         moved = np.abs(where - self.last)
-        arrival = Arrival(moved[0], moved[1], np.fmax.reduce(moved[2:], initial=np.nan))
+        change = Displacement(moved[0], moved[1], np.fmax.reduce(moved[2:], initial=np.nan))
         driven, usual = abs(where[1] - self.starts[1]), abs(self.starts[1] - self.starts[0])
         ended = self.by_ring or (stated > 0 and not driven < 0.9 * usual)
-        self.visit = visit = count.push(stated, UNKNOWN if self.by_ring else arrival, ended=ended)
+        self.visit = visit = count.push(stated, UNKNOWN if self.by_ring else change, ended=ended)
         verdict = ruled(visit.fault, row, reached) if visit.fault else None
         if verdict == "accept" or (verdict and visit.fault == Fault.COUNTER and not self.by_ring):
             count.accept(visit, as_stated=verdict == "accept")

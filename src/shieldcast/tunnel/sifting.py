@@ -12,22 +12,22 @@ from shieldcast.arrays import Indices, Mask
 from shieldcast.channels import ATTITUDE, DEVIATIONS, Fault, channel, family
 from shieldcast.readers.times import runs_backwards
 from shieldcast.tunnel.log import Named
-from shieldcast.tunnel.rings import LEAP, SAME_POSITION, SLACK, TEMPORARY_RINGS, Count
+from shieldcast.tunnel.rings import LEAP, SAME_POSITION, SLACK, TEMPORARY_RINGS, RingSequence
 
 STRAY, AFTER = "shieldcast: stray", "shieldcast: after ring"
-"""The columns that hold a stray row's fault and, in a log by ring, the ring that it came after."""
+"""These columns hold a stray row's fault and, in a log by ring, the ring that it came after."""
 
 FEWEST_COMPARED, FEWEST_LEVELS = 10, 3
-"""The rows that it takes to compare two tables' movements, and their levels."""
+"""It takes this many rows to compare two tables' movements, and their levels."""
 NOISE = {"mm": 2.0, "deg": 0.02, "bar": 3.0}
 """Two readings of a standing machine may differ by this much, or by 5% in other units."""
 VERSIONS = 4
-"""The latest tables with a ring that a new one is compared with."""
+"""A ring is compared with its values in this many of the latest tables that have it."""
 RECENT_RINGS = 3
 """A ring this near the last may be sent again with any values, as a correction."""
 
 Accepted = Callable[[int], bool]
-"""Tells whether the user has accepted another tunnel's rows that came after a ring."""
+"""It tells whether the user has accepted another tunnel's rows that came after a ring."""
 
 
 def sift_rings(
@@ -80,9 +80,9 @@ class _Held:
     def __init__(self) -> None:
         self.tables: list[pl.DataFrame] = []
         self.rings: dict[int, list[int]] = {}
-        """The tables that have each ring."""
-        self.rival: tuple[int, Fault] | None = None
-        """The last row's ring and fault, if it was a stray."""
+        """This lists the tables that have each ring."""
+        self.last_stray: tuple[int, Fault] | None = None
+        """This holds the last row's ring and fault, if it was a stray."""
 
     def take(
         self, rows: pl.DataFrame, slipped: Mask, accepted: Accepted, *, carries_on: bool
@@ -102,7 +102,7 @@ class _Held:
                     Fault.NONE if self._belongs(rows[run], front, carries_on) else Fault.COUNTER
                 )
             elif not carries_on:
-                fault[run] = self._rivalry(rows[run], front)
+                fault[run] = self._overlap_fault(rows[run], front)
             if fault[run.start] == Fault.TUNNEL and accepted(front):
                 fault[run] = Fault.NONE
             if not fault[run.start]:
@@ -110,7 +110,7 @@ class _Held:
                 for ring in rings[run].tolist():
                     self.rings.setdefault(ring, []).append(len(self.tables) - 1)
         after[:] = np.maximum.accumulate(np.where(fault, front, np.maximum(rings, front)))
-        self.rival = (int(rings[-1]), Fault(fault[-1])) if fault[-1] else None
+        self.last_stray = (int(rings[-1]), Fault(fault[-1])) if fault[-1] else None
         return fault, after
 
     def _off_count(self, rings: Indices, front: int, carries_on: bool) -> Mask:
@@ -119,7 +119,7 @@ class _Held:
         shuffled = len(steps) >= FEWEST_COMPARED and np.mean(steps < 0) > 0.4 and not carries_on
         if (regular.all() and 0 <= rings[0] - start <= LEAP) or shuffled:
             return np.zeros(len(rings), dtype=bool)
-        count = Count(0, start, len(self.rings))
+        count = RingSequence(0, start, len(self.rings))
         visits = [count.push(float(ring)) for ring in rings]
         # A file may begin on a counter that was reset, and then rejoin the drive's own count.
         rejoins = (rings > front) & (rings <= front + np.arange(len(rings)) + 1 + SLACK)
@@ -135,7 +135,7 @@ class _Held:
         """
         lead = self._latest(rows.head(1)) if carries_on else rows.clear()
         both = pl.concat([lead, rows], how="diagonal")
-        names = _witnesses(both)
+        names = _compared_channels(both)
         if len(names) < 3 or not (both["ring"].diff() == 0).any():
             return np.zeros(rows.height, dtype=bool)
         differs = pl.mean_horizontal(pl.col(names) != pl.col(names).shift()) > 0.5
@@ -174,7 +174,7 @@ class _Held:
         recent = high - first < RECENT_RINGS and first <= front + carries_on * (high - front)
         return recent or _repeats(run, self._latest(run))
 
-    def _rivalry(self, run: pl.DataFrame, front: int) -> Fault:
+    def _overlap_fault(self, run: pl.DataFrame, front: int) -> Fault:
         """Judge a file's rows for rings that the drive has reached already."""
         first = run["ring"][0]
         if first > front or len(self.rings) <= TEMPORARY_RINGS:
@@ -182,13 +182,13 @@ class _Held:
         held = self._latest(run)
         if held.height and _repeats(run, held):
             return Fault.NONE
-        if self.rival and 0 < first - self.rival[0] <= SLACK:
-            return self.rival[1]
+        if self.last_stray and 0 < first - self.last_stray[0] <= SLACK:
+            return self.last_stray[1]
         last = self._latest(pl.DataFrame({"ring": [front]}))
         if first <= 1 < front - LEAP and _goes_on(run, last, collides=bool(held.height)):
             return Fault.COUNTER
         if held.height < FEWEST_COMPARED and first <= 1 < front - LEAP:
-            return Fault.COUNTER if held.height and len(_witnesses(run)) > 1 else Fault.NONE
+            return Fault.COUNTER if held.height and len(_compared_channels(run)) > 1 else Fault.NONE
         return Fault.TUNNEL if unlike(run.join(held, on="ring")) else Fault.NONE
 
     def _latest(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -211,7 +211,7 @@ def _runs(rings: Indices, off: Mask, front: int) -> Iterator[slice]:
     return map(slice, ends, ends[1:])
 
 
-def _witnesses(rows: pl.DataFrame) -> list[str]:
+def _compared_channels(rows: pl.DataFrame) -> list[str]:
     """Return the channels that tell one ring, or one machine, from another."""
     kinds = (*ATTITUDE, "jack_pressure_N", "thrust", "torque")
     return [name for name in rows.columns if family(name) in kinds]
@@ -220,7 +220,9 @@ def _witnesses(rows: pl.DataFrame) -> list[str]:
 def _repeats(rows: pl.DataFrame, held: pl.DataFrame) -> bool:
     """Tell whether rows are those that are held, with some of their values corrected."""
     pairs = rows.join(held, on="ring")
-    same = [(pairs[name] - pairs[f"{name}_right"]).abs() < 0.051 for name in _witnesses(rows)]
+    same = [
+        (pairs[name] - pairs[f"{name}_right"]).abs() < 0.051 for name in _compared_channels(rows)
+    ]
     compared = sum(each.count() for each in same)
     if 2 * sum(each.sum() for each in same) >= compared:
         return True
@@ -247,7 +249,7 @@ def unlike(pairs: pl.DataFrame) -> bool:
     A corrected channel has another offset, sign or unit, but it still moves with the original.
     """
     alike = []
-    for name in _witnesses(pairs):
+    for name in _compared_channels(pairs):
         if f"{name}_right" not in pairs:
             continue
         new, old = pairs.select(name, f"{name}_right").drop_nulls().to_numpy().T

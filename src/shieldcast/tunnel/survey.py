@@ -29,7 +29,7 @@ MOMENT = {
     "clock": pl.when(time.is_not_null()).then(2).otherwise(shield_ring.is_not_null()),
     "moment": pl.coalesce(time.dt.epoch("ms"), shield_ring, ring),
 }
-"""When a reading was taken, by the best clock that it has. Only one clock's moments compare."""
+"""A reading is dated by the best clock that it has. Only one clock's moments compare."""
 
 OF_CENTRE = pl.col("survey").is_not_null().alias("of_centre")
 """A fitted centre comes with its survey's number. Its elevation compares only with a centre's."""
@@ -52,7 +52,7 @@ def cited(findings: pl.DataFrame) -> list[str]:
     return [note for (finding,), rows in each for note in cite(rows, pl.col("detail"), finding)]
 
 
-class Sieve:
+class SurveyFilter:
     """The rows that are still readings, and the findings on the rest."""
 
     def __init__(self, rows: pl.DataFrame, settings: SurveySettings) -> None:
@@ -217,7 +217,7 @@ class Sieve:
         self.check_sizes()
 
     def _tried(self, rows: pl.DataFrame) -> pl.DataFrame:
-        trial = Sieve(_in_order(rows), self.settings)
+        trial = SurveyFilter(_in_order(rows), self.settings)
         trial.measure()
         return trial.rows
 
@@ -316,27 +316,27 @@ class SurveyTally:
     rows: pl.DataFrame
     used: int
     waiting: int
-    """Until the log has their rings."""
+    """These wait until the log has their rings."""
     doubted: int
-    """Set aside, unless their file is accepted."""
+    """These are set aside, unless their file is accepted."""
     notes: list[str]
-    """On those left out."""
+    """These say why readings were left out."""
 
 
 @dataclass(frozen=True)
 class Survey:
     readings: pl.DataFrame
     notes: list[str]
-    sieve: Sieve = field(repr=False)
+    checked: SurveyFilter = field(repr=False)
 
     def tally(self, orders: Sequence[int]) -> SurveyTally:
         """Account for the tables at these places in the manifest."""
         own = pl.col("order").is_in(orders)
-        rows, findings = self.sieve.offered.filter(own), self.sieve.findings.filter(own)
+        rows, findings = self.checked.offered.filter(own), self.checked.findings.filter(own)
         outcomes = findings["outcome"].to_list()
         return SurveyTally(
             rows,
-            used=self.sieve.in_use(rows).height,
+            used=self.checked.in_use(rows).height,
             waiting=outcomes.count("waiting"),
             doubted=outcomes.count("doubted"),
             notes=cited(findings.remove(outcome="used")),
@@ -375,16 +375,18 @@ def read_survey(
     }
     rows = pl.concat([pl.DataFrame(schema=schema), *parts], how="diagonal").with_row_index("id")
     accepted = [name for name in rows["file"].unique() if is_accepted(name, settings.survey)]
-    sieve = Sieve(rows.with_columns(accepted=pl.col("file").is_in(accepted)), settings.survey)
+    checked = SurveyFilter(
+        rows.with_columns(accepted=pl.col("file").is_in(accepted)), settings.survey
+    )
     if parts:
-        sieve.run(arrived, log)
-    readings = sieve.rows.with_columns(
+        checked.run(arrived, log)
+    readings = checked.rows.with_columns(
         shield_ring.cast(pl.Int64),
         pl.col("partial").fill_null(False),
         source=pl.format("{}, {}", "file", "place"),
     )
     in_order = readings.sort("time", "shield_ring", "ring", maintain_order=True)
-    return Survey(in_order.select(COLUMNS), sieve.notes, sieve)
+    return Survey(in_order.select(COLUMNS), checked.notes, checked)
 
 
 def surveyed_rows(mapped: Mapped, order: int, offset: int) -> pl.DataFrame:

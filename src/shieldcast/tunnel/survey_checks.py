@@ -17,7 +17,7 @@ from shieldcast.readers.mapping import Mapped
 from shieldcast.settings.schema import SurveySettings
 
 AHEAD_RINGS = 20
-"""A fast day's advance: how far a sheet may run ahead of a log that is imported late."""
+"""A sheet may run a fast day's advance ahead of a log that is imported late."""
 LAG_RINGS = 10
 """The shield is usually this far ahead of the rings that are read."""
 STRAY_RINGS = 2
@@ -26,7 +26,7 @@ NEIGHBOURS, UNLIKE = 20, 40.0
 """A sheet is unlike the survey if it begins this many mm outside so many of the nearest rings."""
 
 DAY = 86_400e6
-"""In microseconds, as all times here are."""
+"""All times here are in microseconds."""
 SILENT_DAYS = 90
 
 FUTURE = "left out, as it is dated after the day of its import. Correct the date."
@@ -42,20 +42,20 @@ FOREIGN = (
 ring, time = pl.col("ring"), pl.col("time")
 
 POSITION = pl.max_horizontal(ring, pl.col("shield_ring") - LAG_RINGS)
-"""A ring that must have been built, for the reading to be true."""
+"""This ring must have been built, for the reading to be true."""
 
 TINY = 0.3
 """An uplift in metres, written as millimetres, is smaller than this."""
 
 RECENT = 30
 CLEAR_OF_ZERO = 2.0
-"""mm. Where no recent reading is this small, a tiny one is a stranger."""
+"""Where no recent reading is within this many mm of zero, a tiny one is an outlier."""
 
 SAME = ("ring", "clock", "moment", "survey")
 """Rows that agree in these are versions of one reading."""
 
 LEAST_MIRRORED = 10.0
-"""mm. Readings that only change sign are in doubt if they had risen by this much between them."""
+"""Readings that only change sign are in doubt if they had risen by this many mm in all."""
 
 STAYS = "The earlier value stays in use."
 SCALED = f"left out, as it looks off by a factor of 1,000 from an earlier file. {STAYS}"
@@ -69,7 +69,7 @@ order, figure, was = map(pl.col, ("order", "figure", "was"))
 built, was_built = pl.col("built_elevation"), pl.col("was_built")
 
 Measure = Callable[[pl.DataFrame], pl.DataFrame]
-"""Gives the readings that some rows would leave in use."""
+"""It gives the readings that some rows would leave in use."""
 
 
 def today() -> date:
@@ -94,7 +94,7 @@ class SheetArrival:
     day: date
     ring: float = np.nan
     time: float = np.nan
-    """With `ring`, the log's last."""
+    """`ring` and `time` are the log's last."""
 
     def after(self, end: tuple[int | None, int | None]) -> Self:
         """Return how they stand with some more of the log, which has this last ring and time."""
@@ -221,13 +221,13 @@ def in_metres(ring: Array, moment: Array, uplift: Array) -> Mask:
         recent, own = uplift[known[-RECENT:]], uplift[known[ring[known] == ring[at]]]
         meant = 1000 * uplift[at]
         finer = _rounds_to(recent, 2) and not _rounds_to(uplift[at], 2) and _rounds_to(meant, 2)
-        stranger = (
+        outlier = (
             len(recent) > 0
             and np.abs(recent).min() > CLEAR_OF_ZERO
             and np.abs(meant / recent - 1).min() < 0.3
         )
         follows = len(own) > 0 and abs(meant - own[-1]) < 0.5 * abs(own[-1])
-        slipped[at] = finer or stranger or follows
+        slipped[at] = finer or outlier or follows
     return slipped
 
 
