@@ -14,7 +14,7 @@ from pathlib import Path
 from steering import real_log
 
 import shieldcast
-from shieldcast import changes
+from shieldcast.analysis import changes
 from shieldcast.api.simulation import staged
 from shieldcast.drive.store import Drive
 from shieldcast.simulator import HighRatio, WetGround, draw_machine, draw_strata, simulate

@@ -13,7 +13,7 @@ import torch
 from plain import PlainCnnPatchTST, PlainLoop
 
 import shieldcast
-from shieldcast.analysis import Analysis
+from shieldcast.analysis.answers import Analysis
 from shieldcast.attitude.networks import fitting, gradients
 from shieldcast.attitude.networks.serving import PUBLISHED, RECIPES, OnnxModel, weights_path
 from shieldcast.attitude.networks.training import Trainer, from_weights

@@ -18,7 +18,7 @@ import psutil
 from serving import ISO, Server, as_samples, until
 
 import shieldcast
-from shieldcast import changes
+from shieldcast.analysis import changes
 from shieldcast.api import simulation
 from shieldcast.drive.store import Drive
 from shieldcast.sensing.drives import judged

@@ -13,7 +13,7 @@ import polars as pl
 from closed_loop import HANDOVER, Advised, Pid, Trial, drive_of
 
 import shieldcast
-from shieldcast.analysis import Analysis
+from shieldcast.analysis.answers import Analysis
 from shieldcast.sensing.drives import judged
 from shieldcast.settings.schema import Aim
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate

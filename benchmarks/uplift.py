@@ -12,7 +12,7 @@ import drives
 import numpy as np
 
 import shieldcast
-from shieldcast.analysis import Analysis
+from shieldcast.analysis.answers import Analysis
 from shieldcast.api.simulation import staged
 from shieldcast.drive.store import Drive
 from shieldcast.settings import document

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.analysis import Analysis
+from shieldcast.analysis.answers import Analysis
 from shieldcast.api.arguments import open_drive
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from shieldcast import changes, export, import_files, simulate
+from shieldcast import export, import_files, simulate
+from shieldcast.analysis import changes
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError
 

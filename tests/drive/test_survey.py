@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import shieldcast
-from shieldcast import changes, export, import_files
+from shieldcast import export, import_files
+from shieldcast.analysis import changes
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.readers.sources import read_tables

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from shieldcast.analysis import Analysis
+from shieldcast.analysis.answers import Analysis
 from shieldcast.api.arguments import stage_import
 from shieldcast.drive.store import Drive
 from shieldcast.settings import document

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shieldcast
-from shieldcast.analysis import Analysis
+from shieldcast.analysis.answers import Analysis
 from shieldcast.errors import DriveError, InputError, NotEnoughDataError
 from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook
 from shieldcast.uplift.walk_forward import MODELS

@@ -14,15 +14,15 @@ import tomlkit
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
-from shieldcast import changes
-from shieldcast.analysis import Analysis
+from shieldcast.analysis import changes
+from shieldcast.analysis.answers import Analysis
+from shieldcast.analysis.results import ImportSummary
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.fleet import fitting
 from shieldcast.phrases import Language
 from shieldcast.priors import Prior
 from shieldcast.readers.sources import PandasFrame, Source, read_all
-from shieldcast.results import ImportSummary
 from shieldcast.sensing.drives import judged
 from shieldcast.settings import document
 from shieldcast.settings.schema import DriveSettings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from shieldcast import changes
+from shieldcast.analysis import changes
 from shieldcast.api.arguments import (
     DriveLike,
     File,

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
-from shieldcast import changes
-from shieldcast.analysis import Analysis
+from shieldcast.analysis import changes
+from shieldcast.analysis.answers import Analysis
+from shieldcast.analysis.results import Assessment, ImportSummary, Run, Undone
 from shieldcast.api.arguments import (
     DriveLike,
     File,
@@ -27,7 +28,6 @@ from shieldcast.phrases import Language
 from shieldcast.readers.cells import measured
 from shieldcast.readers.kinds import check_kind
 from shieldcast.readers.sources import Source
-from shieldcast.results import Assessment, ImportSummary, Run, Undone
 from shieldcast.sensing.drives import EXPORTS, judged
 from shieldcast.sensing.record import Doubts, Ruled
 from shieldcast.tasks import Progress, silent

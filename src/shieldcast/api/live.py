@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from shieldcast import changes
+from shieldcast.analysis import changes
 from shieldcast.api import simulation
 from shieldcast.api.arguments import File, checked_language
 from shieldcast.api.drives import import_files

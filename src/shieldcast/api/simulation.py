@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from shieldcast import changes, simulator
+from shieldcast import simulator
+from shieldcast.analysis import changes
+from shieldcast.analysis.results import ImportSummary, Run
 from shieldcast.api.arguments import checked_language
 from shieldcast.api.drives import run
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables
-from shieldcast.results import ImportSummary, Run
 from shieldcast.settings import document
 from shieldcast.simulator import HighRatio, SimulatedDrive, WetGround
 from shieldcast.tasks import Progress, silent

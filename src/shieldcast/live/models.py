@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from shieldcast import changes
-from shieldcast.analysis import Analysis
+from shieldcast.analysis import changes
+from shieldcast.analysis.answers import Analysis
 from shieldcast.arrays import Array
 from shieldcast.attitude import fitted
 from shieldcast.attitude.tracker import Predictions, Tracker

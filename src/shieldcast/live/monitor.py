@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from shieldcast import changes
+from shieldcast.analysis import changes
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import DEVIATIONS, PLANES, numbered
 from shieldcast.drive import commits, store

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shieldcast.analysis import Analysis
-from shieldcast.changes import Upload, rule, upload
+from shieldcast.analysis.answers import Analysis
+from shieldcast.analysis.changes import Upload, rule, upload
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.readers.sources import read_tables

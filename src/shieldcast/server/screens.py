@@ -15,7 +15,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BeforeValidator, Field, NaiveDatetime
 
 from shieldcast import wording as say
-from shieldcast.analysis import Analysis
+from shieldcast.analysis.answers import Analysis
 from shieldcast.attitude.explanation import explain
 from shieldcast.channels import PLANES, channel, label
 from shieldcast.drive.journal import NEWEST

@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
 from shieldcast import wording
+from shieldcast.analysis.results import Assessment
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.findings import STANDSTILL_HOURS
@@ -28,7 +29,6 @@ from shieldcast.phrases import (
 )
 from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, Study
 from shieldcast.research.uplift_study import PAPERS_MODEL, WALKING, UpliftStudy
-from shieldcast.results import Assessment
 from shieldcast.sensing.record import JudgedTunnel, foremost
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.views import (

@@ -4,9 +4,9 @@ import numpy as np
 import plotly.graph_objects as go
 import polars as pl
 
+from shieldcast.analysis.results import Assessment
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase
-from shieldcast.results import Assessment
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.tunnel.rings import by_ring

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import singledispatch
 
 from shieldcast import wording as say
+from shieldcast.analysis.results import ImportSummary, Run, Undone
 from shieldcast.attitude import findings
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
@@ -13,7 +14,6 @@ from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import label
 from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, Cost, Study
 from shieldcast.research.tuning import Tuning
-from shieldcast.results import ImportSummary, Run, Undone
 from shieldcast.sensing.record import Doubts, Ruled
 from shieldcast.tunnel.alignment import AxisPoint
 from shieldcast.views import fleet, steering_text, study_tables, tables, uplift_text

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from shieldcast.analysis import Analysis
+from shieldcast.analysis.answers import Analysis
 from shieldcast.attitude.networks import fitting
 from shieldcast.attitude.networks.fitting import NAMED_AXES, pretrain, start_from
 from shieldcast.attitude.networks.serving import COARSE, PRODUCT, Card

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from shieldcast.analysis.results import Assessment
 from shieldcast.attitude import findings, fitted
 from shieldcast.attitude.backtest import Backtest, Replay, replay
 from shieldcast.attitude.features import KnownPressures
@@ -18,7 +19,6 @@ from shieldcast.attitude.tracker import Tracker
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
-from shieldcast.results import Assessment
 from shieldcast.sensing.drives import judged, review, row_count
 from shieldcast.sensing.layout import Pressures
 from shieldcast.sensing.present import Present

@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import ValidationError
 
+from shieldcast.analysis.results import ImportSummary, MappedColumn, Undone
 from shieldcast.channels import ATTITUDE, SIMULATED, channel, is_channel
 from shieldcast.drive.copies import span_of
 from shieldcast.drive.importing import stage_tables
@@ -23,7 +24,6 @@ from shieldcast.readers.landxml import DOCUMENT
 from shieldcast.readers.mapping import in_channels
 from shieldcast.readers.table import Table
 from shieldcast.readers.units import Column
-from shieldcast.results import ImportSummary, MappedColumn, Undone
 from shieldcast.sensing.drives import EXPORTS, judged, review, row_count
 from shieldcast.sensing.record import Ruled, Verdict, name_of
 from shieldcast.settings import document
