@@ -47,12 +47,12 @@ def by_sample():
 
 
 @pytest.fixture
-def brief_of():
-    def brief(log):
+def problem_of():
+    def problem(log):
         drive = open_drive(log)
         return Analysis(drive).problem
 
-    return brief
+    return problem
 
 
 @pytest.fixture

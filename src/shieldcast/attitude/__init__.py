@@ -1,1 +1,1 @@
-"""Where the shield is heading: preparation, models, forecasts and backtests."""
+"""Forecasts of the shield's attitude: the models, their backtest and their explanation."""

@@ -1,4 +1,4 @@
-"""Scores a replay's forecasts against the raw readings, beside persistence."""
+"""The walk-forward test: a replay of the log, scored on its raw readings beside persistence."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -10,7 +10,7 @@ import polars as pl
 
 from shieldcast.arrays import Array, Mask
 from shieldcast.attitude import fitted
-from shieldcast.attitude.problem import ForecastProblem
+from shieldcast.attitude.problem import ForecastProblem, time_and_ring
 from shieldcast.attitude.tracker import Predictions, Tracker
 from shieldcast.channels import GLOSSARY, GROUPS
 from shieldcast.scoring.metrics import (
@@ -21,7 +21,7 @@ from shieldcast.scoring.metrics import (
     score,
     score_warnings,
 )
-from shieldcast.sensing.layout import RING, TIME
+from shieldcast.sensing.layout import RING
 from shieldcast.sensing.motion import Axis
 from shieldcast.sensing.steps import Steps
 from shieldcast.tunnel.alignment import SECTIONS
@@ -30,34 +30,26 @@ from shieldcast.tunnel.records import labelled
 
 @dataclass(frozen=True)
 class Replay:
+    """A log as a tracker went through it, with the forecasts from each origin."""
+
     tracker: Tracker
-    """As it stood after the last origin."""
+    """It stands as it did after the last origin."""
     steps: Steps
-    """The whole log's."""
+    """These are the whole log's."""
     covered: slice
-    """The steps in the rings asked for, or all of them."""
+    """These steps are in the rings asked for. With none asked for, all are."""
     origins: slice
     made: Predictions
-    """From each origin. NaN from a ring that the log lacks."""
+    """The forecasts are NaN from a ring that the log lacks."""
     axis: Axis | None
     conditional: bool
-    """Whether the model was told the jack pressures ahead."""
+    """If true, the jack pressures after each origin were known inputs."""
 
     @cached_property
     def actual(self) -> Array:
-        """The raw readings that `made` was made for. NaN where there is none."""
+        """These are the raw readings that were forecast, with NaN where there is none."""
         origins = np.arange(self.origins.start, self.origins.stop)
         return self.steps.ahead(origins, self.tracker.layout.horizon)
-
-    def times(self, rows: Array) -> pl.Series:
-        """Return the `time` of some of the steps' rows, as the log has it."""
-        zone = self.tracker.layout.time_zone
-        times = (
-            pl.Series("time", np.rint(rows[:, TIME] * 1e6), nan_to_null=True)
-            .cast(pl.Int64)
-            .cast(pl.Datetime("us"))
-        )
-        return times.dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else times
 
     def predictions(self) -> pl.DataFrame:
         """Return one row for each origin, step and channel."""
@@ -74,11 +66,9 @@ class Replay:
             "persistence": self.steps.level[self.origins, :, None] - turns,
             "chance": np.where(limited, made.chance, np.nan),
         }
-        rows = self.steps.rows[self.origins]
         frame = pl.DataFrame(
             [
-                self.times(rows).gather(origin),
-                pl.Series("ring", rows[origin, RING], nan_to_null=True).cast(pl.Int64),
+                *time_and_ring(self.steps[self.origins], layout)[origin],
                 pl.Series("step", step + 1),
                 pl.Series("channel", layout.channels).gather(channel),
                 *(
@@ -90,28 +80,38 @@ class Replay:
         return labelled(frame, self.tracker.simulated)
 
 
-def replay(brief: ForecastProblem) -> Replay:
-    rings, plan, progress = brief.rings or (None, None), brief.plan, brief.progress
-    tracker = fitted.new_tracker(brief)
-    steps, origins = brief.steps, brief.origins
+def replay(problem: ForecastProblem) -> Replay:
+    """Forecast from each origin in turn, carrying on from a saved backtest where one holds."""
+    rings, plan = problem.rings or (None, None), problem.plan
+    tracker = Tracker(problem, fitted.build(problem))
+    steps, origins = problem.steps, problem.origins
     resumable = rings[1] is None and plan is None
-    done, parts = fitted.restore_backtest(brief, tracker) if resumable else (0, [])
-    tracker.preparation = brief.preparation
+    done, parts = fitted.restore_backtest(problem, tracker) if resumable else (0, [])
+    tracker.preparation = problem.preparation
     if done < origins.stop:
-        parts.append(
-            np.array(
-                tracker.predict(steps[done : origins.stop], max(origins.start - done, 0), progress)
-            )
-        )
+        new, keep_from = steps[done : origins.stop], max(origins.start - done, 0)
+        parts.append(np.array(tracker.predict(new, keep_from, problem.progress)))
     made = Predictions(*np.concatenate(parts, axis=1))
     made.forecast[~steps.logged[origins]] = np.nan
     covered = slice(0 if rings[0] is None else origins.start, origins.stop)
-    return Replay(tracker, steps, covered, origins, made, brief.axis, plan is not None)
+    return Replay(tracker, steps, covered, origins, made, problem.axis, plan is not None)
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Of one channel, or of a group of channels in the same unit."""
+    """The scores of one channel, or of a group of channels in the same unit.
+
+    Attributes
+    ----------
+    unit : str
+        The unit of the errors: ``"mm"`` or ``"deg"``.
+    overall : Score
+        The score over all the steps ahead.
+    by_step : list of Score
+        The score at each step ahead, from the first.
+    significance : Significance
+        Whether the gain over persistence could be luck.
+    """
 
     unit: str
     overall: Score
@@ -121,7 +121,15 @@ class Scores:
 
 @dataclass(frozen=True)
 class Warnings:
-    """The forecast's warnings, beside the site habit of warning near the limit."""
+    """How well exits from tolerance were warned of.
+
+    Attributes
+    ----------
+    forecast : WarningScore
+        The score of warning when the forecast's chance of an exit is high.
+    near_limit : WarningScore
+        The score of the site's habit of warning near the limit.
+    """
 
     forecast: WarningScore
     near_limit: WarningScore
@@ -129,22 +137,56 @@ class Warnings:
 
 @dataclass(frozen=True)
 class Backtest:
+    """The scores of an attitude model in a walk-forward test, beside those of persistence.
+
+    Attributes
+    ----------
+    model : str
+        The model's name, or the class's name for a model of your own.
+    simulated : bool
+        Whether the drive is simulated.
+    conditional : bool
+        Whether the recorded jack pressures ahead, which hold the operator's reactions, were inputs.
+    step : str
+        What a step is called, such as ``"ring"`` or ``"sample"``.
+    horizon : int
+        The steps ahead that were forecast.
+    interval : float
+        The share of readings that the intervals were meant to hold.
+    origins : int
+        The number of steps from which forecasts were scored.
+    rings : (int, int) or None
+        The rings of the first and last origins.
+    groups : dict of str to Scores
+        The scores of ``"position"``, ``"roll"``, ``"pitch"`` and ``"azimuth"``.
+    channels : dict of str to Scores
+        Each channel's scores.
+    sections : dict of str to Scores
+        The deviations' scores, by the part of the alignment that the face was in.
+    warnings : Warnings or None
+        How well exits from tolerance were warned of. None if no channel has a tolerance.
+    replay : Replay
+        The arrays behind the scores.
+
+    Examples
+    --------
+    >>> position = shieldcast.backtest_attitude("east").groups["position"]
+    >>> position.unit, position.overall.mae < position.overall.naive.mae
+    ('mm', True)
+    """
+
     model: str
     simulated: bool
     conditional: bool
-    """Whether it was told the recorded pressures ahead, which hold the operator's reactions."""
     step: str
     horizon: int
     interval: float
     origins: int
     rings: tuple[int, int] | None
-    """The first and last origins' rings."""
     groups: dict[str, Scores]
     channels: dict[str, Scores]
     sections: dict[str, Scores]
-    """Of the deviations, by the part of the alignment that the face was in."""
     warnings: Warnings | None
-    """None where no channel has a tolerance."""
     replay: Replay = field(repr=False)
 
     @classmethod
@@ -157,7 +199,7 @@ class Backtest:
         rings = replay.steps.rows[replay.origins, RING]
         rings = rings[~np.isnan(rings)]
         return cls(
-            model=settings.forecast.model,
+            model=replay.tracker.model_name,
             simulated=replay.tracker.simulated,
             conditional=replay.conditional,
             step=layout.step_name,
@@ -178,7 +220,19 @@ class Backtest:
         return self.replay.predictions()
 
     def frame(self) -> pl.DataFrame:
-        """Return the scores, one row for each channel and step ahead."""
+        """Return the scores as a table.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row for each channel and step ahead, with the fields of `Score`. Persistence's
+            errors begin with ``naive_``.
+
+        Examples
+        --------
+        >>> shieldcast.backtest_attitude("east").frame().columns[:5]
+        ['channel', 'step', 'count', 'mae', 'rmse']
+        """
 
         def flat(score: Score) -> dict[str, Any]:
             figures = asdict(score)
@@ -203,14 +257,11 @@ def _sections(replay: Replay, names: Sequence[str]) -> dict[str, Scores]:
 def _scores(replay: Replay, names: Sequence[str], chosen: Mask | slice = slice(None)) -> Scores:
     layout = replay.tracker.layout
     at = [layout.channels.index(name) for name in names]
-    actual, forecast, width = (
-        replay.actual[:, at],
-        replay.made.forecast[:, at],
-        replay.made.half_width[:, at],
-    )
+    made = replay.made
+    actual, forecast, width = replay.actual[:, at], made.forecast[:, at], made.half_width[:, at]
     naive = np.where(np.isnan(forecast), np.nan, replay.steps.level[replay.origins, at, None])
     actual, forecast, naive, width = (part[chosen] for part in (actual, forecast, naive, width))
-    losses = [np.nansum(np.abs(actual - guess), axis=(1, 2)) for guess in (forecast, naive)]
+    losses = [np.nansum(np.abs(actual - each), axis=(1, 2)) for each in (forecast, naive)]
     return Scores(
         unit=GLOSSARY[names[0]].unit,
         overall=score(actual, forecast, naive, width),

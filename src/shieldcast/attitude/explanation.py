@@ -1,7 +1,8 @@
 """Explains a drive's model over the scored part, and its last forecast in words.
 
-The model is replayed as if the thrust had been shifted some steps ago and held there, with all
-else as logged. The lag is how long ago that must be for the next step to show half the full effect.
+The lag of the jacks comes from the model's step response. It is replayed as if the thrust had been
+shifted some steps ago and held there, with all else as logged. The lag is how long ago that must be
+for the next step to show half the full effect.
 """
 
 from collections import defaultdict
@@ -10,28 +11,33 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shieldcast import wording as say
-from shieldcast.arrays import Array
+from shieldcast.arrays import Array, Indices
 from shieldcast.attitude import fitted
-from shieldcast.attitude.attribution import BLEND, Attribution, Importance, attribute_linear
+from shieldcast.attitude.attribution import (
+    BLEND,
+    Attribution,
+    Importance,
+    attribute_linear,
+    attribute_network,
+    causal_background,
+)
 from shieldcast.attitude.features import Feature
 from shieldcast.attitude.forecasters import Forecaster
-from shieldcast.attitude.networks import serving
-from shieldcast.attitude.networks.dataset import BATCH_STEPS, inputs_at, spread
+from shieldcast.attitude.networks.dataset import inputs_at, spread
 from shieldcast.attitude.networks.serving import RECIPES, SavedNetwork
 from shieldcast.attitude.online import OnlineLinear
-from shieldcast.attitude.problem import ForecastProblem
+from shieldcast.attitude.problem import ForecastProblem, batches
 from shieldcast.channels import DEVIATIONS, GLOSSARY, label
 from shieldcast.errors import InputError, require
 from shieldcast.phrases import Phrase, listed
 from shieldcast.sensing.layout import StepLayout, ThrustCentre
 from shieldcast.sensing.steps import Steps
 
-LAGS = 12
+LONGEST_LAG = 12
 SHIFT = 0.03
-"""In jack circle radii: about one notch of an operator's controls."""
+"""The thrust is shifted by this share of the jack circle's radius: about a notch of a control."""
 
 WEAKEST = 0.1
 """A response under this many usual movements is too weak to read a lag from."""
@@ -39,20 +45,31 @@ WEAKEST = 0.1
 JACKS, OTHERS = Phrase("the jack pressures"), Phrase("all else")
 
 FORECASTS = 30
-"""As many as the paper explains."""
+"""The paper explains this many forecasts."""
 
 
 @dataclass(frozen=True)
 class JackLag:
+    """How soon the model expects a station to respond to the jacks.
+
+    Attributes
+    ----------
+    channel : str
+        The station's deviation, such as ``"head_vertical"``.
+    steps : int or None
+        The steps from a shift of the thrust to the movement. None if there is no clear response.
+    response : list of float
+        The next step's movement in mm, right or up positive, for a shift of the thrust right or
+        up that was made 1, 2, ... steps before it.
+    """
+
     channel: str
     steps: int | None
-    """From the shift to the movement. None where the model has learned no clear response."""
     response: list[float]
-    """The next step's movement in mm, for a shift right or up made 1, 2, ... steps before it."""
 
 
-def responses(model: Forecaster, recent: Steps, layout: StepLayout, turn: int) -> Array:
-    """Return (channels, lags), for a model that is about to be given the `LAGS` steps of `recent`.
+def step_responses(model: Forecaster, recent: Steps, layout: StepLayout, turn: int) -> Array:
+    """Return (channels, lags), for a model whose next `LONGEST_LAG` steps are `recent`.
 
     The model is left as it was. `turn` picks the shift's diagonal, so that over several origins
     each plane's effect on the other averages out. Without jack pressures there are no lags.
@@ -64,13 +81,13 @@ def responses(model: Forecaster, recent: Steps, layout: StepLayout, turn: int) -
 
     def next_movement(steps_ago: int) -> Array:
         rows = recent.rows.copy()
-        held = rows[LAGS - steps_ago :]
+        held = rows[LONGEST_LAG - steps_ago :]
         force = (held[:, centre.jacks] * centre.areas).mean(axis=1, keepdims=True)
         held[:, centre.jacks] += 2 * SHIFT * force * (centre.levers @ direction) / centre.areas
         with model.trial():
             return model.push(replace(recent, rows=rows))[-1, :, 0]
 
-    unshifted, *shifted = map(next_movement, range(LAGS + 1))
+    unshifted, *shifted = map(next_movement, range(LONGEST_LAG + 1))
     sign = np.array(
         [direction[0 if name.endswith("horizontal") else 1] for name in layout.channels]
     )
@@ -78,12 +95,12 @@ def responses(model: Forecaster, recent: Steps, layout: StepLayout, turn: int) -
     return effect
 
 
-def lags(found: Array, scale: Array, layout: StepLayout) -> list[JackLag]:
+def jack_lags(responses: Array, scale: Array, layout: StepLayout) -> list[JackLag]:
     """Read each station's lag from (origins, channels, lags), given their usual movements."""
     results = []
     for at, name in enumerate(layout.channels):
-        if name in DEVIATIONS and found.size:
-            response = np.nan_to_num(found[:, at]).mean(axis=0)
+        if name in DEVIATIONS and responses.size:
+            response = np.nan_to_num(responses[:, at]).mean(axis=0)
             peak = response[np.abs(response).argmax()]
             clear = abs(peak) >= WEAKEST * scale[:, at].mean()
             steps = 1 + int((response / peak >= 0.5).argmax()) if clear else None
@@ -99,11 +116,11 @@ def sentence(attribution: Attribution, last: Steps, layout: StepLayout) -> str:
     channel = layout.channels[at]
     unit, (part, _, kind) = GLOSSARY[channel].unit, channel.rpartition("_")
 
-    def going(value: float) -> str:
+    def as_move(value: float) -> str:
         by = say.with_unit(say.amount(abs(value), unit), unit)
         return say.move(by, kind, positive=bool(value > 0))
 
-    def shows(value: float) -> bool:
+    def is_visible(value: float) -> bool:
         return float(say.amount(abs(value), unit)) > 0
 
     causes: dict[str, float] = defaultdict(
@@ -121,9 +138,9 @@ def sentence(attribution: Attribution, last: Steps, layout: StepLayout) -> str:
         "span": say.count(layout.horizon, layout.step_name),
         "part": label(part if channel in DEVIATIONS else channel),
     }
-    if not shows(change[at]):
+    if not is_visible(change[at]):
         return Phrase("Over {span} the {part} should stay where it is.", **ahead)
-    move = Phrase("Over {span} the {part} should move {by}", by=going(change[at]), **ahead)
+    move = Phrase("Over {span} the {part} should move {by}", by=as_move(change[at]), **ahead)
     if channel in DEVIATIONS:
         end = say.offset(float(level[at] + change[at]), channel, unit)
         move = Phrase("{move}, to {end}", move=move, end=end)
@@ -131,14 +148,14 @@ def sentence(attribution: Attribution, last: Steps, layout: StepLayout) -> str:
     named = [
         cause
         for cause in dict.fromkeys([*ranked[:2], JACKS])
-        if cause in causes and shows(causes[cause])
+        if cause in causes and is_visible(causes[cause])
     ]
     causes[OTHERS] = change[at] - sum(causes[cause] for cause in named)
-    named += [OTHERS] * (bool(named) and shows(causes[OTHERS]))
+    named += [OTHERS] * (bool(named) and is_visible(causes[OTHERS]))
     if not named:
         return Phrase("{statement}.", statement=move)
     reasons = listed(
-        Phrase("{by} due to {cause}", by=going(causes[cause]), cause=cause) for cause in named
+        Phrase("{by} due to {cause}", by=as_move(causes[cause]), cause=cause) for cause in named
     )
     return Phrase("{move}: {reasons}.", move=move, reasons=reasons)
 
@@ -146,6 +163,8 @@ def sentence(attribution: Attribution, last: Steps, layout: StepLayout) -> str:
 def _cause(feature: Feature) -> str:
     if feature == BLEND:
         return Phrase("the blend with other forecasts")
+    if feature.group == "own inputs":
+        return label(feature.name)
     if feature.group != "attitude":
         return JACKS if feature.group == "jack pressure" else Phrase("the other controls")
     if feature.name.endswith("_movement"):
@@ -159,87 +178,112 @@ def _cause(feature: Feature) -> str:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Of the change that is forecast at the horizon."""
+    """Why an attitude model forecasts the change that it does at its horizon.
+
+    Attributes
+    ----------
+    model : str
+        The model's name.
+    simulated : bool
+        Whether the drive is simulated.
+    step : str
+        What a step is called, such as ``"ring"`` or ``"sample"``.
+    forecasts : int
+        The number of forecasts explained, which are spread over the scored part.
+    sentence : str
+        The last of them in words, with its main causes.
+    importance : Importance
+        Each input's share of them all.
+    jack_lags : list of JackLag
+        How soon each station responds to the jacks. It is empty without jack pressures.
+    attribution : Attribution
+        The SHAP values themselves.
+    report : Path or None
+        The page of figures. An explanation of frames has none.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"ring": range(1, 51), "head_vertical": np.sin(np.arange(50) / 5)})
+    >>> shieldcast.explain_attitude(log).sentence.startswith("Over 5 rings the head should")
+    True
+    """
 
     model: str
     simulated: bool
     step: str
     forecasts: int
     sentence: str
-    """On the last of them."""
     importance: Importance
     jack_lags: list[JackLag]
     attribution: Attribution = field(repr=False)
     report: Path | None = None
 
 
-def explain(brief: ForecastProblem) -> Explanation:
-    name, layout = brief.settings.forecast.model, brief.layout
+def explain(problem: ForecastProblem) -> Explanation:
+    problem.require_built_in("explained")
+    name, layout = problem.model_name, problem.layout
     if name in RECIPES:
         require("deep", f"Explaining {name}")
     elif name != "online" and name in fitted.MODELS:
         raise InputError(
             f"{name} has no inputs to explain. Set --model to online, or to a network."
         )
-    model, origins = fitted.build(brief), chosen_origins(brief)
+    model, origins = fitted.build(problem), chosen_origins(problem)
     online = model.base if isinstance(model, SavedNetwork) else model
-    parts, answers = [], list[Array]()
-    for recent in approach(model, brief, origins):
-        answers.append(responses(model, recent, layout, turn=len(answers)))
+    parts, responses = [], list[Array]()
+    for recent in replay_to(model, problem, origins):
+        responses.append(step_responses(model, recent, layout, turn=len(responses)))
         if isinstance(online, OnlineLinear):
             parts.append(attribute_linear(online, recent))
     attributions = [Attribution.join(parts)] if parts else []
     if isinstance(model, SavedNetwork):
-        attributions.append(_of_network(model, brief, origins))
+        attributions.append(_of_network(model, problem, origins))
     attribution = sum(attributions[1:], attributions[0])
     return Explanation(
         model=name,
-        simulated=brief.tunnel.simulated,
+        simulated=problem.tunnel.simulated,
         step=layout.step_name,
         forecasts=len(origins),
-        sentence=sentence(attribution, brief.steps[origins[-1] :][:1], layout),
+        sentence=sentence(attribution, problem.steps[origins[-1] :][:1], layout),
         importance=Importance.of(attribution, layout.channels),
-        jack_lags=lags(np.array(answers), brief.steps.scale[origins], layout),
+        jack_lags=jack_lags(np.array(responses), problem.steps.scale[origins], layout),
         attribution=attribution,
     )
 
 
-def chosen_origins(brief: ForecastProblem) -> NDArray[np.int64]:
+def chosen_origins(problem: ForecastProblem) -> Indices:
     """Return logged steps spread over the scored part. The last is its end."""
-    origins = np.arange(max(brief.origins.start, LAGS), brief.origins.stop)
-    origins = origins[brief.steps.logged[origins]]
+    origins = np.arange(max(problem.origins.start, LONGEST_LAG), problem.origins.stop)
+    origins = origins[problem.steps.logged[origins]]
     if not len(origins):
         raise InputError(
-            f"It is too early in the drive to explain. Choose a ring after the first {LAGS} steps."
+            "It is too early in the drive to explain. "
+            f"Choose a ring after the first {LONGEST_LAG} steps."
         )
     return origins[spread(len(origins), FORECASTS)]
 
 
-def approach(
-    model: Forecaster, brief: ForecastProblem, origins: NDArray[np.int64]
-) -> Iterator[Steps]:
-    """For each origin, give the model all but the last `LAGS` steps up to it, and yield those."""
+def replay_to(model: Forecaster, problem: ForecastProblem, origins: Indices) -> Iterator[Steps]:
+    """For each origin, give the model all but its last `LONGEST_LAG` steps, and yield those."""
     given = 0
     for origin in origins.tolist():
-        while given < (stop := origin + 1 - LAGS):
-            batch = brief.steps[given : min(given + BATCH_STEPS, stop)]
+        for batch in batches(problem.steps[given : origin + 1 - LONGEST_LAG]):
             model.push(batch)
             given += len(batch)
-            brief.progress("steps", given, int(origins[-1]))
-        yield brief.steps[stop : origin + 1]
+            problem.progress("steps", given, int(origins[-1]))
+        yield problem.steps[given : origin + 1]
 
 
-def _of_network(
-    model: SavedNetwork, brief: ForecastProblem, origins: NDArray[np.int64]
-) -> Attribution:
-    from shieldcast.attitude.networks import gradients, training
+def _of_network(model: SavedNetwork, problem: ForecastProblem, origins: Indices) -> Attribution:
+    from shieldcast.attitude.networks.training import from_weights
 
-    card, layout = model.card, brief.layout
-    file = serving.weights_path(brief.models or Path(), card.model)
-    module = training.from_weights(model.weights or file, card, layout)
-    explained = gradients.Explained(
-        module, np.eye(layout.horizon)[-1].tolist(), less_last=card.scaling is not None
+    card, steps, layout = model.card, problem.steps, problem.layout
+    return attribute_network(
+        from_weights(model.weights, card, layout),
+        np.eye(layout.horizon)[-1].tolist(),
+        model.inputs.features,
+        inputs_at(steps, layout, card.scaling, origins),
+        causal_background(steps, layout, card.scaling, card.ends[0]),
+        less_last=card.scaling is not None,
+        progress=problem.progress,
     )
-    fed = inputs_at(brief.steps, layout, card.scaling, origins)
-    background = gradients.causal_background(brief.steps, layout, card.scaling, card.ends[0])
-    return gradients.attribute(explained, model.feed.features, fed, background, brief.progress)

@@ -1,24 +1,43 @@
-"""What the models look at: features of the past, and the inputs that are known ahead."""
+"""The inputs of the attitude models, each computed from a step and those before it alone.
 
-from collections.abc import Iterator, Sequence
+Every input is free of units. A movement is measured against the channel's usual movement, and
+anything else is a departure from its own running mean, measured against its usual departure. So a
+200° azimuth, a metre of drift and a change of ground all look like ordinary stretches.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from shieldcast.arrays import Array
-from shieldcast.channels import AZIMUTHS, DEVIATIONS, PITCHES, PLANES, ROLLS, STATIONS, numbered
+from shieldcast.channels import (
+    AZIMUTHS,
+    DEVIATIONS,
+    PITCHES,
+    PLANES,
+    ROLLS,
+    STATIONS,
+    covariates,
+    numbered,
+)
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.sensing.layout import Pressures, StepLayout, ThrustCentre, checked_pressures
 from shieldcast.sensing.motion import Axis
 from shieldcast.sensing.steps import Steps
-from shieldcast.streaming import History, RunningMean, Stream
+from shieldcast.streaming import History, Hold, RunningMean, Stream
 
 WINDOW = 30
-"""The steps that a network, or an explanation, looks back over."""
+"""A network, or an explanation, looks back over this many steps."""
+
+LAGS = 3
+"""A regression is given this many of the latest steps one by one."""
 
 CLIP = 2.0
-"""Movements are cut off at this many times their usual size, and departures eased off to it."""
+"""Inputs are limited to this many times their usual size."""
 
 Counterparts = tuple[tuple[str, ...], ...]
 """Each entry is one quantity, named once for each plane."""
@@ -29,12 +48,12 @@ STEERING: Counterparts = (
 )
 ROLLING: Counterparts = tuple((name,) for name in ROLLS)
 
-LAGS = 3
-
 
 class Feature(NamedTuple):
+    """An input, as explanations name it."""
+
     name: str
-    group: Literal["attitude", "jack pressure", "other controls", "alignment"]
+    group: Literal["attitude", "jack pressure", "other controls", "alignment", "own inputs"]
 
 
 def position(channel: str) -> Feature:
@@ -46,58 +65,67 @@ def movement(channel: str) -> Feature:
 
 
 def slope(channel: str) -> Feature:
-    """The station ahead's deviation, less this one's."""
+    """Name the deviation of the station ahead, less this one's."""
     return Feature(f"{channel}_slope", "attitude")
 
 
 def jack_difference(plane: str) -> Feature:
-    """How far right, or up, the thrust acts."""
+    """Name how far right, or up, the thrust acts."""
     return Feature(f"jack_difference_{plane}", "jack pressure")
 
 
 def bend(plane: str, where: str) -> Feature:
-    """How the design axis turns: its curvature, or its change of gradient."""
+    """Name the design axis's curvature, or its change of gradient."""
     return Feature(f"{plane}_curve_{where}", "alignment")
+
+
+def covariate(channel: str) -> Feature:
+    return Feature(channel, "own inputs")
+
+
+def numbered_repeats(names: Iterable[str]) -> tuple[str, ...]:
+    """Make inputs' names distinct for a prior, by adding to each how often it has occurred."""
+    counts = defaultdict[str, Iterator[int]](lambda: itertools.count(1))
+    return tuple(f"{name} {next(counts[name])}" for name in names)
 
 
 def clipped(motion: Array, scale: Array) -> Array:
     return np.minimum(np.maximum(motion, -CLIP * scale), CLIP * scale)
 
 
-def soft_clipped(departure: Array, size: Array) -> Array:
+def soft_clipped(departure: Array, size: Array, floor: Array | float = 1e-9) -> Array:
     """Return a departure in units of its usual size, levelling off towards `CLIP`."""
-    return CLIP * np.tanh(departure / (CLIP * size + 1e-9))
+    return CLIP * np.tanh(departure / (CLIP * size + floor))
 
 
 class KnownPressures(NamedTuple):
-    """That a model is told the recorded jack pressures ahead, and how it may use them."""
+    """The recorded jack pressures after each origin, taken as known inputs."""
 
-    then: Sequence[Pressures] = ()
-    """Those proposed for the steps after the log's end."""
+    proposed: Sequence[Pressures] = ()
+    """These pressures follow the log's last step."""
     reactions: bool = False
-    """Whether a step's movement may be read from the pressures after it. An operator reacts to
+    """If true, a step's movement may be read from the pressures after it. An operator reacts to
     what the shield did, so that helps with recorded pressures, and misleads with proposed ones."""
 
 
 class ThrustPlan(Stream):
-    """Where the thrust will act at the steps after each of a log's steps."""
+    """Gives the shifts of the centre of thrust that follow each of a log's steps."""
 
-    def __init__(self, layout: StepLayout, rows: Array, told: KnownPressures) -> None:
-        """`rows` are all the steps, whose pressures are taken as planned."""
-        then, self.reactions = told
+    def __init__(self, layout: StepLayout, rows: Array, known: KnownPressures) -> None:
+        """`rows` are all the log's steps, whose pressures are taken as planned."""
+        plan, self.reactions = known
         centre = ThrustCentre(layout)
         if not centre.jacks:
             raise NotEnoughDataError("A plan needs the pressures of three or more jack groups.")
-        proposed = np.full((len(then), rows.shape[1]), np.nan)
-        if len(then) > layout.horizon:
+        if len(plan) > layout.horizon:
             raise InputError(
-                f"The plan has {len(then)} steps, but the horizon is {layout.horizon}. "
+                f"The plan has {len(plan)} steps, but the horizon is {layout.horizon}. "
                 "Raise --horizon, or plan fewer."
             )
-        if len(then):
-            proposed[:, centre.jacks] = checked_pressures(
-                then, numbered("jack_pressure", layout.columns)
-            )
+        proposed = np.full((len(plan), rows.shape[1]), np.nan)
+        if len(plan):
+            jacks = numbered("jack_pressure", layout.columns)
+            proposed[:, centre.jacks] = checked_pressures(plan, jacks)
         centres = centre.push(np.vstack((rows, proposed)))
         self.centres = np.pad(centres, ((0, layout.horizon), (0, 0)), mode="edge")
         self.horizon, self.seen = layout.horizon, np.zeros(1, dtype=np.int64)
@@ -106,12 +134,83 @@ class ThrustPlan(Stream):
         """Return (steps, planes, steps ahead): how far the thrust will shift at each."""
         origins = self.seen + np.arange(count)
         self.seen = self.seen + count
-        course = self.centres[origins[:, None] + np.arange(self.horizon + 1)]
-        return np.diff(course.swapaxes(1, 2))
+        path = self.centres[origins[:, None] + np.arange(self.horizon + 1)]
+        return np.diff(path.swapaxes(1, 2))
+
+
+class ScaledCovariates(Stream):
+    """Gives each of the user's own columns as a departure, and then each as its latest change."""
+
+    def __init__(self, layout: StepLayout, span: int) -> None:
+        names = covariates(layout.columns)
+        self.columns, self.features = layout.find(names), 2 * tuple(map(covariate, names))
+        self.held, self.earlier = Hold(len(names)), History(1, (len(names),))
+        self.means = RunningMean(span, (len(names),))
+        self.sizes = RunningMean(span, (len(self.features),))
+
+    def push(self, steps: Steps) -> Array:
+        if not self.features:
+            return np.empty((len(steps), 0))
+        values = self.held.push(steps.rows[:, self.columns])
+        means = self.means.push(values)
+        raw = np.hstack((values - means, values - self.earlier.previous(values)))
+        # The floor is relative, since a covariate may be in any unit. It hides rounding errors.
+        floor = 1e-9 * np.abs(np.hstack((means, means))) + 1e-300
+        return np.nan_to_num(soft_clipped(raw, self.sizes.push(np.abs(raw)), floor))
+
+
+class StepFeatures(Stream):
+    """Gives one row of inputs for each step, for a network or a researcher's regressor.
+
+    A row has each channel's movement. Then, for each of two spans, it has the departures of each
+    channel, of the slopes between stations, and of the centre of thrust. The covariates come last.
+    Other controls added nothing in validation.
+    """
+
+    def __init__(self, layout: StepLayout) -> None:
+        channels = layout.channels
+        spans, size_span = ((40, 400), 200) if layout.cadence == "sample" else ((30, 200), 30)
+        self.centre, self.covariates = ThrustCentre(layout), ScaledCovariates(layout, spans[-1])
+        slopes = [
+            pair
+            for plane in PLANES
+            for pair in itertools.pairwise(
+                name for name in channels if name in DEVIATIONS and name.endswith(plane)
+            )
+        ]
+        self.ahead, self.behind = (
+            tuple(channels.index(pair[end]) for pair in slopes) for end in (0, 1)
+        )
+        signals = (
+            *map(position, channels),
+            *(slope(behind) for _, behind in slopes),
+            *(jack_difference(plane) for plane in PLANES if self.centre.jacks),
+        )
+        of_shield = (*map(movement, channels), *signals * len(spans))
+        self.features = (*of_shield, *self.covariates.features)
+        self.means = RunningMean([[span] for span in spans], (1, len(signals)))
+        self.sizes = RunningMean(size_span, (len(of_shield),))
+
+    def push(self, steps: Steps) -> tuple[Array, Array]:
+        """Return (steps, features), with 0 where unknown, and each channel's usual movement."""
+        level, count = steps.level, steps.level.shape[1]
+        signals = [level, level[:, self.ahead] - level[:, self.behind]]
+        if self.centre.jacks:
+            signals.append(self.centre.push(steps.rows))
+        signal = np.hstack(signals)[:, None]
+        departure = (signal - self.means.push(signal)).reshape(len(steps), -1)
+        sizes = self.sizes.push(np.hstack((steps.scale, np.abs(departure))))
+        unit = sizes[:, :count]
+        parts = (
+            clipped(steps.motion, steps.scale) / unit,
+            soft_clipped(departure, sizes[:, count:]),
+            self.covariates.push(steps),
+        )
+        return np.nan_to_num(np.hstack(parts)), unit
 
 
 class Term(NamedTuple):
-    """One input: a feature as it was `lag` steps ago, or smoothed over `span` steps.
+    """One input of a regression: a feature `lag` steps ago, or its mean over `span` steps.
 
     A planned input has a negative `lag`.
     """
@@ -123,25 +222,26 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Spans:
-    """How far back running means reach, in steps."""
+    """How far back each running mean reaches, in steps."""
 
     motion: tuple[int, ...]
     departure: tuple[int, ...]
-    surprise: int
+    innovation: int
     jack_lags: int
     slow: int
 
 
-class Planes(Stream):
-    """Inputs, in the same order for each plane:
+class PlaneFeatures(Stream):
+    """Gives the default model's inputs, in the same order for each plane.
 
-    - each quantity's last few movements, and running means of them;
-    - how far each has departed from its own running means, and likewise the slope between
-      stations and the thrust's offset: the shield follows a change of slope, and the operator
-      steers back towards the line of the last few hundred steps;
-    - the first and last stations' deviations, which the operator steers back towards zero;
-    - on a log by sample, the thrust's last few shifts, which the shield answers after a delay;
-    - where they are known, how the design axis turns, and the thrust's shifts to come.
+    - Each quantity's last few movements, and running means of them.
+    - How far each has departed from its own running means, and likewise the slope between
+      stations and the centre of thrust. The shield follows a change of slope, and the operator
+      steers back towards the line of the last few hundred steps.
+    - The first and last stations' deviations, which the operator steers back towards zero.
+    - On a log by sample, the thrust's last few shifts, to which the shield responds after a delay.
+    - The covariates' last few values. Each plane has its own copy, since their effects may differ.
+    - Where they are known, how the design axis turns, and the thrust's shifts to come.
     """
 
     def __init__(
@@ -152,74 +252,35 @@ class Planes(Stream):
         axis: Axis | None,
         plan: ThrustPlan | None,
     ) -> None:
-        held = [names for names in counterparts if set(names) & set(layout.channels)]
-        self.names = tuple(zip(*held, strict=True))
-        """By plane, then by quantity. A plane may name a channel that the log lacks."""
-        self.stations = sum(names[0] in DEVIATIONS for names in held)
+        logged = [names for names in counterparts if set(names) & set(layout.channels)]
+        self.names = tuple(zip(*logged, strict=True))
+        """These go by plane, then by quantity. A plane may name a channel that the log lacks."""
+        self.stations = sum(names[0] in DEVIATIONS for names in logged)
         self.absent = ~np.isin(self.names, layout.channels)
-        self.index = np.array(
-            [[_place(name, layout.channels) for name in plane] for plane in self.names]
-        )
+        places = {name: at for at, name in enumerate(layout.channels)}
+        self.index = np.array([[places.get(name, 0) for name in plane] for plane in self.names])
         planes, quantities = self.index.shape
 
         self.spans, self.centre = spans, ThrustCentre(layout)
         self.steered = planes == len(PLANES) and bool(self.centre.jacks)
-
         self.axis = axis if planes == len(PLANES) else None
         self.plan = plan if self.steered else None
-        planned = layout.horizon * bool(self.plan)
 
         signals = quantities + max(self.stations - 1, 0) + 2 * bool(self.axis) + self.steered
         departures = signals * len(spans.departure) + 2 * bool(self.stations)
-        jack_lags = spans.jack_lags if self.steered else 0
-        self.centres = History(jack_lags, (planes,))
-        self.shift_size = RunningMean(spans.slow, (planes, 1))
-        self.width = quantities * (LAGS + len(spans.motion)) + departures + jack_lags + planned
-        self.reaches = np.append(np.zeros(self.width - planned), np.arange(planned))
-        """The first step ahead that each input can be a cause of."""
-        self.plan_size = RunningMean(spans.slow, (planes, 1)) if self.plan else None
         self.lags = History(LAGS - 1, (planes, quantities), fill=0.0)
         self.rates = RunningMean(spans.motion, (planes, quantities, 1))
         self.means = RunningMean(spans.departure, (planes, signals, 1))
         self.sizes = RunningMean(spans.slow, (planes, departures + 1))
+        self.centres = History(spans.jack_lags * self.steered, (planes,))
+        self.shift_size = RunningMean(spans.slow, (planes, 1))
+        self.plan_size = RunningMean(spans.slow, (planes, 1))
+        self.covariates = ScaledCovariates(layout, spans.slow)
+        self.covariate_lags = History(LAGS - 1, (len(self.covariates.features),), fill=0.0)
 
-    def arrange(self, by_channel: Array) -> Array:
-        """Map (steps, channels) to (steps, planes, quantities), with NaN for absent channels."""
-        return np.where(self.absent, np.nan, by_channel[:, self.index])
-
-    def push(self, steps: Steps, motion: Array, scale: Array) -> Array:
-        """Return (steps, planes, inputs), given the steps' motion and scale, arranged."""
-        count, planes, _ = motion.shape
-        motion = clipped(motion, scale)
-        centre = (
-            self.centre.push(steps.rows)[..., None]
-            if self.steered
-            else np.empty((count, planes, 0))
-        )
-        departures, moves = self._departures(steps, centre, scale)
-        parts = [
-            motion,
-            self.lags.windows(motion).swapaxes(1, 2).reshape(count, planes, -1),
-            self.rates.push(motion[..., None]).reshape(count, planes, -1),
-            departures * moves,
-        ]
-        if len(self.centres.rows):
-            centres = np.concatenate(
-                (centre, self.centres.windows(centre[..., 0]).swapaxes(1, 2)), axis=-1
-            )
-            shifts = centres[..., :-1] - centres[..., 1:]
-            # Most shifts are ripple and a few are the operator's, so these are not eased off.
-            parts.append(shifts * moves / (self.shift_size.push(np.abs(shifts[..., :1])) + 1e-4))
-        if self.plan and self.plan_size:
-            shifts = self.plan.push(count)
-            size = 2 * self.plan_size.push(np.abs(shifts[..., :1])) + 1e-4
-            # Twice the proposed shift must have twice the effect.
-            parts.append(
-                moves * (soft_clipped(shifts, size) if self.plan.reactions else shifts / size)
-            )
-        inputs = np.concatenate(parts, axis=-1)
-        inputs[np.isnan(inputs)] = 0.0
-        return inputs
+        self.reaches = np.array([max(-1 - term.lag, 0) for term in self.terms(0)])
+        """Each input can be a cause of the movement from this step ahead on."""
+        self.width = len(self.reaches)
 
     def terms(self, plane: int) -> Iterator[Term]:
         """Say what each of a plane's inputs is, in order."""
@@ -235,8 +296,48 @@ class Planes(Stream):
         ends = (names[0], names[self.stations - 1]) if self.stations else ()
         yield from (Term(position(name)) for name in ends)
         yield from (Term(signals[-1], lag=lag) for lag in range(len(self.centres.rows)))
+        own = [Term(each, lag=lag) for lag in range(LAGS) for each in self.covariates.features]
+        yield from own * len(self.names)
         if self.plan:
             yield from (Term(signals[-1], lag=-1 - ahead) for ahead in range(self.plan.horizon))
+
+    def arrange(self, by_channel: Array) -> Array:
+        """Map (steps, channels) to (steps, planes, quantities), with NaN for absent channels."""
+        return np.where(self.absent, np.nan, by_channel[:, self.index])
+
+    def push(self, steps: Steps, motion: Array, scale: Array) -> Array:
+        """Return (steps, planes, inputs), given the steps' motion and scale, arranged."""
+        count, planes, _ = motion.shape
+        motion = clipped(motion, scale)
+        centre = (
+            self.centre.push(steps.rows)[..., None]
+            if self.steered
+            else np.empty((count, planes, 0))
+        )
+        departures, unit = self._departures(steps, centre, scale)
+        parts = [
+            motion,
+            self.lags.windows(motion).swapaxes(1, 2).reshape(count, planes, -1),
+            self.rates.push(motion[..., None]).reshape(count, planes, -1),
+            departures * unit,
+        ]
+        if len(self.centres.rows):
+            earlier = self.centres.windows(centre[..., 0]).swapaxes(1, 2)
+            shifts = -np.diff(np.concatenate((centre, earlier), axis=-1))
+            # Most shifts are ripple and a few are the operator's, so these are not clipped.
+            parts.append(shifts * unit / (self.shift_size.push(np.abs(shifts[..., :1])) + 1e-4))
+        if self.covariates.features:
+            own = with_lags(self.covariates.push(steps), self.covariate_lags)
+            parts += [own[:, None] * unit * only[:, None] for only in np.eye(planes)]
+        if self.plan:
+            shifts = self.plan.push(count)
+            size = 2 * self.plan_size.push(np.abs(shifts[..., :1])) + 1e-4
+            # Twice the proposed shift must have twice the effect.
+            scaled = soft_clipped(shifts, size) if self.plan.reactions else shifts / size
+            parts.append(unit * scaled)
+        inputs = np.concatenate(parts, axis=-1)
+        inputs[np.isnan(inputs)] = 0.0
+        return inputs
 
     def _departures(self, steps: Steps, centre: Array, scale: Array) -> tuple[Array, Array]:
         """Return each departure in units of its usual size, and how much the plane usually moves.
@@ -255,5 +356,6 @@ class Planes(Stream):
         return soft_clipped(raw[..., :-1], size[..., :-1]), size[..., -1:]
 
 
-def _place(name: str, channels: Sequence[str]) -> int:
-    return channels.index(name) if name in channels else 0
+def with_lags(rows: Array, earlier: History) -> Array:
+    """Return each of (rows, columns) followed by the rows before it, latest first."""
+    return np.hstack((rows, earlier.windows(rows).reshape(len(rows), -1)))

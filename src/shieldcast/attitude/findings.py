@@ -1,4 +1,4 @@
-"""What a forecast and its backtest mean for the crew, in sentences."""
+"""What a forecast, its backtest and its log mean for the crew, in sentences."""
 
 import math
 from collections import defaultdict
@@ -23,6 +23,8 @@ from shieldcast.settings.schema import Corridor
 URGENCY: tuple[State, ...] = ("outside", "warning", "unknown", "caution", "clear")
 
 COVERAGE_SLACK = 0.05
+"""Intervals are called too narrow once their coverage falls this far short."""
+
 SETTLING = 0.2
 """A standing shield that moves by this share of the limit is worth a look."""
 
@@ -31,6 +33,16 @@ STANDSTILL_HOURS = 8.0
 
 @dataclass(frozen=True)
 class Action:
+    """Something that needs the crew's attention.
+
+    Attributes
+    ----------
+    state : str
+        How urgent it is: ``"outside"``, ``"warning"``, ``"unknown"``, ``"caution"`` or ``"clear"``.
+    finding, remedy : str
+        What was found, and what to do about it.
+    """
+
     state: State
     finding: str
     remedy: str
@@ -42,9 +54,12 @@ def actions(outlook: Outlook) -> list[Action]:
         action
         for each in outlook.channels
         if each.corridor
-        for action in (*_doubted(each, each.corridor), *_measured(each, each.corridor, outlook))
+        for action in (
+            *_suspect_reading(each, each.corridor),
+            *_sound_reading(each, each.corridor, outlook),
+        )
     ]
-    found += _lost(outlook)
+    found += _lost_readings(outlook)
     if not any(each.channel in DEVIATIONS for each in outlook.channels):
         found.append(
             Action(
@@ -71,7 +86,7 @@ def actions(outlook: Outlook) -> list[Action]:
     return sorted(found, key=lambda action: URGENCY.index(action.state))
 
 
-def _lost(outlook: Outlook) -> Iterator[Action]:
+def _lost_readings(outlook: Outlook) -> Iterator[Action]:
     """Yield one action for all the channels that have had the same fault equally long."""
     lost = defaultdict(list)
     for each in outlook.channels:
@@ -92,22 +107,25 @@ def _lost(outlook: Outlook) -> Iterator[Action]:
         )
 
 
-def _doubted(each: ChannelOutlook, corridor: Corridor) -> Iterator[Action]:
+def _suspect_reading(each: ChannelOutlook, corridor: Corridor) -> Iterator[Action]:
     belief, beyond = each.belief, corridor.exceeded_by(each.belief.doubted)
     if math.isnan(belief.doubted):
         return
-    said = _figures(each, corridor, belief.doubted) | {"sound": _at(each, belief.value)}
+    figures = _figures(each, corridor, belief.doubted) | {"sound": _offset(each, belief.value)}
     if beyond and belief.persists:
         yield Action(
             "outside",
-            Phrase("{name} reads {level}, past the {limit} limit. The reading is doubted.", **said),
+            Phrase(
+                "{name} reads {level}, past the {limit} limit. The reading is doubted.", **figures
+            ),
             Phrase("Check the guidance system now, and confirm the position by survey."),
         )
     elif belief.fault == "spike":
         yield Action(
             "warning" if beyond else "caution",
             Phrase(
-                "{name} last read {level}, a leap from {sound}. It is held back as a spike.", **said
+                "{name} last read {level}, a leap from {sound}. It is held back as a spike.",
+                **figures,
             ),
             Phrase(
                 "Check the guidance system now: if the reading is real, this forecast is wrong."
@@ -115,15 +133,15 @@ def _doubted(each: ChannelOutlook, corridor: Corridor) -> Iterator[Action]:
         )
 
 
-def _measured(each: ChannelOutlook, corridor: Corridor, outlook: Outlook) -> Iterator[Action]:
+def _sound_reading(each: ChannelOutlook, corridor: Corridor, outlook: Outlook) -> Iterator[Action]:
     if not (each.belief.known and each.chance):
         return
     value = each.belief.value
-    said = _figures(each, corridor, value)
+    figures = _figures(each, corridor, value)
     ahead = Phrase(
         "In {span} it should be {level}.",
         span=say.count(outlook.horizon, outlook.step),
-        level=_at(each, each.forecast[-1]),
+        level=_offset(each, each.forecast[-1]),
     )
     if abs(value - each.level) > SETTLING * abs(corridor.limit_for(value)):
         yield Action(
@@ -131,22 +149,22 @@ def _measured(each: ChannelOutlook, corridor: Corridor, outlook: Outlook) -> Ite
             Phrase(
                 "{name} has gone from {before} to {level} since the last advance. "
                 "The limit is {limit}.",
-                before=_at(each, each.level),
-                **said,
+                before=_offset(each, each.level),
+                **figures,
             ),
             Phrase("Confirm the reading before driving on: the forecast does not allow for it."),
         )
     elif corridor.exceeded_by(value):
         yield Action(
             "outside",
-            sentences(Phrase("{name} is {level}, past the {limit} limit.", **said), ahead),
+            sentences(Phrase("{name} is {level}, past the {limit} limit.", **figures), ahead),
             Phrase("Confirm the reading by survey, and plan a gradual return."),
         )
     elif each.state == "warning":
         finding = Phrase(
             "{name} is {level}, and the chance that it exceeds the {limit} limit is {chance}.",
             chance=say.chance(max(each.chance)),
-            **said,
+            **figures,
         )
         yield Action(
             "warning",
@@ -154,20 +172,20 @@ def _measured(each: ChannelOutlook, corridor: Corridor, outlook: Outlook) -> Ite
             Phrase("Review the steering now, while a small correction will do."),
         )
     elif corridor.neared_by(value):
-        finding = Phrase("{name} is {level}, near the {limit} limit.", **said)
+        finding = Phrase("{name} is {level}, near the {limit} limit.", **figures)
         yield Action(
             "caution", sentences(finding, ahead), Phrase("Watch it, and do not let it grow.")
         )
 
 
-def _at(each: ChannelOutlook, value: float) -> str:
+def _offset(each: ChannelOutlook, value: float) -> str:
     return say.offset(value, each.channel, each.unit)
 
 
 def _figures(each: ChannelOutlook, corridor: Corridor, value: float) -> dict[str, str]:
     return {
         "name": label(each.channel).capitalize(),
-        "level": _at(each, value),
+        "level": _offset(each, value),
         "limit": corridor.written(each.unit),
     }
 
@@ -222,17 +240,31 @@ def fallback(outlook: Outlook) -> str | None:
 
 @dataclass(frozen=True)
 class Quality:
+    """How complete and how sound a log is.
+
+    Attributes
+    ----------
+    rows, steps : int
+        The log's rows, and the steps of advance among them.
+    step_seconds : float or None
+        The median time between steps, in seconds.
+    standstills : int or None
+        The gaps of over eight hours between steps. None in a log without times.
+    missing_rings : int
+        The rings between the first and the last that have no row.
+    faults : dict
+        The number of readings flagged, by channel and then by kind of fault.
+    limits : list of str
+        What this log does not allow, in sentences.
+    """
+
     rows: int
     steps: int
     step_seconds: float | None
-    """The median time between steps."""
     standstills: int | None
-    """Gaps of over `STANDSTILL_HOURS` between steps. None without times."""
     missing_rings: int
     faults: dict[str, dict[str, int]]
-    """Readings flagged, by channel and kind of fault."""
     limits: list[str]
-    """What this log does not allow."""
 
     @classmethod
     def of(cls, steps: Steps, layout: StepLayout, log: pl.DataFrame) -> Self:

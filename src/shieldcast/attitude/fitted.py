@@ -1,11 +1,12 @@
-"""The forecasters, by name."""
+"""Builds the model that a problem names, and saves what it has learned.
 
-import copy
-import hashlib
+The next forecast then costs only the new rows. A saved state is used only while the rows that it
+covers, the settings and the release are unchanged.
+"""
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,22 +16,27 @@ from safetensors.numpy import save
 
 from shieldcast.arrays import Array
 from shieldcast.attitude.features import ThrustPlan
-from shieldcast.attitude.forecasters import Chronos, Forecaster, LinearTrend, Persistence
+from shieldcast.attitude.forecasters import (
+    Chronos,
+    Forecaster,
+    LinearTrend,
+    Persistence,
+    own_forecaster,
+)
 from shieldcast.attitude.networks import fitting, serving
 from shieldcast.attitude.networks.serving import RECIPES, SavedNetwork, Training
-from shieldcast.attitude.online import OnlineLinear, OnlineWithPrior
+from shieldcast.attitude.online import LinearModels, OnlineLinear
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.attitude.tracker import Predictions, Tracker
 from shieldcast.errors import DriveError, InputError
-from shieldcast.files import write_all
+from shieldcast.files import fingerprint, write_all
 from shieldcast.sensing.judge import Judgement
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.sensing.steps import Steps
-from shieldcast.settings.schema import DriveSettings
 
-SCORED = "-scored"
+LATEST, BACKTEST = "attitude-{}.safetensors", "attitude-{}-scored.safetensors"
 
-Learned = Judgement | Steps
+Rows = Judgement | Steps
 
 
 class ModelEntry(NamedTuple):
@@ -38,146 +44,161 @@ class ModelEntry(NamedTuple):
     build: Callable[[ForecastProblem], Forecaster]
 
 
-def _default(brief: ForecastProblem) -> OnlineLinear:
+def _default(problem: ForecastProblem) -> OnlineLinear:
+    layout, axis, prior = problem.layout, problem.axis, problem.prior
+
     def plan() -> ThrustPlan | None:
-        """A plan counts the steps that it has given, so each set of learners needs its own."""
+        """A plan counts the steps that it has given, so each set of models needs its own."""
         return (
-            None if brief.plan is None else ThrustPlan(brief.layout, brief.steps.rows, brief.plan)
+            None if problem.plan is None else ThrustPlan(layout, problem.steps.rows, problem.plan)
         )
 
-    prior = brief.prior
-    informed = (
-        OnlineWithPrior(brief.layout, brief.axis, prior, plan()) if prior["attitude"] else None
-    )
-    useful = informed if informed and informed.knows_any else None
-    ally = (
-        fitting.ensemble_member(brief) if brief.plan is None else None
-    )  # A network cannot follow a plan.
-    return OnlineLinear(brief.layout, ally, brief.axis, plan(), useful)
+    with_prior = LinearModels.from_prior(layout, axis, prior, plan()) if prior["attitude"] else None
+    # A network cannot follow a plan.
+    network = fitting.ensemble_member(problem) if problem.plan is None else None
+    return OnlineLinear(layout, axis, plan(), network=network, with_prior=with_prior)
 
 
 MODELS = {
-    "online": ModelEntry(
-        "The default: robust linear models that keep learning.",
-        _default,
-    ),
-    "persistence": ModelEntry("The last sound reading.", lambda brief: Persistence(brief.layout)),
-    "drift": ModelEntry("It, plus the recent rate.", lambda brief: LinearTrend(brief.layout)),
+    "online": ModelEntry("The default: robust linear models that keep learning.", _default),
+    "persistence": ModelEntry("The last sound reading.", lambda each: Persistence(each.layout)),
+    "drift": ModelEntry("It, plus the recent rate.", lambda each: LinearTrend(each.layout)),
     **{name: ModelEntry(recipe.about, fitting.forecaster) for name, recipe in RECIPES.items()},
     "chronos-2": ModelEntry("A pretrained general forecaster, used as it comes.", Chronos),
 }
 
 
-def build(brief: ForecastProblem) -> Forecaster:
-    name = brief.settings.forecast.model
-    if name not in MODELS:
+def build(problem: ForecastProblem) -> Forecaster:
+    name, own = problem.model_name, problem.own_model
+    if own is None and name not in MODELS:
         raise InputError(
             f'There is no model named "{name}". Set --model, or forecast.model in drive.toml, '
             f"to one of: {', '.join(MODELS)}."
         )
-    if brief.plan is not None and name != "online":
+    if problem.plan is not None and (own is not None or name != "online"):
         raise InputError(f'Only the "online" model can follow a plan, and not "{name}".')
-    return MODELS[name].build(brief)
-
-
-def new_tracker(brief: ForecastProblem) -> Tracker:
-    """Return a tracker whose judge has seen the log, and whose model has seen none of it."""
-    tunnel, model = brief.tunnel, build(brief)
-    judge = copy.deepcopy(tunnel.judged.judge)
-    return Tracker(brief.layout, brief.settings, model, judge, simulated=tunnel.simulated)
+    return MODELS[name].build(problem) if own is None else own_forecaster(own, problem.layout)
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """What an attitude model was fitted on, and where it is kept.
+
+    Attributes
+    ----------
+    model : str
+        The model's name.
+    simulated : bool
+        Whether the drive is simulated.
+    steps : int
+        The steps of the log that the model has been given.
+    channels : tuple of str
+        The channels that it forecasts.
+    file : Path or None
+        The saved model. A fit of frames has none.
+    training : Training or None
+        How a network's training went. Other models have none.
+
+    Examples
+    --------
+    >>> shieldcast.fit_attitude("east", model="drift").file.name
+    'attitude-drift.safetensors'
+    """
+
     model: str
     simulated: bool
     steps: int
     channels: tuple[str, ...]
-    file: Path
+    file: Path | None
     training: Training | None
-    """For a network."""
 
 
-def follow(brief: ForecastProblem) -> Tracker:
-    """Return a tracker that has seen the whole log, starting from a saved one if that holds."""
-    tracker = new_tracker(brief)
-    judged = brief.tunnel.judged.steps
-    done = 0
-    if brief.models and not brief.afresh:
-        done = _restore(tracker, judged, _file(brief.models, brief.settings))
-    if done < len(judged):
-        tracker.learn(judged[done:], brief.progress)
-    brief.require_enough(int(tracker.seen[1]))
-    if brief.models and done < len(judged):
-        _save(_file(brief.models, brief.settings), tracker, judged)
-    return tracker
-
-
-def fit(brief: ForecastProblem) -> Fitted:
-    tracker = follow(replace(brief, afresh=True))
-    _file(brief.models or Path(), brief.settings, SCORED).unlink(missing_ok=True)
-    model, file = tracker.predictor.model, _file(brief.models or Path(), brief.settings)
-    if isinstance(model, SavedNetwork):
+def fit(problem: ForecastProblem) -> Fitted:
+    """Learn from the whole log afresh, and save the result if there is a folder for it."""
+    problem.require_built_in("saved")
+    tracker = follow(replace(problem, afresh=True))
+    model, file = tracker.predictor.model, _file(problem)
+    if backtest := _file(problem, BACKTEST):
+        backtest.unlink(missing_ok=True)
+    if file and isinstance(model, SavedNetwork):
         file = serving.path(file.parent, model.card.model)
     return Fitted(
-        model=brief.settings.forecast.model,
-        simulated=brief.tunnel.simulated,
+        model=problem.model_name,
+        simulated=problem.tunnel.simulated,
         steps=int(tracker.seen[0]),
-        channels=brief.layout.channels,
+        channels=problem.layout.channels,
         file=file,
         training=model.card.training if isinstance(model, SavedNetwork) else None,
     )
 
 
+def follow(problem: ForecastProblem) -> Tracker:
+    """Return a tracker that has seen the whole log, starting from a saved one if that holds."""
+    tracker, rows = Tracker(problem, build(problem)), problem.tunnel.judged.steps
+    path, done = _file(problem), 0
+    if path and path.exists() and not problem.afresh:
+        with _opened(path) as file:
+            if done := _rows_covered(file, tracker, rows):
+                _restore(file, tracker)
+    if done < len(rows):
+        tracker.learn(rows[done:], problem.progress)
+    problem.require_enough(int(tracker.seen[1]))
+    if path and done < len(rows):
+        _save(path, tracker, rows)
+    return tracker
+
+
 def keep(
     tunnel: JudgedTunnel, folder: Path, tracker: Tracker, steps: Steps, made: Predictions
 ) -> None:
-    """Save a tracker that has seen exactly the drive's log, and its last forecasts."""
-    _save(_file(folder, tracker.settings), tracker, tunnel.judged.steps)
-    _save(_file(folder, tracker.settings, SCORED), tracker, steps, made=np.array(made))
+    """Save a tracker that has seen exactly the drive's log, and its backtest's forecasts."""
+    _save(folder / LATEST.format(tracker.model_name), tracker, tunnel.judged.steps)
+    _save(folder / BACKTEST.format(tracker.model_name), tracker, steps, made=np.array(made))
 
 
-def restore_backtest(brief: ForecastProblem, tracker: Tracker) -> tuple[int, list[Array]]:
+def restore_backtest(problem: ForecastProblem, tracker: Tracker) -> tuple[int, list[Array]]:
     """Restore a tracker as `keep` left it, if its forecasts reach back to the first origin.
 
     Return the steps that it has seen, and those forecasts.
     """
-    if not (brief.models and (path := _file(brief.models, brief.settings, SCORED)).exists()):
+    if not ((path := _file(problem, BACKTEST)) and path.exists()):
         return 0, []
     with _opened(path) as file:
-        count, first = _covered(file, tracker, brief.steps), brief.origins.start
+        count, first = _rows_covered(file, tracker, problem.steps), problem.origins.start
         earliest = count - file.get_slice("made").get_shape()[1]
         if not count or first < earliest:
             return 0, []
-        tracker.restore({name: file.get_tensor(name) for name in tracker.state()})
+        _restore(file, tracker)
         return count, [file.get_tensor("made")[:, first - earliest :]]
 
 
-def _save(path: Path, tracker: Tracker, rows: Learned, **more: Array) -> None:
+def _file(problem: ForecastProblem, pattern: str = LATEST) -> Path | None:
+    """Return where a state is saved. A researcher's own model never is."""
+    if problem.models is None or problem.own_model is not None:
+        return None
+    return problem.models / pattern.format(problem.model_name)
+
+
+def _save(path: Path, tracker: Tracker, rows: Rows, **more: Array) -> None:
     state = {name: np.ascontiguousarray(array) for name, array in (tracker.state() | more).items()}
-    content = save(state, {"learned_from": f"{len(rows)} {_fingerprint(tracker, rows)}"})
-    write_all({path: content})
+    write_all({path: save(state, {"learned_from": f"{len(rows)} {_key(tracker, rows)}"})})
 
 
-def _file(folder: Path, settings: DriveSettings, part: str = "") -> Path:
-    return folder / f"attitude-{settings.forecast.model}{part}.safetensors"
+def _restore(file: Any, tracker: Tracker) -> None:
+    tracker.restore({name: file.get_tensor(name) for name in tracker.state()})
 
 
-def _restore(tracker: Tracker, rows: Learned, path: Path) -> int:
-    """Return how many of `rows` the restored tracker has seen."""
-    if not path.exists():
-        return 0
-    with _opened(path) as file:
-        count = _covered(file, tracker, rows)
-        if count:
-            tracker.restore({name: file.get_tensor(name) for name in tracker.state()})
-    return count
-
-
-def _covered(file: Any, tracker: Tracker, rows: Learned) -> int:
+def _rows_covered(file: Any, tracker: Tracker, rows: Rows) -> int:
     """Return the rows that a saved state covers: none if they or the settings have changed."""
-    count, fingerprint = file.metadata()["learned_from"].split()
-    return int(count) if fingerprint == _fingerprint(tracker, rows[: int(count)]) else 0
+    count, key = file.metadata()["learned_from"].split()
+    return int(count) if key == _key(tracker, rows[: int(count)]) else 0
+
+
+def _key(tracker: Tracker, rows: Rows) -> str:
+    settings, model = tracker.settings, tracker.predictor.model
+    shapes = [(name, array.shape) for name, array in tracker.state().items()]
+    made_by = (shapes, tracker.layout, settings.forecast, settings.tolerance, model.identity)
+    return fingerprint(made_by, rows.rows, rows.fault)
 
 
 @contextmanager
@@ -189,13 +210,3 @@ def _opened(path: Path) -> Iterator[Any]:
         raise DriveError(
             f"{path} is damaged. Make it again with `shieldcast attitude fit`."
         ) from None
-
-
-def _fingerprint(tracker: Tracker, rows: Learned) -> str:
-    settings = tracker.settings
-    shapes = [(name, array.shape) for name, array in tracker.state().items()]
-    made_by = (version("shieldcast"), shapes, tracker.layout, settings.forecast, settings.tolerance)
-    digest = hashlib.sha256(repr((made_by, tracker.predictor.model.identity)).encode())
-    digest.update(rows.rows.data)
-    digest.update(np.ascontiguousarray(rows.fault).data)
-    return digest.hexdigest()

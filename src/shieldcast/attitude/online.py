@@ -1,22 +1,30 @@
 """The default forecaster: robust linear models of each step's movement, which never stop learning.
 
-Predicting each step's own movement and adding those up, instead of the whole change to each
-horizon, lets a jump spoil one target instead of five, and every target is known a step later.
+Each coming step's own movement is forecast, and those are added up. A jump then spoils one target
+instead of five, and every target is known a step later. The result is combined with persistence by
+exponential weights.
 
-Its inputs are free of units: each is a movement, or a departure in its own usual sizes times the
-usual movement. So one drive's normal equations hold for another, once divided by their own size.
+The inputs are free of units, so one drive's normal equations hold for another, once divided by
+their own size. Those sufficient statistics are the model's part of a prior.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
+from typing_extensions import override
 
 from shieldcast.arrays import Array
-from shieldcast.attitude.features import ROLLING, STEERING, Spans, ThrustPlan
+from shieldcast.attitude.features import ROLLING, STEERING, Spans, ThrustPlan, numbered_repeats
 from shieldcast.attitude.forecasters import Forecaster
-from shieldcast.attitude.regression import Forgetting, Hyperparameters, Learner, SharedRegression
+from shieldcast.attitude.problem import batches
+from shieldcast.attitude.regression import (
+    Forgetting,
+    Hyperparameters,
+    MovementModel,
+    SharedRegression,
+)
 from shieldcast.priors import Prior, PriorPart, SufficientStatistics, as_part, statistics_in
 from shieldcast.scoring.conformal import ERROR_GROWTH
 from shieldcast.sensing.layout import StepLayout
@@ -25,228 +33,235 @@ from shieldcast.sensing.steps import Steps
 from shieldcast.streaming import Due, RunningMean, Stream
 
 LEARNING_RATE = 0.1
-"""A rival's weight falls by a factor of e for each ten usual movements of extra error."""
+"""An expert's weight falls by a factor of e for each ten usual movements of extra error."""
 
-TOGETHER = 15.0
-"""All channels and steps ahead say about as much as this many separate ones."""
+EFFECTIVE_SERIES = 15.0
+"""All the channels and steps ahead are about as informative as this many independent ones."""
 
 WORST_LOSS = 2.0
 """No one forecast counts for more than this many usual movements."""
 
 # Chosen on the first 85% of each real drive, and on simulator seeds that are never reported.
 COARSE = Hyperparameters(
-    Spans(motion=(2, 5, 15), departure=(8, 30, 200), surprise=20, jack_lags=0, slow=200),
+    Spans(motion=(2, 5, 15), departure=(8, 30, 200), innovation=20, jack_lags=0, slow=200),
     Forgetting(shared=500, own=100, shared_penalty=80, own_penalty=500),
     huber=1.0,
     refit_every=1,
 )
 FINE = Hyperparameters(
-    Spans(motion=(2, 5, 15, 50, 300), departure=(8, 40, 400), surprise=30, jack_lags=10, slow=2000),
+    Spans(
+        motion=(2, 5, 15, 50, 300), departure=(8, 40, 400), innovation=30, jack_lags=10, slow=2000
+    ),
     Forgetting(shared=20_000, own=5000, shared_penalty=80, own_penalty=500),
     huber=1.5,
     refit_every=256,
 )
 
-BATCH_STEPS = 4096
-
 # Chosen on later stretches of the public drives, each taken as a new one, and on simulator seeds.
 FULL_WEIGHT = {"sample": 20_000, "coarse": 1500}
-"""A drive with fewer rows than this counts for less."""
-WEIGHT = {"sample": 10_000.0, "coarse": 300.0}
-"""The most rows of the new drive that a prior counts for."""
-PENALTY = 0.1
-"""Of an input's own size, in the other drives' fit."""
-SHARED_PENALTY = 200
-"""Rows for which coefficients are held to that fit. It can be firmer than one towards zero."""
+"""A drive with fewer rows than this counts for less in a prior."""
+PRIOR_WEIGHT = {"sample": 10_000.0, "coarse": 300.0}
+"""A prior counts for at most this many rows of the new drive."""
+PRIOR_RIDGE = 0.1
+"""The prior's mean is a ridge fit, whose penalty is this share of each input's own size."""
+PRIOR_PENALTY = 200
+"""Coefficients are shrunk towards that mean by this many rows, which is more than towards zero."""
 
 
 class ExponentialWeights(Stream):
-    """Exponential weights over rivals, for each channel and step ahead."""
+    """Averages experts' forecasts by their recent losses, for each channel and step ahead."""
 
     def __init__(
-        self, shape: tuple[int, int], prior: Sequence[float], memory: int, *, as_one: bool = False
+        self, shape: tuple[int, int], prior: Sequence[float], memory: int, *, pooled: bool = False
     ) -> None:
-        """`shape` is (channels, steps ahead). `prior` is each rival's weight before any record.
+        """`shape` is (channels, steps ahead). `prior` is each expert's initial weight.
 
-        `as_one` judges a rival on all channels and steps together, which tells much sooner.
+        `pooled` scores an expert on all channels and steps together, which decides much sooner.
         """
-        self.as_one = as_one
+        self.pooled = pooled
         self.memory = memory
         self.prior = np.array(prior, dtype=float)[:, None, None]
         self.growth = np.arange(1.0, shape[1] + 1) ** ERROR_GROWTH
         self.due = Due((len(prior), *shape))
-        self.record = RunningMean(memory, (len(prior), *shape))
+        self.losses = RunningMean(memory, (len(prior), *shape))
         self.scored = np.zeros(shape)
 
-    def push(self, steps: Steps, rivals: Array) -> Array:
-        """Map (steps, rivals, channels, steps ahead) to the blend, without the rivals' axis."""
-        due = self.due.push(rivals + steps.level[:, None, :, None])
+    def push(self, steps: Steps, experts: Array) -> Array:
+        """Map (steps, experts, channels, steps ahead) to the blend, without the experts' axis."""
+        due = self.due.push(experts + steps.level[:, None, :, None])
         error = np.abs(due - steps.believed[:, None, :, None])
         loss = (error - error[:, :1]) / (steps.scale[:, None, :, None] * self.growth)
         loss = np.minimum(np.maximum(loss, -WORST_LOSS), WORST_LOSS)
         scored = self.scored + np.add.accumulate(~np.isnan(loss[:, 0]), axis=0, dtype=float)
         self.scored = scored[-1]
-        total = self.record.push(loss) * np.minimum(scored, self.memory)[:, None]
-        if self.as_one:
-            total = TOGETHER * total.mean(axis=(2, 3), keepdims=True)
+        total = self.losses.push(loss) * np.minimum(scored, self.memory)[:, None]
+        if self.pooled:
+            total = EFFECTIVE_SERIES * total.mean(axis=(2, 3), keepdims=True)
         weight = self.prior * np.exp(LEARNING_RATE * (total.min(axis=1, keepdims=True) - total))
-        blend: Array = (weight * rivals).sum(axis=1) / weight.sum(axis=1)
+        blend: Array = (weight * experts).sum(axis=1) / weight.sum(axis=1)
         return blend
+
+
+class NamedEquations(NamedTuple):
+    """The normal equations of one channel and step ahead, with the names that a prior uses."""
+
+    regression: SharedRegression
+    at: tuple[int, int]
+    key: str
+    inputs: tuple[str, ...]
 
 
 def hyperparameters_for(layout: StepLayout) -> Hyperparameters:
     return FINE if layout.cadence == "sample" else COARSE
 
 
-def learners(
-    layout: StepLayout, tuning: Hyperparameters, axis: Axis | None, plan: ThrustPlan | None = None
-) -> list[Learner]:
-    return [
-        Learner(layout, counterparts, tuning, axis, plan)
-        for counterparts in (STEERING, ROLLING)
-        if any(name in layout.channels for names in counterparts for name in names)
-    ]
-
-
-class OnlineLinear(Forecaster):
-    """The learners' forecast, drawn towards persistence wherever that has done better."""
-
-    PRIOR = (1.0, 1.0, 10.0, 10.0)
-    """Weights of persistence, half the forecast, all of it, and all of it rounded as the log is."""
-
-    BOLD_PRIOR = (1.0, 1.0, 100.0, 100.0)
-    """The same, where other drives have shown the forecast to work."""
-
-    ALLIED_PRIOR = (1.0, 10.0)
-    """Weights of an ally's forecast, and of the mean of that and this model's."""
-
-    INFORMED_PRIOR = (1.0, 10.0)
-    """Weights of the learners on their own, and informed by other drives."""
+class LinearModels(Forecaster):
+    """The regressions' own forecast, with one model for steering and one for roll."""
 
     def __init__(
         self,
         layout: StepLayout,
-        ally: Forecaster | None = None,
-        axis: Axis | None = None,
+        hyperparameters: Hyperparameters,
+        axis: Axis | None,
         plan: ThrustPlan | None = None,
-        informed: Forecaster | None = None,
     ) -> None:
-        self.ally, self.informed = ally, informed
-        self.identity = "".join(each.identity for each in (ally, axis, informed) if each)
-        self.prior: tuple[float, ...] = self.BOLD_PRIOR if informed else self.PRIOR
-        self.prior += self.ALLIED_PRIOR if ally else ()
-        tuning = hyperparameters_for(layout)
-        self.shape = (len(layout.channels), layout.horizon)
-        self.learners = learners(layout, tuning, axis, plan)
-        self.resolution = np.full(len(layout.channels), 1.0)
-        self.blend = ExponentialWeights(self.shape, self.prior, tuning.spans.slow)
-        self.choice = (
-            ExponentialWeights(self.shape, self.INFORMED_PRIOR, tuning.spans.slow, as_one=True)
-            if informed
-            else None
+        self.horizon, self.kind = (
+            layout.horizon,
+            "sample" if layout.cadence == "sample" else "coarse",
         )
-        self.boldness = RunningMean(30, (2, len(layout.channels)))
+        self.models = [
+            MovementModel(layout, counterparts, hyperparameters, axis, plan)
+            for counterparts in (STEERING, ROLLING)
+            if any(name in layout.channels for names in counterparts for name in names)
+        ]
 
+    @classmethod
+    def from_prior(
+        cls, layout: StepLayout, axis: Axis | None, prior: Prior, plan: ThrustPlan | None = None
+    ) -> Self | None:
+        """Return models that shrink towards a prior instead of zero, if it knows any channel.
+
+        Inputs that the prior lacks, such as a plan's, are learned from this drive alone.
+        """
+        usual, statistics = hyperparameters_for(layout), statistics_in(prior["attitude"])
+        forgetting = replace(usual.forgetting, shared_penalty=PRIOR_PENALTY)
+        linear = cls(layout, replace(usual, forgetting=forgetting), axis, plan)
+        known = [each for each in linear.equations() if each.key in statistics]
+        for regression, at, key, inputs in known:
+            equations = statistics[key].on(inputs)
+            regression.set_prior(at, equations, PRIOR_WEIGHT[linear.kind], PRIOR_RIDGE)
+        linear.identity = prior.digest
+        return linear if known else None
+
+    @override
     def push(self, steps: Steps) -> Array:
-        rivals = np.zeros((len(steps), len(self.prior), *self.shape))
-        learned = rivals[:, 2]
-        for learner in self.learners:
-            learner.push(steps, learned)
-        if self.informed and self.choice:
-            both = np.stack((learned, self.informed.push(steps)), axis=1)
-            learned[:] = self.choice.push(steps, both)
-        rivals[:, 1] = learned / 2
-        rivals[:, 3] = _rounded(learned, self._resolution(steps.motion))
-        if self.ally:
-            allied = self.ally.push(steps)
-            rivals[:, 4] = np.where(np.isnan(allied), learned, allied)
-            rivals[:, 5] = (rivals[:, 4] + learned) / 2
-        change = self.blend.push(steps, rivals)
-        self.boldness.push(np.abs(np.stack((change[..., -1], learned[..., -1]), axis=1)))
+        change = np.zeros((*steps.level.shape, self.horizon))
+        for model in self.models:
+            model.push(steps, change)
         return change
 
+    def equations(self) -> Iterator[NamedEquations]:
+        for model in self.models:
+            for (planes, quantities), regression in zip(
+                model.parts, model.regressions, strict=True
+            ):
+                plane = planes.start or 0
+                inputs = numbered_repeats(
+                    f"{term.feature.name} {term.span} {term.lag}" for term in model.terms(plane)
+                )
+                for target, channel in enumerate(model.planes.names[plane][quantities]):
+                    for step in range(self.horizon):
+                        key = f"{self.kind} {channel} {step + 1}"
+                        yield NamedEquations(regression, (target, step), key, inputs)
+
+
+class OnlineLinear(Forecaster):
+    """The linear models' forecast, drawn towards persistence wherever that has done better."""
+
+    WEIGHTS = (1.0, 1.0, 10.0, 10.0)
+    """The experts are persistence, half the forecast, all of it, and all of it rounded."""
+
+    WEIGHTS_WITH_PRIOR = (1.0, 1.0, 100.0, 100.0)
+    """These take their place where other drives have shown the forecast to work."""
+
+    NETWORK_WEIGHTS = (1.0, 10.0)
+    """A network adds two experts: its own forecast, and the mean of that and the linear one."""
+
+    PRIOR_CHOICE = (1.0, 10.0)
+    """The linear forecast is itself a blend of the models without a prior, and those with it."""
+
+    def __init__(
+        self,
+        layout: StepLayout,
+        axis: Axis | None = None,
+        plan: ThrustPlan | None = None,
+        *,
+        network: Forecaster | None = None,
+        with_prior: LinearModels | None = None,
+    ) -> None:
+        self.network, self.with_prior = network, with_prior
+        self.identity = "".join(each.identity for each in (network, axis, with_prior) if each)
+        weights: tuple[float, ...] = self.WEIGHTS_WITH_PRIOR if with_prior else self.WEIGHTS
+        weights += self.NETWORK_WEIGHTS if network else ()
+        hyperparameters = hyperparameters_for(layout)
+        shape, memory = (len(layout.channels), layout.horizon), hyperparameters.spans.slow
+        self.linear = LinearModels(layout, hyperparameters, axis, plan)
+        self.resolution = np.full(len(layout.channels), 1.0)
+        self.blend = ExponentialWeights(shape, weights, memory)
+        self.prior_choice = ExponentialWeights(shape, self.PRIOR_CHOICE, memory, pooled=True)
+        self.sizes = RunningMean(30, (2, len(layout.channels)))
+        """These are the recent sizes of the blended forecast, and of the linear one."""
+
+    @override
+    def push(self, steps: Steps) -> Array:
+        linear = self.linear.push(steps)
+        if self.with_prior:
+            both = np.stack((linear, self.with_prior.push(steps)), axis=1)
+            linear = self.prior_choice.push(steps, both)
+        experts = [np.zeros_like(linear), linear / 2, linear, self._rounded(linear, steps.motion)]
+        if self.network:
+            learned = self.network.push(steps)
+            learned = np.where(np.isnan(learned), linear, learned)
+            experts += [learned, (learned + linear) / 2]
+        change = self.blend.push(steps, np.stack(experts, axis=1))
+        self.sizes.push(np.abs(np.stack((change[..., -1], linear[..., -1]), axis=1)))
+        return change
+
+    @override
     def reliance(self) -> Array:
-        kept, learned = self.boldness.mean
-        share: Array = np.minimum((kept + 1e-12) / (learned + 1e-12), 1.0)
+        blended, linear = self.sizes.mean
+        share: Array = np.minimum((blended + 1e-12) / (linear + 1e-12), 1.0)
         return share
 
-    def _resolution(self, motion: Array) -> Array:
+    def _rounded(self, change: Array, motion: Array) -> Array:
+        """Round as the log does: where it has whole millimetres, so has the likeliest reading."""
         size = np.abs(motion)
         smallest = np.minimum.accumulate(np.where(size > 1e-9, size, np.inf), axis=0)
-        resolution: Array = np.minimum(smallest, self.resolution)
-        self.resolution = resolution[-1]
-        return resolution[..., None]
+        resolution = np.minimum(smallest, self.resolution)[..., None]
+        self.resolution = resolution[-1, :, 0]
+        rounded: Array = np.rint(change / resolution) * resolution
+        return rounded
 
 
-def _rounded(change: Array, resolution: Array) -> Array:
-    """On a display of whole millimetres, the likeliest reading is a whole millimetre."""
-    rounded: Array = np.rint(change / resolution) * resolution
-    return rounded
+def online_changes(steps: Steps, layout: StepLayout, axis: Axis | None = None) -> Array:
+    """Return the default model's forecast from every step, each made without the later ones."""
+    return np.concatenate(list(map(OnlineLinear(layout, axis).push, batches(steps))))
 
 
 def sufficient_statistics(steps: Steps, layout: StepLayout, axis: Axis | None) -> PriorPart:
-    """Return what one drive teaches."""
-    tuning, kind = hyperparameters_for(layout), _kind(layout)
+    """Return one drive's normal equations, with nothing forgotten, as its part of a prior."""
+    usual = hyperparameters_for(layout)
     lasting = replace(
-        tuning,
-        memory=replace(tuning.memory, shared=np.inf),
-        refit_every=max(tuning.refit_every, 16),
+        usual,
+        forgetting=replace(usual.forgetting, shared=np.inf),
+        refit_every=max(usual.refit_every, 16),
     )
-    found = {}
-    for learner in learners(layout, lasting, axis):
-        for start in range(0, len(steps), BATCH_STEPS):
-            batch = steps[start : start + BATCH_STEPS]
-            learner.push(batch, np.empty((*batch.level.shape, layout.horizon)))
-        for regression, at, key, inputs in _equations(learner, kind):
-            equations, rows = regression.shared[at], regression.rows[at][0]
-            if size := np.trace(equations) / len(inputs):
-                weight = min(rows / FULL_WEIGHT[kind], 1.0)
-                found[key] = SufficientStatistics(inputs, equations * weight / size)
-    return as_part(found)
-
-
-class OnlineWithPrior(Forecaster):
-    """The default's learners, drawn towards what other drives taught instead of towards zero."""
-
-    def __init__(
-        self, layout: StepLayout, axis: Axis | None, prior: Prior, plan: ThrustPlan | None = None
-    ) -> None:
-        """A prior says nothing of a `plan`'s inputs, which are learned from this drive alone."""
-        tuning, kind, evidence = (
-            hyperparameters_for(layout),
-            _kind(layout),
-            statistics_in(prior["attitude"]),
-        )
-        tuning = replace(tuning, memory=replace(tuning.memory, shared_penalty=SHARED_PENALTY))
-        self.horizon, self.identity = layout.horizon, prior.digest
-        self.learners, self.knows_any = learners(layout, tuning, axis, plan), False
-        for learner in self.learners:
-            for regression, at, key, inputs in _equations(learner, kind):
-                if key in evidence:
-                    regression.believe(at, evidence[key].on(inputs), WEIGHT[kind], PENALTY)
-                    self.knows_any = True
-
-    def push(self, steps: Steps) -> Array:
-        change = np.zeros((*steps.level.shape, self.horizon))
-        for learner in self.learners:
-            learner.push(steps, change)
-        return change
-
-
-def _kind(layout: StepLayout) -> str:
-    return "sample" if layout.cadence == "sample" else "coarse"
-
-
-def _equations(
-    learner: Learner, kind: str
-) -> Iterator[tuple[SharedRegression, tuple[int, int], str, tuple[str, ...]]]:
-    """Yield each set of equations: where it is, its name, and its inputs' names."""
-    for (planes, quantities), regression in zip(learner.parts, learner.regressions, strict=True):
-        plane, seen = planes.start or 0, Counter[str]()
-        inputs = []
-        for term in learner.terms(plane):
-            seen[name := f"{term.feature.name} {term.span} {term.lag}"] += 1
-            inputs.append(f"{name} {seen[name]}")
-        for target, channel in enumerate(learner.planes.names[plane][quantities]):
-            for step in range(learner.horizon):
-                yield regression, (target, step), f"{kind} {channel} {step + 1}", tuple(inputs)
+    linear, statistics = LinearModels(layout, lasting, axis), {}
+    for batch in batches(steps):
+        linear.push(batch)
+    for regression, at, key, inputs in linear.equations():
+        equations, rows = regression.shared[at], regression.rows[at][0]
+        if size := np.trace(equations) / len(inputs):
+            weight = min(rows / FULL_WEIGHT[linear.kind], 1.0)
+            statistics[key] = SufficientStatistics(inputs, equations * weight / size)
+    return as_part(statistics)

@@ -1,16 +1,19 @@
 """A forecasting problem: the log's steps, the settings, and the split into training and test."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
+from shieldcast.arrays import Array, Mask
 from shieldcast.attitude.features import KnownPressures
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase
 from shieldcast.priors import Prior
-from shieldcast.sensing.layout import RING, StepLayout
+from shieldcast.sensing.layout import RING, TIME, StepLayout
 from shieldcast.sensing.motion import Axis
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.sensing.steps import Preparation, Steps
@@ -19,59 +22,36 @@ from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.rings import Rings
 
 TRAINING, BEFORE_TEST = 70, 85
-"""The per cent of steps at which the training part ends, and then the validation part."""
+"""The training part, and then the validation part, end at these per cents of the steps."""
 
 FEWEST_STEPS = 30
-
-
-def training_ends(first_origin: int) -> tuple[int, int]:
-    """Return where the training and validation parts end, using no step after `first_origin`."""
-    return (first_origin + 1) * TRAINING // BEFORE_TEST, first_origin + 1
-
-
-def forecast_origins(steps: Steps, rings: Rings, name: str) -> slice:
-    """Return the steps to forecast from: the rings asked for, or the last part and one more."""
-    from_ring, to_ring = rings
-    logged = np.flatnonzero(steps.logged)
-    ring = steps.rows[logged, RING]
-    if (from_ring, to_ring) != (None, None):
-        if np.isnan(ring).all():
-            raise InputError(
-                f"{name} has no ring numbers, so rings cannot be chosen. Map a column to ring."
-            )
-        low, high = (
-            (-np.inf if from_ring is None else from_ring),
-            (np.inf if to_ring is None else to_ring),
-        )
-        chosen = logged[(ring >= low) & (ring <= high)]
-        if not len(chosen):
-            raise InputError(
-                f"{name} has no steps in those rings. "
-                f"Choose from {np.nanmin(ring):.0f} to {np.nanmax(ring):.0f}, the lower first."
-            )
-        if from_ring is not None:
-            return slice(int(chosen[0]), int(chosen[-1]) + 1)
-        logged = logged[logged <= chosen[-1]]
-    return slice(int(logged[max(len(logged) * BEFORE_TEST // 100 - 1, 0)]), int(logged[-1]) + 1)
+BATCH_STEPS = 4096
 
 
 @dataclass(frozen=True)
 class ForecastProblem:
+    """All that an attitude model is built from."""
+
     tunnel: JudgedTunnel
     settings: DriveSettings
     rings: Rings | None = None
-    """Those that a backtest will score, which a model must not have learned. None for live use."""
+    """A backtest will score these rings, so no model may be trained on them. Live use has None."""
     afresh: bool = False
-    """Whether to pass over anything saved."""
+    """If true, anything saved is ignored."""
     progress: Progress = silent
     plan: KnownPressures | None = None
     prior: Prior = field(default_factory=Prior)
     own_model: object | None = None
-    """A researcher's model, in place of the one that the settings name."""
+    """A researcher's model takes the place of the one that the settings name."""
     prior_given: bool = False
-    """Whether the caller chose `prior`, so that a network trained without it will not do."""
+    """If true, the caller chose `prior`, so a network that was trained without it will not do."""
     models: Path | None = None
-    """The folder of fitted models. With none, nothing is read or saved."""
+    """Fitted models are kept in this folder. With none, nothing is read or saved."""
+
+    @property
+    def model_name(self) -> str:
+        own = self.own_model
+        return self.settings.forecast.model if own is None else type(own).__name__
 
     @cached_property
     def layout(self) -> StepLayout:
@@ -87,7 +67,7 @@ class ForecastProblem:
 
     @cached_property
     def steps(self) -> Steps:
-        """The whole log's, from `preparation`."""
+        """The whole log's steps are made by `preparation`, which can then carry on from them."""
         steps = self.preparation.push(self.tunnel.judged.judgement)
         self.require_enough(steps.sound if steps else 0)
         assert steps is not None
@@ -95,7 +75,29 @@ class ForecastProblem:
 
     @cached_property
     def origins(self) -> slice:
-        return forecast_origins(self.steps, self.rings or (None, None), self.tunnel.name)
+        """Forecasts are scored from the rings asked for, or from the step before the test part."""
+        from_ring, to_ring = self.rings or (None, None)
+        logged = np.flatnonzero(self.steps.logged)
+        if (from_ring, to_ring) != (None, None):
+            chosen = logged[self._within(self.steps.rows[logged, RING], from_ring, to_ring)]
+            if from_ring is not None:
+                return slice(int(chosen[0]), int(chosen[-1]) + 1)
+            logged = logged[logged <= chosen[-1]]
+        first = max(len(logged) * BEFORE_TEST // 100 - 1, 0)
+        return slice(int(logged[first]), int(logged[-1]) + 1)
+
+    @property
+    def training_ends(self) -> tuple[int, int]:
+        """The training and validation parts end here, and use no step after the first origin."""
+        return split(self.origins.start + 1)
+
+    def require_built_in(self, what: str) -> None:
+        """Refuse a researcher's model for something that only shieldcast's own can be."""
+        if self.own_model is not None:
+            raise InputError(
+                f"Your own model, {self.model_name}, cannot be {what}. Give it to "
+                "backtest_attitude, forecast_attitude or track_attitude, or give a model's name."
+            )
 
     def require_enough(
         self, sound_steps: int, fewest: int = FEWEST_STEPS, purpose: str | None = None
@@ -119,3 +121,38 @@ class ForecastProblem:
                 remedy=remedy,
             )
         )
+
+    def _within(self, ring: Array, first: int | None, last: int | None) -> Mask:
+        name = self.tunnel.name
+        if np.isnan(ring).all():
+            raise InputError(
+                f"{name} has no ring numbers, so rings cannot be chosen. Map a column to ring."
+            )
+        low, high = -np.inf if first is None else first, np.inf if last is None else last
+        within = (ring >= low) & (ring <= high)
+        if not within.any():
+            raise InputError(
+                f"{name} has no steps in those rings. "
+                f"Choose from {np.nanmin(ring):.0f} to {np.nanmax(ring):.0f}, the lower first."
+            )
+        return within
+
+
+def split(count: int) -> tuple[int, int]:
+    """Return where the training and validation parts end, if together they have `count` steps."""
+    return count * TRAINING // BEFORE_TEST, count
+
+
+def batches(steps: Steps) -> Iterator[Steps]:
+    """Yield steps a few thousand at a time, which bounds the memory that a model needs."""
+    return (steps[at : at + BATCH_STEPS] for at in range(0, len(steps), BATCH_STEPS))
+
+
+def time_and_ring(steps: Steps, layout: StepLayout) -> pl.DataFrame:
+    """Return each step's `time` and `ring`, as the log has them."""
+    micros = pl.Series("time", np.rint(steps.rows[:, TIME] * 1e6), nan_to_null=True)
+    time = micros.cast(pl.Int64).cast(pl.Datetime("us"))
+    if layout.time_zone:
+        time = time.dt.replace_time_zone("UTC").dt.convert_time_zone(layout.time_zone)
+    ring = pl.Series("ring", steps.rows[:, RING], nan_to_null=True).cast(pl.Int64)
+    return pl.DataFrame([time, ring])

@@ -1,4 +1,4 @@
-"""Robust regression that keeps learning, shared between the planes of a shield."""
+"""Robust ridge regression with exponential forgetting, pooled over the planes of a shield."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from shieldcast.arrays import Array
 from shieldcast.attitude.features import (
     WINDOW,
     Counterparts,
-    Planes,
+    PlaneFeatures,
     Spans,
     Term,
     ThrustPlan,
@@ -23,9 +23,9 @@ from shieldcast.streaming import History, RunningMean, Schedule, Stream
 
 @dataclass(frozen=True)
 class Forgetting:
-    """How long rows are remembered and how firmly coefficients are held, all counted in rows.
+    """The time constants of forgetting and the ridge penalties, all counted in rows.
 
-    A penalty holds a coefficient as that many rows would, whatever the size of its input.
+    A penalty weighs on a coefficient as that many rows would, whatever the size of its input.
     """
 
     shared: float
@@ -35,10 +35,10 @@ class Forgetting:
 
 
 class GaussianPrior:
-    """Coefficients from other drives, and how firmly they are held."""
+    """The mean and precision of the coefficients, as other drives give them."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self.coefficients, self.firmness = np.zeros(shape[:-1]), np.zeros((*shape[:-1], shape[-2]))
+        self.mean, self.precision = np.zeros(shape[:-1]), np.zeros((*shape[:-1], shape[-2]))
 
 
 class SharedRegression(Stream):
@@ -48,26 +48,26 @@ class SharedRegression(Stream):
     a long memory. Each then departs from it as far as its own recent rows justify.
     """
 
-    def __init__(self, shape: tuple[int, ...], memory: Forgetting) -> None:
+    def __init__(self, shape: tuple[int, ...], forgetting: Forgetting) -> None:
         """`shape` is (planes, targets, steps ahead, inputs)."""
         _, targets, horizon, inputs = shape
-        self.memory = memory
+        self.forgetting = forgetting
         self.coefficients = np.zeros(shape)
         # The normal equations, with their right-hand side as a last column.
         self.own = np.zeros((*shape, inputs + 1))
         self.shared = np.zeros((targets, horizon, inputs, inputs + 1))
         self.rows = np.zeros((targets, horizon, 1))
-        self.belief: GaussianPrior | None = None
+        self.prior: GaussianPrior | None = None
 
-    def believe(self, at: tuple[int, int], equations: Array, weight: float, penalty: float) -> None:
+    def set_prior(
+        self, at: tuple[int, int], equations: Array, weight: float, penalty: float
+    ) -> None:
         """Take other drives' equations for one target and step, as worth `weight` rows of this."""
-        self.belief = belief = self.belief or GaussianPrior(self.shared.shape)
+        self.prior = prior = self.prior or GaussianPrior(self.shared.shape)
         sizes = np.diag(equations)
-        belief.coefficients[at] = _ridge(
-            equations, penalty * sizes + 1e-3 * sizes.mean() + 1e-12, 0.0
-        )
-        belief.firmness[at] = weight * equations[:, :-1] / max(sizes.mean(), 1.0)
-        self.coefficients[:, *at] = belief.coefficients[at]
+        prior.mean[at] = _ridge(equations, penalty * sizes + 1e-3 * sizes.mean() + 1e-12, 0.0)
+        prior.precision[at] = weight * equations[:, :-1] / max(sizes.mean(), 1.0)
+        self.coefficients[:, *at] = prior.mean[at]
 
     def predict(self, inputs: Array) -> Array:
         """Map (rows, planes, inputs) to (rows, planes, targets, steps ahead)."""
@@ -80,7 +80,7 @@ class SharedRegression(Stream):
 
         `inputs` is (planes, steps ahead, rows, inputs): what was known that many steps before
         each row. `outcome` is (planes, targets, 1, rows), NaN where unknown. `scale` is
-        (planes, targets, steps ahead, rows): the size of an ordinary error, past which the loss
+        (planes, targets, steps ahead, rows): the size of an ordinary error, beyond which the loss
         is absolute instead of squared (Huber's).
         """
         inputs = inputs[:, None]
@@ -93,60 +93,59 @@ class SharedRegression(Stream):
         batch = np.concatenate((weighted @ inputs, weighted @ outcome[..., None]), axis=-1)
 
         count = outcome.shape[-1]
-        self.own *= (1 - 1 / self.memory.own) ** count
+        self.own *= (1 - 1 / self.forgetting.own) ** count
         self.own += batch
-        kept = (1 - 1 / self.memory.shared) ** count
+        kept = (1 - 1 / self.forgetting.shared) ** count
         self.shared *= kept
         self.shared += batch.sum(axis=0)
         self.rows = kept * self.rows + (~unknown).sum(axis=(0, -1))[..., None]
 
         one_row = np.einsum("...ii->...i", self.shared[..., :-1]) / np.maximum(self.rows, 1) + 1e-9
-        equations, towards = self.shared, np.zeros_like(one_row)
-        if belief := self.belief:
-            firmness, towards = (
-                belief.firmness * one_row.mean(axis=-1)[..., None, None],
-                belief.coefficients,
-            )
+        equations, centre = self.shared, np.zeros_like(one_row)
+        if prior := self.prior:
+            precision = prior.precision * one_row.mean(axis=-1)[..., None, None]
+            centre = prior.mean
             equations = equations + np.concatenate(
-                (firmness, firmness @ towards[..., None]), axis=-1
+                (precision, precision @ centre[..., None]), axis=-1
             )
-        shared = _ridge(equations, self.memory.shared_penalty * one_row, towards)
-        self.coefficients = _ridge(self.own, self.memory.own_penalty * one_row, towards=shared)
+        shared = _ridge(equations, self.forgetting.shared_penalty * one_row, centre)
+        self.coefficients = _ridge(self.own, self.forgetting.own_penalty * one_row, centre=shared)
 
 
-def _ridge(equations: Array, penalty: Array, towards: Array | float) -> Array:
+def _ridge(equations: Array, penalty: Array, centre: Array | float) -> Array:
+    """Solve normal equations, with the coefficients shrunk towards `centre`."""
     left = equations[..., :-1].copy()
     np.einsum("...ii->...i", left)[...] += penalty
-    right = equations[..., -1] + penalty * towards
+    right = equations[..., -1] + penalty * centre
     return np.asarray(np.linalg.solve(left, right[..., None])[..., 0], dtype=float)
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
     spans: Spans
-    memory: Forgetting
+    forgetting: Forgetting
     huber: float
-    """Errors past this many usual movements count by their size, and not its square."""
+    """Errors beyond this many usual movements count by their size, and not its square."""
     refit_every: int
 
 
-class Learner(Stream):
-    """Regresses each coming step's movement on the planes' inputs, and on recent surprises.
+class MovementModel(Stream):
+    """Regresses each coming step's movement on the planes' inputs, and on recent innovations.
 
-    A surprise is the movement that the other inputs did not foresee, a step before. When the
-    ground or the crew changes, surprises run one way well before the coefficients catch up.
+    An innovation is the error of the forecast that the other inputs gave a step before. When the
+    ground or the crew changes, innovations run one way well before the coefficients catch up.
     """
 
     def __init__(
         self,
         layout: StepLayout,
         counterparts: Counterparts,
-        tuning: Hyperparameters,
+        hyperparameters: Hyperparameters,
         axis: Axis | None,
         plan: ThrustPlan | None,
     ) -> None:
-        self.horizon, self.huber = layout.horizon, tuning.huber
-        self.planes = Planes(layout, counterparts, tuning.spans, axis, plan)
+        self.horizon, self.huber = layout.horizon, hyperparameters.huber
+        self.planes = PlaneFeatures(layout, counterparts, hyperparameters.spans, axis, plan)
         present = ~self.planes.absent
         planes, quantities = present.shape
         self.width = self.planes.width + quantities
@@ -156,19 +155,20 @@ class Learner(Stream):
         parts = [(slice(None), stations), *((slice(p, p + 1), angles) for p in range(planes))]
         self.parts = tuple(part for part in parts if present[part].any())
         self.regressions = [
-            SharedRegression((*present[part].shape, self.horizon, self.width), tuning.memory)
+            SharedRegression(
+                (*present[part].shape, self.horizon, self.width), hyperparameters.forgetting
+            )
             for part in self.parts
         ]
-        self.foreseen = History(1, present.shape)
-        self.surprises = RunningMean(tuning.spans.surprise, present.shape)
-        self.schedule = Schedule(tuning.refit_every)
-        depth = max(
-            tuning.refit_every + self.horizon, 2 * WINDOW
-        )  # The latter is for explanations.
+        self.predicted = History(1, present.shape)
+        self.innovations = RunningMean(hyperparameters.spans.innovation, present.shape)
+        self.schedule = Schedule(hyperparameters.refit_every)
+        # Explanations trace each input back over two windows.
+        depth = max(hyperparameters.refit_every + self.horizon, 2 * WINDOW)
         self.recent = History(depth, (planes, self.width + 2 * quantities), fill=0.0)
 
     def push(self, steps: Steps, change: Array) -> None:
-        """Write this learner's channels into `change`."""
+        """Write the forecasts of this model's channels into `change`."""
         motion, scale = self.planes.arrange(steps.motion), self.planes.arrange(steps.scale)
         own = self.planes.width
         inputs = np.zeros((*motion.shape[:2], self.width))
@@ -176,8 +176,8 @@ class Learner(Stream):
         moves = np.empty((*motion.shape, self.horizon))
         for span, period in self.schedule.split(len(steps)):
             now = inputs[span]
-            surprise = motion[span] - self.foreseen.previous(self._predict(now)[..., 0])
-            now[..., own:] = self.surprises.push(clipped(surprise, scale[span]))
+            innovation = motion[span] - self.predicted.previous(self._predict(now)[..., 0])
+            now[..., own:] = self.innovations.push(clipped(innovation, scale[span]))
             moves[span] = self._predict(now)
             self.recent.push(np.concatenate((now, motion[span], scale[span]), axis=-1))
             if period:
@@ -186,10 +186,10 @@ class Learner(Stream):
         change[:, self.planes.index[present]] = np.add.accumulate(moves[:, present], axis=-1)
 
     def terms(self, plane: int) -> list[Term]:
-        surprises = (
-            Term(movement(name), self.planes.spans.surprise) for name in self.planes.names[plane]
+        innovations = (
+            Term(movement(name), self.planes.spans.innovation) for name in self.planes.names[plane]
         )
-        return [*self.planes.terms(plane), *surprises]
+        return [*self.planes.terms(plane), *innovations]
 
     def coefficients(self) -> Array:
         """Return (planes, quantities, steps ahead, inputs), for each step's own movement."""

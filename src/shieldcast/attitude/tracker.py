@@ -1,5 +1,6 @@
-"""Follows one drive, row by row. Backtests and live forecasts are both made by this."""
+"""Follows one drive step by step, and gives its outlook. Backtests and live use share it."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,11 +12,12 @@ import polars as pl
 
 from shieldcast.arrays import Array
 from shieldcast.attitude.forecasters import Forecaster
+from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.channels import GLOSSARY
 from shieldcast.errors import InputError
 from shieldcast.scoring.conformal import ERROR_GROWTH, AdaptiveIntervals
 from shieldcast.scoring.metrics import skill
-from shieldcast.sensing.judge import Judge, Judgement
+from shieldcast.sensing.judge import Judgement
 from shieldcast.sensing.layout import RING, TIME, StepLayout
 from shieldcast.sensing.present import Belief, Present, State
 from shieldcast.sensing.steps import Preparation, Steps
@@ -25,20 +27,23 @@ from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.alignment import TargetLine
 
 LEANING_BELOW = 0.7
+"""A model that keeps less than this share of its forecast is said to lean on persistence."""
 
 BATCH_STEPS = 1024
 
 
 class Predictions(NamedTuple):
-    """Each is (origins, channels, steps ahead), with angles unwrapped."""
+    """Forecasts as arrays of (origins, channels, steps ahead), with angles unwrapped."""
 
     forecast: Array
     half_width: Array
     chance: Array
-    """Of the reading being out of tolerance at that step. Zero for a channel with no limit."""
+    """This is the probability of being out of tolerance, or zero for a channel with no limit."""
 
 
 class Predictor(Stream):
+    """Gives a model's forecasts their intervals, and scores them as the readings arrive."""
+
     def __init__(self, layout: StepLayout, settings: DriveSettings, model: Forecaster) -> None:
         self.layout = layout
         shape = (len(layout.channels), layout.horizon)
@@ -47,15 +52,15 @@ class Predictor(Stream):
         corridors = map(settings.tolerance.corridor, layout.channels)
         limits = [(each.low, each.high) if each else (-np.inf, np.inf) for each in corridors]
         self.limits = np.transpose(limits)[..., None]
-        """(low and high, channels, 1)."""
+        """The shape is (low and high, channels, 1)."""
         self.model = model
         self.intervals = AdaptiveIntervals(shape, settings.forecast.interval, window, refresh_every)
         self.due = Due((3, *shape))
-        self.record = RunningMean(window, (3, *shape))
-        """Recent means of the model's error, persistence's error, and being inside the interval."""
+        self.scores = RunningMean(window, (3, *shape))
+        """These are running means of the model's error, persistence's, and the coverage."""
 
     def push(self, steps: Steps) -> Predictions:
-        made = np.empty((len(steps), 3, *self.record.mean.shape[1:]))
+        made = np.empty((len(steps), 3, *self.scores.mean.shape[1:]))
         forecast, naive, width = made[:, 0], made[:, 1], made[:, 2]
         naive[:] = steps.level[..., None]
         forecast[:] = naive + self.model.push(steps)
@@ -63,60 +68,130 @@ class Predictor(Stream):
         # A forecast from an old reading has further to reach.
         scale = steps.scale[..., None] * (1 + steps.age[..., None] / self.ahead) ** ERROR_GROWTH
         shown = forecast - self.layout.whole_turns(forecast)
-        room = (shown[:, None] - self.limits) * np.array([1.0, -1.0])[:, None, None]
-        width[:], chance = self.intervals.push(forecast, steps.measured, scale, room)
+        margin = (shown[:, None] - self.limits) * np.array([1.0, -1.0])[:, None, None]
+        width[:], chance = self.intervals.push(forecast, steps.measured, scale, margin)
 
         due = self.due.push(made)
         outcome = np.abs(due - steps.measured[:, None, :, None])
         outcome[:, 1] += 0 * outcome[:, 0]  # Persistence is scored only where the model is.
         outcome[:, 2] = np.heaviside(due[:, 2] - outcome[:, 0], 1.0)
-        self.record.push(outcome)
+        self.scores.push(outcome)
         return Predictions(forecast, width, chance)
 
 
 @dataclass(frozen=True)
 class ChannelOutlook:
+    """One channel's forecast, and how it stands against its limits.
+
+    Values are in `unit`. Deviations are from the design axis, right and up positive. Pitch is
+    positive nose up, and roll and azimuth clockwise.
+
+    Attributes
+    ----------
+    channel : str
+        The channel's name, such as ``"head_vertical"``.
+    unit : str
+        ``"mm"`` for a deviation, or ``"deg"`` for an angle.
+    level : float
+        The last step's believed reading, from which the forecast starts.
+    age : int
+        The steps since the last sound reading, counting on at a standstill.
+    reading : float
+        The latest raw reading. It differs from `level` where it is suspect.
+    fault : str or None
+        The sensor fault that the latest reading shows, if any.
+    standing : float or None
+        The latest reading, if it has changed since the last step. It is not forecast from.
+    forecast, lower, upper : list of float
+        The forecast for each step ahead, and the bounds of its interval.
+    limit : float or None
+        How far from the design axis the channel may be, on the side that it is now.
+    chance : list of float or None
+        The probability of being out of tolerance at each step ahead, if there is a limit.
+    state : str or None
+        ``"clear"``, ``"caution"``, ``"warning"``, ``"outside"`` or ``"unknown"``, given a limit.
+    skill : float
+        1 - MAE / persistence's MAE, over this drive's recent steps.
+    coverage : float
+        The share of those steps' readings that fell inside their intervals.
+    reliance : float
+        The share of the model's own forecast that is kept. The rest is persistence.
+    target : float
+        The target line, from which caution is reckoned. It moves no limit.
+    belief : Belief
+        What the sensor checks make of the latest reading.
+    corridor : Corridor or None
+        The channel's limits, if it has any.
+    """
+
     channel: str
     unit: str
     level: float
-    """The last step's believed reading, from which the forecast starts."""
     age: int
-    """Steps since the last sound reading, counting on at a standstill."""
     reading: float
-    """The latest raw reading. It differs from `level` where it is doubted."""
     fault: str | None
     standing: float | None
-    """The latest reading, if it has changed since the last step. It is not forecast from."""
     forecast: list[float]
     lower: list[float]
     upper: list[float]
     limit: float | None
-    """How far from the design axis the channel may be, on the side that it is now."""
     chance: list[float] | None
-    """Of being out of tolerance at each step ahead."""
     state: State | None
     skill: float
     coverage: float
-    """With `skill`, the record over this drive's recent steps."""
     reliance: float
-    """The share of the model's own forecast that is kept. The rest is persistence."""
     target: float
-    """The target line, from which caution is reckoned. It moves no limit."""
     belief: Belief
     corridor: Corridor | None
 
     @property
     def now(self) -> float:
+        """Where the channel is now, allowing for any movement since the last step."""
         return self.level if self.standing is None else self.standing
 
     @property
     def leans_on_persistence(self) -> bool:
+        """Whether a poor recent record has drawn the forecast well towards the last reading."""
         return self.reliance < LEANING_BELOW
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """The forecast from the latest step, whose time, ring and chainage it gives."""
+    """The forecast of the attitude from the latest step. Index it by a channel's name.
+
+    Attributes
+    ----------
+    model : str
+        The model's name, or the class's name for a model of your own.
+    simulated : bool
+        Whether the drive is simulated.
+    time, ring, chainage : datetime, int and float, or None
+        The step from which the forecast is made. Chainage is in m.
+    log_ends : datetime or None
+        The time of the log's last row, which is later than `time` at a standstill.
+    steps_seen : int
+        The steps that the model has been given.
+    step : str
+        What a step is called, such as ``"ring"`` or ``"sample"``.
+    horizon : int
+        The steps ahead that are forecast.
+    interval : float
+        The share of readings that the intervals are meant to hold.
+    caution : float
+        The share of the way to a limit beyond which a channel is near it.
+    channels : list of ChannelOutlook
+        Each attitude channel's forecast.
+    present : Present
+        Every channel, as the log's latest row leaves it.
+    planned : bool
+        Whether the forecast assumes jack pressures that you proposed.
+
+    Examples
+    --------
+    >>> outlook = shieldcast.forecast_attitude("east")
+    >>> outlook.ring, len(outlook["head_vertical"].forecast)
+    (40, 5)
+    """
 
     model: str
     simulated: bool
@@ -126,22 +201,29 @@ class Outlook:
     chainage: float | None
     steps_seen: int
     step: str
-    """What a step is called, such as `ring` or `sample`."""
     horizon: int
     interval: float
     caution: float
-    """The share of a limit beyond which a channel is near it."""
     channels: list[ChannelOutlook]
     present: Present = field(repr=False)
-    """Every channel, as the log's latest row leaves it."""
     planned: bool = False
-    """Whether it assumes jack pressures that the user proposed."""
 
     def __getitem__(self, channel: str) -> ChannelOutlook:
         return {each.channel: each for each in self.channels}[channel]
 
     def frame(self) -> pl.DataFrame:
-        """Return one row for each channel and step ahead."""
+        """Return the forecasts as a table.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row for each channel and step ahead, in the channel's unit.
+
+        Examples
+        --------
+        >>> shieldcast.forecast_attitude("east").frame().columns
+        ['channel', 'step', 'forecast', 'lower', 'upper', 'chance']
+        """
         rows = [
             (
                 each.channel,
@@ -161,29 +243,49 @@ class Outlook:
 
 
 class Tracker(Stream):
-    def __init__(
-        self,
-        layout: StepLayout,
-        settings: DriveSettings,
-        model: Forecaster,
-        judge: Judge,
-        *,
-        simulated: bool,
-    ) -> None:
-        self.layout, self.settings, self.simulated = layout, settings, simulated
-        self.judge, self.target = judge, TargetLine()
+    """Follows a drive in memory, learning from each row as the backtest does.
+
+    Examples
+    --------
+    >>> shieldcast.track_attitude("east").outlook().ring
+    40
+    """
+
+    def __init__(self, problem: ForecastProblem, model: Forecaster) -> None:
+        """Its sensor checks have seen the problem's log, and its model has seen none of it."""
+        layout, settings = problem.layout, problem.settings
+        self.layout, self.settings, self.model_name = layout, settings, problem.model_name
+        self.simulated = problem.tunnel.simulated
+        self.judge, self.target = copy.deepcopy(problem.tunnel.judged.judge), TargetLine()
         self.preparation = Preparation(layout)
         self.predictor = Predictor(layout, settings, model)
         self.seen = np.zeros(2, dtype=np.int64)
-        """Steps so far, and those among them that had a reading."""
+        """These count the steps so far, and those among them that had a sound reading."""
         self.last_row = np.full(len(layout.columns), np.nan)
         self.level = np.full(len(layout.channels), np.nan)
         self.last_predictions = np.full((3, len(layout.channels), layout.horizon), np.nan)
 
     def update(self, sample: Mapping[str, Any]) -> Outlook:
-        """Take the next row, keyed by channel name, and return the forecast as it now stands.
+        """Take the log's next row, and return the forecast as it now stands. Nothing is saved.
 
-        The latest row, given again, counts once. An older one is refused.
+        Parameters
+        ----------
+        sample : dict
+            The row's values by channel name, in the glossary's units, with its ``time`` or, in
+            a log by ring, its ``ring``. The latest row, given again, counts once. An older one
+            is refused.
+
+        Returns
+        -------
+        Outlook
+            The forecast from the last advancing row.
+
+        Examples
+        --------
+        >>> log = pl.DataFrame({"ring": range(1, 51), "head_vertical": np.sin(np.arange(50) / 5)})
+        >>> tracker = shieldcast.track_attitude(log)
+        >>> tracker.update({"ring": 51, "head_vertical": -0.5})["head_vertical"].level
+        -0.5
         """
         row = self.layout.row(sample)
         if not self.judge.has_seen(row[0]):
@@ -219,12 +321,12 @@ class Tracker(Stream):
         return Predictions(*kept)
 
     def outlook(self, present: Present | None = None) -> Outlook:
-        """Return the forecast from the last step. `present` is its own judge's unless given."""
+        """Return the forecast from the last step. `present` is its own checks' unless given."""
         layout, settings, present = self.layout, self.settings, present or self.judge.present
         row = [None if math.isnan(value) else value for value in self.last_row.tolist()]
         ring = row[RING]
         return Outlook(
-            model=settings.forecast.model,
+            model=self.model_name,
             simulated=self.simulated,
             time=layout.moment(self.last_row[TIME]),
             log_ends=present.time,
@@ -240,11 +342,8 @@ class Tracker(Stream):
         )
 
     def _channels(self, present: Present) -> Iterator[ChannelOutlook]:
-        layout, tolerance, target = (
-            self.layout,
-            self.settings.tolerance,
-            self.target.at(present.ring),
-        )
+        layout, tolerance = self.layout, self.settings.tolerance
+        target = self.target.at(present.ring)
         beliefs = [present[name] for name in layout.channels]
         forecast, width, chance = self.last_predictions
         forecast = forecast - layout.whole_turns(forecast[None])[0]
@@ -252,7 +351,7 @@ class Tracker(Stream):
             [self.level, *zip(*((each.value, each.doubted) for each in beliefs), strict=True)]
         )
         levels, sound, doubted = (read - layout.whole_turns(read)).tolist()
-        error, naive_error, covered = self.predictor.record.mean.mean(axis=-1).tolist()
+        error, naive_error, covered = self.predictor.scores.mean.mean(axis=-1).tolist()
         reliance = np.broadcast_to(self.predictor.model.reliance(), self.level.shape)
         for at, (name, belief) in enumerate(zip(layout.channels, beliefs, strict=True)):
             corridor, chances = tolerance.corridor(name, target), chance[at].tolist()

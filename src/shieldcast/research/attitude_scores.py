@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from shieldcast.arrays import Array
+from shieldcast.arrays import Array, Indices, Mask
 from shieldcast.attitude.features import WINDOW
 from shieldcast.attitude.networks.dataset import InputBatch, PublishedData, inputs_at, spread
 from shieldcast.attitude.networks.serving import ABLATIONS, BASELINES, PRODUCT, PUBLISHED
@@ -21,16 +21,16 @@ NETWORKS = (PUBLISHED, *BASELINES, *ABLATIONS, PRODUCT)
 SEEDS = (42, 123, 2024)
 
 AS_PUBLISHED, CAUSAL = "as published (sees the future)", "causal"
-"""The two ways of scoring."""
+"""These are the two ways of scoring."""
 
 EARLIER_ORIGINS = 3000
-"""From the training and validation parts, so that sections outside the test part can be shown."""
+"""This many origins come before the test part, so that sections outside it can be shown."""
 
 LEAST_TURN = 0.2
-"""Degrees over a fiftieth of the drive. Less than this is never a curve."""
+"""A turn of fewer degrees than this, over a fiftieth of the drive, is never a curve."""
 
 GROUPS = {"position": DEVIATIONS, "roll/pitch": ROLLS + PITCHES, "azimuth": AZIMUTHS}
-"""The paper's."""
+"""The paper groups its targets so."""
 
 NAIVE, DEFAULT = "persistence", "online"
 
@@ -40,12 +40,31 @@ FEWEST_ORIGINS = 5
 
 @dataclass(frozen=True)
 class StudyDesign:
-    """Limits on the work. None leaves the paper's own."""
+    """The limits on a study's work.
+
+    Attributes
+    ----------
+    seeds : tuple of int
+        Each network is trained once with each of these.
+    epochs : int or None
+        The most epochs of a training. None leaves the paper's own schedule.
+    windows : int or None
+        The most windows to train on, and to score. None uses them all.
+    """
 
     seeds: tuple[int, ...] = SEEDS
     epochs: int | None = None
     windows: int | None = None
-    """To train on, and to score."""
+
+    @classmethod
+    def of(cls, seeds: int, epochs: int | None, windows: int | None, *, full: bool) -> Self:
+        """Return the paper's design or the quick one, with any limits given in place of its own."""
+        usual = cls() if full else QUICK
+        return cls(
+            (*SEEDS, *range(seeds))[:seeds],
+            int(epochs) if epochs else usual.epochs,
+            int(windows) if windows else usual.windows,
+        )
 
     @property
     def is_full(self) -> bool:
@@ -57,42 +76,79 @@ QUICK = StudyDesign(epochs=6, windows=3000)
 
 @dataclass(frozen=True)
 class Cost:
+    """What a study's trainings would take.
+
+    Attributes
+    ----------
+    trainings : int
+        The number of networks to train.
+    device : str
+        ``"cpu"`` or ``"cuda"``.
+    minutes : float
+        The time on all the workers, if no training stops early, from a few batches timed here.
+    """
+
     trainings: int
     device: str
     minutes: float
-    """Of training on all the workers, if none stops early. It is timed on a few batches here."""
 
 
 @dataclass(frozen=True)
 class Study:
+    """The CNN-PatchTST paper's experiments on one drive.
+
+    Attributes
+    ----------
+    name : str
+        The drive's name.
+    simulated : bool
+        Whether the drive is simulated.
+    plan : StudyDesign
+        The limits on the work.
+    cost : Cost
+        The estimate that was made before any training.
+    folder : Path or None
+        The folder of the report and the CSV files. None if nothing was written.
+    tables : dict of str to polars.DataFrame
+        The paper's tables, such as ``"table5_models"``, and the data of its figures. Errors are in
+        mm or degrees. It is empty if the cost was declined.
+
+    Examples
+    --------
+    >>> log = pl.DataFrame({"ring": range(1, 301), "head_vertical": np.sin(np.arange(300) / 5)})
+    >>> study = shieldcast.study_attitude(log, seeds=1, windows=8, proceed=lambda cost: False)
+    >>> study.plan
+    StudyDesign(seeds=(42,), epochs=6, windows=8)
+    """
+
     name: str
     simulated: bool
     plan: StudyDesign
     cost: Cost
-    folder: Path
-    """Of the report and its CSV files."""
+    folder: Path | Any
     tables: dict[str, pl.DataFrame] = field(repr=False)
-    """Empty where only the cost was asked for."""
 
 
 @dataclass(frozen=True)
 class HeldOutSet:
+    """The origins on which every model is scored in one way, and what followed each."""
+
     scoring: str
-    origins: NDArray[np.int64]
+    origins: Indices
     test: slice
-    """Those of the origins that are in the test part."""
+    """These of the origins are in the test part. The others are in sample."""
     level: Array
-    """(origins, channels): where forecasts start."""
+    """Forecasts start from these levels, which are (origins, channels)."""
     actual: Array
-    fed: InputBatch
-    """For the published networks."""
+    batch: InputBatch
+    """These are the published networks' inputs."""
 
     @classmethod
     def as_published(
-        cls, prepared: PublishedData, brief: ForecastProblem, most: int | None
+        cls, prepared: PublishedData, problem: ForecastProblem, most: int | None
     ) -> Self:
-        """Smoothed windows within rings, against smoothed values."""
-        count, scaling = len(brief.layout.channels), prepared.scaling
+        """Take smoothed windows within rings, to be scored against smoothed values."""
+        count, scaling = len(problem.layout.channels), prepared.scaling
         training, _, test = prepared.parts
         parts = (
             training.thinned(min(most or EARLIER_ORIGINS, EARLIER_ORIGINS)),
@@ -101,23 +157,23 @@ class HeldOutSet:
         origins = np.concatenate([part.starts for part in parts]) + WINDOW - 1
         level = prepared.smooth[origins, :count]
         actual = prepared.smooth[:, :count][
-            origins[:, None] + np.arange(1, brief.layout.horizon + 1)
+            origins[:, None] + np.arange(1, problem.layout.horizon + 1)
         ]
-        fed = InputBatch(
+        batch = InputBatch(
             np.concatenate([part.windows() for part in parts]),
             offset=np.array(scaling.mean[:count]) - level,
             unit=np.broadcast_to(scaling.deviation[:count], level.shape),
         )
         return cls(
-            AS_PUBLISHED, origins, slice(len(parts[0]), None), level, actual.swapaxes(1, 2), fed
+            AS_PUBLISHED, origins, slice(len(parts[0]), None), level, actual.swapaxes(1, 2), batch
         )
 
     @classmethod
-    def causal(cls, prepared: PublishedData, brief: ForecastProblem, most: int | None) -> Self:
-        """The backtest's origins, against raw readings."""
-        steps, logged = brief.steps, np.flatnonzero(brief.steps.logged)
-        earlier = logged[(logged >= WINDOW) & (logged < brief.origins.start)]
-        test = logged[logged >= brief.origins.start]
+    def causal(cls, prepared: PublishedData, problem: ForecastProblem, most: int | None) -> Self:
+        """Take the backtest's origins, to be scored against raw readings."""
+        steps, logged = problem.steps, np.flatnonzero(problem.steps.logged)
+        earlier = logged[(logged >= WINDOW) & (logged < problem.origins.start)]
+        test = logged[logged >= problem.origins.start]
         earlier = earlier[spread(len(earlier), min(most or EARLIER_ORIGINS, EARLIER_ORIGINS))]
         origins = np.concatenate((earlier, test[spread(len(test), most)]))
         return cls(
@@ -125,23 +181,23 @@ class HeldOutSet:
             origins,
             slice(len(earlier), None),
             steps.level[origins],
-            steps.ahead(origins, brief.layout.horizon),
-            inputs_at(steps, brief.layout, prepared.scaling, origins),
+            steps.ahead(origins, problem.layout.horizon),
+            inputs_at(steps, problem.layout, prepared.scaling, origins),
         )
 
-    def spread_over_test(self, most: int) -> NDArray[np.int64]:
+    def spread_over_test(self, most: int) -> Indices:
         """Return the places of up to `most` of the origins, evenly spread over the test part."""
         test = np.arange(len(self.origins))[self.test]
         return test[spread(len(test), most)]
 
 
-def sections(brief: ForecastProblem) -> NDArray[np.str_]:
+def sections(problem: ForecastProblem) -> NDArray[np.str_]:
     """Name each step's section by how the azimuth turns around it. It only labels scores."""
-    azimuths = [at for at, name in enumerate(brief.layout.channels) if name in AZIMUTHS]
-    count = len(brief.steps)
+    azimuths = [at for at, name in enumerate(problem.layout.channels) if name in AZIMUTHS]
+    count = len(problem.steps)
     if not azimuths:
         return np.full(count, "unknown (no azimuth)")
-    azimuth, reach = brief.steps.level[:, azimuths[0]], max(count // 100, 3)
+    azimuth, reach = problem.steps.level[:, azimuths[0]], max(count // 100, 3)
     middle = np.clip(np.arange(count), reach, count - 1 - reach)
     turn = np.nan_to_num(azimuth[middle + reach] - azimuth[middle - reach])
     least = max(0.5 * float(np.quantile(np.abs(turn), 0.9)), LEAST_TURN)
@@ -151,7 +207,7 @@ def sections(brief: ForecastProblem) -> NDArray[np.str_]:
 def score_rows(
     model: str,
     changes: Sequence[Array],
-    exam: HeldOutSet,
+    test_set: HeldOutSet,
     channels: Sequence[str],
     sections: NDArray[np.str_],
 ) -> Iterator[dict[str, Any]]:
@@ -161,17 +217,17 @@ def score_rows(
         for group, names in GROUPS.items()
         if (at := [i for i, name in enumerate(channels) if name in names])
     }
-    in_test = np.zeros(len(exam.origins), dtype=bool)
-    in_test[exam.test] = True
-    horizon = exam.actual.shape[-1]
+    in_test = np.zeros(len(test_set.origins), dtype=bool)
+    in_test[test_set.test] = True
+    horizon = test_set.actual.shape[-1]
 
     def row(
-        target: str, at: list[int], chosen: NDArray[np.bool_], step: int = 0, **labels: str
+        target: str, at: list[int], chosen: Mask, step: int = 0, **labels: str
     ) -> dict[str, Any]:
         ahead = np.arange(step - 1, step) if step else np.arange(horizon)
         cells = np.ix_(np.flatnonzero(chosen), np.array(at), ahead)
-        actual = exam.actual[cells]
-        naive = np.broadcast_to(exam.level[..., None], exam.actual.shape)[cells]
+        actual = test_set.actual[cells]
+        naive = np.broadcast_to(test_set.level[..., None], test_set.actual.shape)[cells]
         forecasts = [naive + change[cells] for change in changes]
         scores = [score(actual, forecast, naive, np.zeros_like(naive)) for forecast in forecasts]
         figures: dict[str, float] = {}
@@ -188,7 +244,7 @@ def score_rows(
         p_value = np.nan if model == NAIVE else block_bootstrap(loss, naive_loss, horizon).p_value
         place = {"part": "test", "section": "all"} | labels
         return {
-            "scoring": exam.scoring,
+            "scoring": test_set.scoring,
             "model": model,
             **place,
             "target": target,
@@ -203,7 +259,9 @@ def score_rows(
         yield from (row(group, at, in_test, step) for step in range(horizon + 1))
         for section in np.unique(sections):
             for part, within in (("test", in_test), ("in sample", ~in_test)):
-                if (chosen := within & (sections[exam.origins] == section)).sum() >= FEWEST_ORIGINS:
+                if (
+                    chosen := within & (sections[test_set.origins] == section)
+                ).sum() >= FEWEST_ORIGINS:
                     yield row(group, at, chosen, part=part, section=str(section))
 
 
@@ -211,6 +269,7 @@ def papers_tables(scores: pl.DataFrame, trainings: pl.DataFrame) -> dict[str, pl
     """Return Tables 3 to 7 and the sections. Step 0 stands for all steps together."""
     whole = scores.filter(section="all").drop("part", "section")
     grouped, overall = pl.col("target").is_in(list(GROUPS)), pl.col("step") == 0
+    direct = pl.col("mae").filter(pl.col("model") == "direct").first()
 
     def of(*models: str) -> pl.Expr:
         return pl.col("model").is_in([*models, NAIVE])
@@ -231,12 +290,7 @@ def papers_tables(scores: pl.DataFrame, trainings: pl.DataFrame) -> dict[str, pl
         ),
         "table6_steps": whole.filter(of(PUBLISHED, "gru", PRODUCT, DEFAULT), ~overall),
         "table7_direct": whole.filter(of(PUBLISHED, "direct"), ~overall).with_columns(
-            below_direct=1
-            - pl.col("mae")
-            / pl.col("mae")
-            .filter(pl.col("model") == "direct")
-            .first()
-            .over("scoring", "target", "step")
+            below_direct=1 - pl.col("mae") / direct.over("scoring", "target", "step")
         ),
         "sections": scores.filter(of(PUBLISHED, PRODUCT, DEFAULT), pl.col("section") != "all").drop(
             "step"

@@ -1,11 +1,11 @@
-"""Runs the CNN-PatchTST paper's experiments on a drive, scored both its way and fairly.
+"""Runs the CNN-PatchTST paper's experiments on a drive, scored both its way and causally.
 
-Each training leaves its checkpoint, so a study that is run again repeats none of them.
+Given a folder, each training leaves its checkpoint there, so a second study repeats none of them.
 """
 
 import time
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,22 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from shieldcast.arrays import Array
-from shieldcast.attitude import explanation, problem
-from shieldcast.attitude.attribution import Importance
-from shieldcast.attitude.explanation import FORECASTS, approach, chosen_origins
-from shieldcast.attitude.networks import dataset, fitting, gradients
+from shieldcast.arrays import Array, Indices
+from shieldcast.attitude import explanation
+from shieldcast.attitude.attribution import (
+    BACKGROUNDS,
+    Importance,
+    attribute_network,
+    causal_background,
+)
+from shieldcast.attitude.explanation import chosen_origins, replay_to
+from shieldcast.attitude.networks import dataset, fitting
 from shieldcast.attitude.networks.dataset import (
     Dataset,
     InputBatch,
     PublishedData,
     inputs_at,
     inputs_for,
-    online_changes,
 )
 from shieldcast.attitude.networks.serving import (
     PRODUCT,
@@ -34,7 +38,8 @@ from shieldcast.attitude.networks.serving import (
     NetworkForecaster,
     network_settings,
 )
-from shieldcast.attitude.networks.training import Trained, Trainer, best_device
+from shieldcast.attitude.networks.training import Job, Trained, best_device, train_all
+from shieldcast.attitude.online import online_changes
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.research.attitude_scores import (
     DEFAULT,
@@ -47,7 +52,6 @@ from shieldcast.research.attitude_scores import (
     score_rows,
     sections,
 )
-from shieldcast.research.trainings import Job, train_all
 from shieldcast.research.tuning import WeightTrial, weight_jobs
 from shieldcast.sensing.layout import StepLayout
 from shieldcast.tasks import Runner
@@ -57,52 +61,54 @@ PREDICTED_ORIGINS = 1000
 
 TIMED_BATCHES = 8
 PRODUCT_SHARE = 10
-"""The product's network takes few epochs, so a short plan gives it this many times the windows."""
+"""The product's network takes few epochs, so a short study gives it ten times the windows."""
 
 
-def correlation(prepared: PublishedData, brief: ForecastProblem) -> pl.DataFrame:
+def correlation(prepared: PublishedData, problem: ForecastProblem) -> pl.DataFrame:
     """Return Pearson's r between the inputs, over the advancing rows."""
-    names = list(dataset.input_channels(brief.layout))
+    names = list(dataset.input_channels(problem.layout))
     with np.errstate(invalid="ignore"):  # A constant channel has no correlation.
         matrix = np.atleast_2d(np.corrcoef(prepared.scaling.clipped(prepared.raw), rowvar=False))
     return pl.DataFrame({"input": names, **dict(zip(names, matrix, strict=True))}).fill_nan(None)
 
 
-def clipping(prepared: PublishedData, brief: ForecastProblem) -> pl.DataFrame:
+def clipping(prepared: PublishedData, problem: ForecastProblem) -> pl.DataFrame:
     """Return the share of each target's test readings that the 3σ bounds cut off."""
-    raw = prepared.raw[brief.origins.start + 1 :]
+    raw = prepared.raw[problem.origins.start + 1 :]
     shares = (np.abs(prepared.scaling.clipped(raw) - raw) > 0).mean(axis=0)
     return pl.DataFrame(
-        {"channel": brief.layout.channels, "clipped": shares[: len(brief.layout.channels)]}
+        {"channel": problem.layout.channels, "clipped": shares[: len(problem.layout.channels)]}
     )
 
 
-def smoothing(prepared: PublishedData, brief: ForecastProblem) -> pl.DataFrame:
+def smoothing(prepared: PublishedData, problem: ForecastProblem) -> pl.DataFrame:
     """Return the first channel at the start of the test part, before and after preprocessing."""
-    steps = np.arange(brief.origins.start + 1, brief.origins.stop)[:SMOOTHING_STEPS]
+    steps = np.arange(problem.origins.start + 1, problem.origins.stop)[:SMOOTHING_STEPS]
     columns = {"raw": prepared.raw[steps, 0], "smoothed": prepared.smooth[steps, 0]}
-    return pl.DataFrame({"channel": brief.layout.channels[0], "step": steps, **columns})
+    return pl.DataFrame({"channel": problem.layout.channels[0], "step": steps, **columns})
 
 
 def predictions(
-    changes: Mapping[tuple[str, str], Array], exams: Sequence[HeldOutSet], layout: StepLayout
+    changes: Mapping[tuple[str, str], Array], test_sets: Sequence[HeldOutSet], layout: StepLayout
 ) -> pl.DataFrame:
     """Return forecasts at the horizon over the test part, for the first seed."""
     frames = []
-    for exam in exams:
-        test = exam.spread_over_test(PREDICTED_ORIGINS)
+    for test_set in test_sets:
+        test = test_set.spread_over_test(PREDICTED_ORIGINS)
         for at, channel in enumerate(layout.channels):
             lines = {
-                model: exam.level[test, at] + changes[model, exam.scoring][test, at, -1]
+                model: test_set.level[test, at] + changes[model, test_set.scoring][test, at, -1]
                 for model in (PUBLISHED, PRODUCT, NAIVE)
-                if (model, exam.scoring) in changes
+                if (model, test_set.scoring) in changes
             }
             labels = {
-                "scoring": exam.scoring,
+                "scoring": test_set.scoring,
                 "channel": channel,
-                "step": exam.origins[test] + layout.horizon,
+                "step": test_set.origins[test] + layout.horizon,
             }
-            frames.append(pl.DataFrame({**labels, "actual": exam.actual[test, at, -1], **lines}))
+            frames.append(
+                pl.DataFrame({**labels, "actual": test_set.actual[test, at, -1], **lines})
+            )
     return pl.concat(frames, how="diagonal").fill_nan(None)
 
 
@@ -110,161 +116,156 @@ def attributions(
     trained: Mapping[str, Trained],
     prepared: PublishedData,
     paper: HeldOutSet,
-    brief: ForecastProblem,
+    problem: ForecastProblem,
 ) -> dict[str, pl.DataFrame]:
     """Explain the mean over the steps ahead, as the paper does: of the level, and of the change."""
-    layout, origins = brief.layout, chosen_origins(brief)
+    layout, origins = problem.layout, chosen_origins(problem)
     mean = [1 / layout.horizon] * layout.horizon
-    test = paper.spread_over_test(FORECASTS)
-    smoothed = InputBatch._make(part[test] for part in paper.fed)
-    usual = prepared.parts[0].thinned(gradients.BACKGROUNDS).windows()
-    trained_steps, _ = problem.training_ends(brief.origins.start)
-    causal_usual = gradients.causal_background(brief.steps, layout, None, trained_steps)
+    test = paper.spread_over_test(explanation.FORECASTS)
+    smoothed = InputBatch._make(part[test] for part in paper.batch)
+    usual = prepared.parts[0].thinned(BACKGROUNDS).windows()
+    causal_usual = causal_background(problem.steps, layout, None, problem.training_ends[0])
     cases = (
         (PUBLISHED, "level", prepared.scaling, smoothed, usual),
         (PUBLISHED, "change", prepared.scaling, smoothed, usual),
-        (PRODUCT, "change", None, inputs_at(brief.steps, layout, None, origins), causal_usual),
+        (PRODUCT, "change", None, inputs_at(problem.steps, layout, None, origins), causal_usual),
     )
     shares, lags = [], []
-    for model, what, scaling, fed, background in cases:
-        explained = gradients.Explained(
-            trained[model].module, mean, less_last=what == "change" and scaling is not None
-        )
-        found = gradients.attribute(
-            explained, inputs_for(layout, scaling).features, fed, background, brief.progress
+    for model, what, scaling, batch, background in cases:
+        found = attribute_network(
+            trained[model].module,
+            mean,
+            inputs_for(layout, scaling).features,
+            batch,
+            background,
+            less_last=what == "change" and scaling is not None,
+            progress=problem.progress,
         )
         importance = Importance.of(found, layout.channels)
         shares.append(
             importance.frame().select(pl.lit(f"{model}, {what}").alias("explained"), pl.all())
         )
         if what == "change":
-            forecaster = NetworkForecaster(
-                trained[model], layout, scaling, int(origins[0]) - explanation.LAGS
-            )
-            responses = [
-                explanation.responses(forecaster, recent, layout, turn)
-                for turn, recent in enumerate(approach(forecaster, brief, origins))
-            ]
-            lags += [
-                {
-                    "model": model,
-                    "channel": each.channel,
-                    "lag": each.steps,
-                    "steps_ago": ago,
-                    "response": value,
-                }
-                for each in explanation.lags(
-                    np.array(responses), brief.steps.scale[origins], layout
-                )
-                for ago, value in enumerate(each.response, start=1)
-            ]
+            skipped = int(origins[0]) - explanation.LONGEST_LAG
+            forecaster = NetworkForecaster(trained[model], layout, scaling, skipped)
+            lags += [{"model": model, **row} for row in _lag_rows(forecaster, problem, origins)]
     return {
         "shap": pl.concat(shares),
         **({"jack_lags": pl.DataFrame(lags, schema_overrides={"lag": pl.Int64})} if lags else {}),
     }
 
 
+def _lag_rows(
+    model: NetworkForecaster, problem: ForecastProblem, origins: Indices
+) -> Iterator[dict[str, Any]]:
+    responses = [
+        explanation.step_responses(model, recent, problem.layout, turn)
+        for turn, recent in enumerate(replay_to(model, problem, origins))
+    ]
+    for lag in explanation.jack_lags(
+        np.array(responses), problem.steps.scale[origins], problem.layout
+    ):
+        for ago, value in enumerate(lag.response, start=1):
+            yield {"channel": lag.channel, "lag": lag.steps, "steps_ago": ago, "response": value}
+
+
 class Experiments:
-    def __init__(self, brief: ForecastProblem, plan: StudyDesign, runner: Runner) -> None:
-        self.brief, self.plan, self.layout, self.runner = brief, plan, brief.layout, runner
-        self.folder = Path(brief.tunnel.source, "attitude-study")
-        self.checkpoints = self.folder / "checkpoints"
-        product = fitting.dataset_for(brief, PRODUCT).thinned(
-            plan.windows and PRODUCT_SHARE * plan.windows
-        )
-        ends = (*problem.training_ends(brief.origins.start), len(brief.steps))
-        self.prepared = PublishedData.of(brief.steps, self.layout, ends)
-        training, validation, _ = self.prepared.parts
-        published = Dataset(self.layout, training, validation, self.prepared.scaling).thinned(
-            plan.windows
-        )
-        courses = dict.fromkeys(NETWORKS, published) | {PRODUCT: product.to_forecast()}
+    """The study's trainings, whose cost can be stated before any is run."""
+
+    def __init__(self, problem: ForecastProblem, design: StudyDesign, runner: Runner) -> None:
+        self.problem, self.design, self.runner = problem, design, runner
+        self.layout, most = problem.layout, design.windows
+        product = fitting.dataset_for(problem, PRODUCT).thinned(most and PRODUCT_SHARE * most)
+        ends = (*problem.training_ends, len(problem.steps))
+        self.prepared = PublishedData.of(problem.steps, self.layout, ends)
+        published = Dataset.published(self.prepared, self.layout).thinned(most)
+        datasets = dict.fromkeys(NETWORKS, published) | {PRODUCT: product.for_final_fit()}
         self.jobs = {
-            name: [self._job(name, course, seed) for seed in plan.seeds]
-            for name, course in courses.items()
+            name: [self._job(name, dataset, seed) for seed in design.seeds]
+            for name, dataset in datasets.items()
         }
         self.weights = weight_jobs(self.jobs[PUBLISHED][0])
 
     def cost(self) -> Cost:
         each = []
         for name, jobs in self.jobs.items():
-            distinct = {job.name for job in jobs + self.weights * (name == PUBLISHED)}
+            distinct = {job.key for job in jobs + self.weights * (name == PUBLISHED)}
             each += [_seconds(jobs[0])] * len(distinct)
         seconds = max(sum(each) / self.runner.workers, *each)
         return Cost(len(each), best_device().type, seconds / 60)
 
-    def tables(self) -> dict[str, pl.DataFrame]:
-        brief, layout = self.brief, self.layout
+    def tables(self, folder: Path | None) -> dict[str, pl.DataFrame]:
+        """Train, score and explain. Checkpoints are kept in `folder`, if there is one."""
+        problem, layout = self.problem, self.layout
         everything = [*chain(*self.jobs.values()), *self.weights]
-        train_all(everything, self.runner, self.checkpoints, brief.progress, "epochs")
-        paper, causal = self.exams
-        named = sections(brief)
+        finished = train_all(everything, self.runner, folder, problem.progress, "epochs")
+        checkpoints = {job.key: each for job, each in zip(everything, finished, strict=True)}
+        given = (self.prepared, problem, self.design.windows)
+        paper, causal = test_sets = HeldOutSet.as_published(*given), HeldOutSet.causal(*given)
+        named = sections(problem)
         rows: list[dict[str, Any]] = []
         trainings, first, shown = [], {}, {}
 
-        def enter(model: str, exam: HeldOutSet, changes: list[Array]) -> None:
-            rows.extend(score_rows(model, changes, exam, layout.channels, named))
-            shown[model, exam.scoring] = changes[0]
+        def enter(model: str, test_set: HeldOutSet, changes: list[Array]) -> None:
+            rows.extend(score_rows(model, changes, test_set, layout.channels, named))
+            shown[model, test_set.scoring] = changes[0]
 
         for done, (name, jobs) in enumerate(self.jobs.items()):
-            brief.progress("networks scored", done, len(self.jobs))
-            trained = [job.trained(self.checkpoints) for job in jobs]
+            problem.progress("networks scored", done, len(self.jobs))
+            trained = [job.trainer(checkpoints[job.key]).train() for job in jobs]
             first[name] = trained[0]
             trainings += [
                 {
                     "model": name,
                     "seed": seed,
                     "parameters": each.parameters,
-                    "epochs": len(each.record.losses),
-                    "best_epoch": each.record.best_epoch,
-                    "minutes": each.record.seconds / 60,
+                    "epochs": len(each.history.losses),
+                    "best_epoch": each.history.best_epoch,
+                    "minutes": each.history.seconds / 60,
                 }
-                for seed, each in zip(self.plan.seeds, trained, strict=True)
+                for seed, each in zip(self.design.seeds, trained, strict=True)
             ]
             if name == PRODUCT:
-                fed = inputs_at(brief.steps, layout, None, causal.origins)
+                batch = inputs_at(problem.steps, layout, None, causal.origins)
             else:
-                fed = causal.fed
-                enter(name, paper, [paper.fed.change(each) for each in trained])
-            enter(name, causal, [layout.shortest(fed.change(each)) for each in trained])
-        enter(DEFAULT, causal, [online_changes(brief.steps, layout, brief.axis)[causal.origins]])
-        for exam in self.exams:
-            enter(NAIVE, exam, [np.zeros_like(exam.actual)])
+                batch = causal.batch
+                enter(name, paper, [paper.batch.change(each) for each in trained])
+            enter(name, causal, [layout.shortest(batch.change(each)) for each in trained])
+        enter(
+            DEFAULT, causal, [online_changes(problem.steps, layout, problem.axis)[causal.origins]]
+        )
+        for test_set in test_sets:
+            enter(NAIVE, test_set, [np.zeros_like(test_set.actual)])
 
-        weights = [WeightTrial.of(job, job.record(self.checkpoints)) for job in self.weights]
+        weights = [WeightTrial.of(job, checkpoints[job.key]) for job in self.weights]
         scores = pl.DataFrame(rows, infer_schema_length=None).fill_nan(None)
         return {
             **papers_tables(scores, pl.DataFrame(trainings)),
             "scores": scores,
             "trainings": pl.DataFrame(trainings),
             **({"weight_search": pl.DataFrame(weights)} if weights else {}),
-            "correlation": correlation(self.prepared, brief),
-            "clipping": clipping(self.prepared, brief),
-            "smoothing": smoothing(self.prepared, brief),
-            "predictions": predictions(shown, self.exams, layout),
-            **attributions(first, self.prepared, paper, brief),
+            "correlation": correlation(self.prepared, problem),
+            "clipping": clipping(self.prepared, problem),
+            "smoothing": smoothing(self.prepared, problem),
+            "predictions": predictions(shown, test_sets, layout),
+            **attributions(first, self.prepared, paper, problem),
         }
 
-    @cached_property
-    def exams(self) -> tuple[HeldOutSet, HeldOutSet]:
-        given = (self.prepared, self.brief, self.plan.windows)
-        return HeldOutSet.as_published(*given), HeldOutSet.causal(*given)
-
-    def _job(self, name: str, course: Dataset, seed: int) -> Job:
-        network = network_settings(name, self.layout, self.brief.settings)
-        epochs = min(self.plan.epochs or network.epochs, network.epochs)
-        return Job(RECIPES[name], course, network.changed(seed=seed, epochs=epochs))
+    def _job(self, name: str, dataset: Dataset, seed: int) -> Job:
+        network = network_settings(name, self.layout, self.problem.settings)
+        epochs = min(self.design.epochs or network.epochs, network.epochs)
+        return Job(RECIPES[name], dataset, network.changed(seed=seed, epochs=epochs))
 
 
 def _seconds(job: Job) -> float:
     """Return what a job would take on one of this machine's cores, if it did not stop early."""
-    sample = job.course.thinned(TIMED_BATCHES * job.network.batch)
-    trainer = Trainer(job.recipe, sample, job.network)
+    sample = job.dataset.thinned(TIMED_BATCHES * job.network.batch)
+    trainer = replace(job, dataset=sample).trainer()
     with threadpool_limits(1):
         trainer.run_epoch(0)
         start = time.perf_counter()
         trainer.run_epoch(1)
         taken = time.perf_counter() - start
-    # Judging a window costs about a third of training on it.
-    windows = len(job.course.training) + len(job.course.validation) / 3
+    # Validating on a window costs about a third of training on it.
+    windows = len(job.dataset.training) + len(job.dataset.validation) / 3
     return taken * windows / len(sample.training) * job.network.epochs

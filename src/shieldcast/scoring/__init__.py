@@ -1,1 +1,1 @@
-"""How good a forecast is, and how sure: shared by every kind of forecast."""
+"""Scores, significance tests and prediction intervals, shared by every kind of forecast."""

@@ -11,10 +11,21 @@ from shieldcast.arrays import Array, Mask
 RESAMPLES = 2000
 FEWEST_BLOCKS = 4
 LEVEL = 0.05
+"""This is the significance level of the one-sided test."""
 
 
 @dataclass(frozen=True)
 class Errors:
+    """The size of a forecast's errors.
+
+    Attributes
+    ----------
+    mae, rmse : float
+        The mean absolute and root mean square errors, in the unit of what was forecast.
+    r2 : float
+        The coefficient of determination, as a mean over the series.
+    """
+
     mae: float
     rmse: float
     r2: float
@@ -22,16 +33,34 @@ class Errors:
 
 @dataclass(frozen=True)
 class Score:
-    """A figure that cannot be worked out, such as skill on a constant channel, is NaN."""
+    """A forecast's score against raw readings, beside the naive forecast's.
+
+    A figure that cannot be worked out, such as skill on a constant channel, is NaN.
+
+    Attributes
+    ----------
+    count : int
+        The forecasts that had a reading to be scored against.
+    mae, rmse : float
+        The mean absolute and root mean square errors, in the unit of what was forecast.
+    r2 : float
+        The coefficient of determination, as a mean over the series.
+    skill : float
+        1 - MAE / the naive forecast's MAE. It is positive where the forecast is the better.
+    coverage : float
+        The share of readings that fell inside their interval.
+    half_width : float
+        The intervals' mean half-width, in the unit of what was forecast.
+    naive : Errors
+        The naive forecast's errors on the same readings.
+    """
 
     count: int
     mae: float
     rmse: float
     r2: float
     skill: float
-    """1 - MAE / naive MAE."""
     coverage: float
-    """The share of readings that fell inside their interval."""
     half_width: float
     naive: Errors
 
@@ -74,18 +103,37 @@ def _mean(values: Array) -> float:
 
 @dataclass(frozen=True)
 class Significance:
+    """Whether a gain over the naive forecast could be luck, by a circular block bootstrap.
+
+    Attributes
+    ----------
+    skill_low, skill_high : float
+        The bounds of a 90% confidence interval of the skill. NaN with too few forecasts.
+    p_value : float
+        How often a forecast no better than the naive one would do this well. It is one-sided.
+    significant : bool
+        Whether `p_value` is under 0.05.
+    """
+
     skill_low: float
     skill_high: float
-    """With `skill_low`, a 90% confidence interval of the skill."""
     p_value: float
-    """One-sided: how often a forecast no better than the naive one would do this well."""
     significant: bool
 
 
 @dataclass(frozen=True)
 class Trust:
+    """How far a forecast has earned trust on this drive.
+
+    Attributes
+    ----------
+    verdict : str
+        ``"better"`` than the naive forecast beyond luck, ``"unproven"`` or ``"no better"``.
+    sentence : str
+        The verdict with its evidence, for the crew.
+    """
+
     verdict: Literal["better", "unproven", "no better"]
-    """How a forecast compares with the naive one."""
     sentence: str
 
 
@@ -113,14 +161,24 @@ def block_bootstrap(loss: Array, naive_loss: Array, horizon: int) -> Significanc
 
 @dataclass(frozen=True)
 class WarningScore:
+    """How well a rule warned of exits from tolerance.
+
+    Attributes
+    ----------
+    exits : int
+        The times that a series left tolerance, after a whole horizon inside it.
+    hits : int
+        The exits that had a warning within the horizon before them.
+    false_alarms : int
+        The unbroken runs of warning that no reading out of tolerance followed within the horizon.
+    mean_lead : float
+        The mean number of steps from a hit's first warning to its exit. At most the horizon.
+    """
+
     exits: int
-    """Times that a series left tolerance, after a whole horizon inside it."""
     hits: int
-    """Exits that had a warning within the horizon before them."""
     false_alarms: int
-    """Unbroken runs of warning that no reading out of tolerance followed within the horizon."""
     mean_lead: float
-    """Steps from a hit's first warning to its exit. At most the horizon."""
 
 
 def score_warnings(warned: Mask, outside: Mask, horizon: int) -> WarningScore:
@@ -128,8 +186,8 @@ def score_warnings(warned: Mask, outside: Mask, horizon: int) -> WarningScore:
     exits, false_alarms = 0, 0
     leads: list[int] = []
     for warning, out in zip(warned.T, outside.T, strict=True):
-        passed = np.flatnonzero(out)
-        fresh = passed[np.diff(passed, prepend=-horizon - 1) > horizon]
+        exceeded = np.flatnonzero(out)
+        fresh = exceeded[np.diff(exceeded, prepend=-horizon - 1) > horizon]
         for step in fresh[(fresh > 0) & (fresh < len(warning) + horizon)]:
             exits += 1
             first = max(step - horizon, 0)

@@ -44,7 +44,7 @@ def test_every_network_is_served_as_pytorch_computes_it_at_any_batch_size(drive_
     module = training.from_weights(
         serving.weights_path(drive / "models", name), served.card, tracker.layout
     )
-    features = len(tracker.predictor.model.feed.features)
+    features = len(tracker.predictor.model.inputs.features)
     for batch in (1, 3, 70):
         windows = np.random.default_rng(batch).normal(size=(batch, 30, features)).astype(np.float32)
         assert_allclose(served(windows), module(torch.tensor(windows)).detach(), atol=1e-4)

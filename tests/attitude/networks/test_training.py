@@ -12,10 +12,10 @@ from shieldcast.settings.schema import NetworkSettings
 
 
 @pytest.fixture
-def trainer_of(brief_of, sample_log):
+def trainer_of(problem_of, sample_log):
     def trainer(name, **settings):
-        course = fitting.dataset_for(brief_of(sample_log), name).thinned(200)
-        return Trainer(RECIPES[name], course, NetworkSettings(**settings))
+        dataset = fitting.dataset_for(problem_of(sample_log), name).thinned(200)
+        return Trainer(RECIPES[name], dataset, NetworkSettings(**settings))
 
     return trainer
 
@@ -24,12 +24,12 @@ def trainer_of(brief_of, sample_log):
 def test_an_interrupted_training_ends_as_an_unbroken_one(trainer_of, tmp_path, name):
     unbroken = trainer_of(name, epochs=4).train()
     assert len(list(islice(trainer_of(name, epochs=4).epochs(tmp_path), 2))) == 2
-    told = []
+    reported = []
     resumed = trainer_of(name, epochs=4).train(
-        tmp_path, lambda what, done, total: told.append(done)
+        tmp_path, lambda _what, done, _total: reported.append(done)
     )
-    assert told == [2, 3, 4]
-    assert resumed.record.losses == unbroken.record.losses
+    assert reported == [2, 3, 4]
+    assert resumed.history.losses == unbroken.history.losses
     torch.testing.assert_close(
         resumed.module.state_dict(), unbroken.module.state_dict(), rtol=0, atol=0
     )
@@ -38,16 +38,16 @@ def test_an_interrupted_training_ends_as_an_unbroken_one(trainer_of, tmp_path, n
 def test_it_stops_on_patience_and_keeps_the_best_epoch_by_the_weighted_loss(trainer_of):
     trainer = trainer_of("direct", learning_rate=0.1, patience=3)
     trained = trainer.train()
-    record, validation = trained.record, trainer.course.validation
-    assert len(record.losses) == record.best_epoch + 3 < 300
+    history, validation = trained.history, trainer.dataset.validation
+    assert len(history.losses) == history.best_epoch + 3 < 300
     weights = np.array([1] * 10 + [3] * 2)
     loss = (weights * (trained(validation.windows()) - validation.targets) ** 2).mean()
-    assert loss == pytest.approx(min(record.losses), rel=1e-4)
+    assert loss == pytest.approx(min(history.losses), rel=1e-4)
 
 
 def test_one_update_is_that_of_stock_adamw(trainer_of):
     trainer, plain = (trainer_of("dlinear", batch=1000, weight_decay=0.5) for _ in range(2))
-    examples = trainer.course.training
+    examples = trainer.dataset.training
     trainer.run_epoch(0)
     optimiser = torch.optim.AdamW(plain.module.parameters(), 3e-4, weight_decay=0.5)
     error = plain.module(torch.tensor(examples.windows())) - torch.tensor(examples.targets)
@@ -59,7 +59,7 @@ def test_one_update_is_that_of_stock_adamw(trainer_of):
 
 def test_windows_are_views_of_the_rows(trainer_of):
     trainer = trainer_of(PUBLISHED)
-    assert np.shares_memory(trainer.windows.numpy(), trainer.course.training.rows)
+    assert np.shares_memory(trainer.windows.numpy(), trainer.dataset.training.rows)
 
 
 def test_a_damaged_checkpoint_is_refused_by_name(trainer_of, tmp_path):

@@ -9,7 +9,7 @@ as (batch, steps, channels) throughout, and dropout does not draw a number for e
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cache, partial
 from itertools import pairwise
@@ -22,12 +22,12 @@ from torch.nn import functional
 from shieldcast.attitude.features import WINDOW
 from shieldcast.settings.schema import NetworkSettings
 
-MASK_CUTS = random.Random()
-"""Where dropout's masks are cut. The trainer seeds it."""
+MASK_OFFSETS = random.Random()
+"""This draws the offsets of dropout's masks. The trainer seeds it."""
 
 DIRECT_STEPS = 10
 TREND_STEPS = 25
-"""DLinear's moving average, as in its own paper."""
+"""DLinear's moving average has this many steps, as in its own paper."""
 
 
 @cache
@@ -37,8 +37,10 @@ def _masks(rate: float, size: int, dtype: torch.dtype) -> Tensor:
 
 
 class Dropout(nn.Module):
-    """Cuts each mask from a long random one, at a random place. Drawing afresh costs a CPU more
-    than the layer that it follows."""
+    """Dropout that cuts each mask from a long random one, at a random offset.
+
+    Drawing a mask afresh costs a CPU more than the layer that it follows.
+    """
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -51,7 +53,7 @@ class Dropout(nn.Module):
             return functional.dropout(values, self.rate)
         count = values.numel()
         masks = _masks(self.rate, max(2 << count.bit_length(), 1 << 17), values.dtype)
-        start = MASK_CUTS.randrange(len(masks) - count)
+        start = MASK_OFFSETS.randrange(len(masks) - count)
         return values * masks[start : start + count].view(values.shape)
 
 
@@ -183,7 +185,7 @@ class Dimensions(NamedTuple):
 class Direct(nn.Module):
     """The last ten steps of attitude, through two layers."""
 
-    def __init__(self, shape: Dimensions, network: NetworkSettings) -> None:
+    def __init__(self, shape: Dimensions, _network: NetworkSettings) -> None:
         super().__init__()
         self.channels = shape.channels
         self.path = perceptron(DIRECT_STEPS * shape.channels, 64, shape.outputs)
@@ -261,7 +263,7 @@ class DLinear(nn.Module):
 
     average: Tensor
 
-    def __init__(self, shape: Dimensions, network: NetworkSettings) -> None:
+    def __init__(self, shape: Dimensions, _network: NetworkSettings) -> None:
         super().__init__()
         near = torch.arange(WINDOW)[:, None] + torch.arange(TREND_STEPS) - TREND_STEPS // 2
         average = functional.one_hot(near.clamp(0, WINDOW - 1)).float().mean(dim=1)
@@ -339,3 +341,21 @@ class OnIncrements(nn.Module):
         path = self.to_path @ windows[..., : self.shape.channels]
         moves: Tensor = self.inner(torch.cat((path, windows), dim=-1))
         return moves.cumsum(1)
+
+
+class SumOfSteps(nn.Module):
+    """A weighted sum of a network's steps ahead, which gives one figure a channel to explain.
+
+    With `less_last`, the channel's last input is taken away. That turns a level into a change.
+    """
+
+    weights: Tensor
+
+    def __init__(self, module: nn.Module, weights: Sequence[float], *, less_last: bool) -> None:
+        super().__init__()
+        self.module, self.less_last = module, less_last
+        self.register_buffer("weights", torch.tensor(weights, dtype=torch.float32))
+
+    def forward(self, windows: Tensor) -> Tensor:
+        figures: Tensor = self.weights @ self.module(windows)
+        return figures - windows[:, -1, : figures.shape[1]] if self.less_last else figures

@@ -1,15 +1,10 @@
-"""The inputs of the networks: the paper's preprocessing, and the product's causal one.
-
-Movements are in units of the channel's usual movement, and everything else is a departure from
-its own running mean, in units of its usual departure. So a 200° azimuth, a metre of drift and a
-change of ground all look like the ordinary stretches that the network was trained on.
+"""The windows that a network is trained on and served: the paper's, and the product's causal ones.
 
 As published, a centred filter smooths each ring. It reaches five steps ahead, which is the whole
 horizon, so those examples have seen the future. They may train and score a network, and nothing
 else. `PublishedInputs` gives the same network only what is known at the origin.
 """
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,55 +15,50 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from typing_extensions import override
 
-from shieldcast.arrays import Array
+from shieldcast.arrays import Array, Indices
 from shieldcast.attitude.features import (
     WINDOW,
     Feature,
-    clipped,
-    jack_difference,
+    StepFeatures,
+    covariate,
     movement,
-    position,
-    slope,
-    soft_clipped,
 )
-from shieldcast.attitude.online import OnlineLinear
-from shieldcast.channels import ATTITUDE, DEVIATIONS, PLANES, TRENDS
-from shieldcast.sensing.layout import RING, StepLayout, ThrustCentre
-from shieldcast.sensing.motion import Axis
+from shieldcast.attitude.online import online_changes
+from shieldcast.attitude.problem import BATCH_STEPS
+from shieldcast.channels import ATTITUDE, PLANES, TRENDS, covariates
+from shieldcast.files import fingerprint
+from shieldcast.sensing.layout import RING, StepLayout
 from shieldcast.sensing.steps import Steps
-from shieldcast.streaming import History, Hold, RunningMean, Stream
+from shieldcast.streaming import History, Hold, Stream
 
 Floats = NDArray[np.float32]
-Places = slice | NDArray[np.int64]
-Run = Callable[[Floats], Floats]
-"""A trained network: from windows to (origins, steps ahead, channels)."""
+Network = Callable[[Floats], Floats]
+"""A trained network maps windows to (origins, steps ahead, channels)."""
 
-SIGMAS = 3
-FILTER, ORDER = 11, 3
-REACH = FILTER // 2
-STRIDE = 3
+SIGMAS, FILTER_LENGTH, FILTER_ORDER, STRIDE = 3, 11, 3, 3
+"""The paper clips at 3σ, smooths by a Savitzky-Golay filter, and takes every third window."""
+REACH = FILTER_LENGTH // 2
 
-_POWERS = np.vander(np.arange(FILTER) - REACH, ORDER + 1)
+_POWERS = np.vander(np.arange(FILTER_LENGTH) - REACH, FILTER_ORDER + 1)
 _FIT = _POWERS @ np.linalg.pinv(_POWERS)
 
-FEWEST_STEPS = 250
-"""Before the first origin. It leaves the validation part a few whole windows."""
-
-BATCH_STEPS = 4096
+MIRRORS = (*PLANES, "roll")
+"""A covariate is given once for each of these, and each copy changes sign with its namesake."""
 
 
 class InputBatch(NamedTuple):
     """A network's inputs, and what turns its outputs into changes from the last reading."""
 
     windows: Floats
-    """(origins, window, features), the origin's own step last."""
+    """The shape is (origins, window, features), with the origin's own step last."""
     offset: Array
     unit: Array
 
-    def change(self, run: Run) -> Array:
+    def change(self, network: Network) -> Array:
         """Return (origins, channels, steps ahead)."""
-        return self.offset[..., None] + self.unit[..., None] * run(self.windows).swapaxes(1, 2)
+        return self.offset[..., None] + self.unit[..., None] * network(self.windows).swapaxes(1, 2)
 
 
 class NetworkInputs(Stream, ABC):
@@ -77,7 +67,7 @@ class NetworkInputs(Stream, ABC):
     features: tuple[Feature, ...]
 
     @abstractmethod
-    def push(self, steps: Steps, wanted: Places) -> InputBatch:
+    def push(self, steps: Steps, wanted: slice | Indices) -> InputBatch:
         """Take the next steps, and return the inputs for those `wanted`."""
 
 
@@ -86,11 +76,11 @@ class Examples:
     """Windows to learn from. Each is a view of `rows`, so they take no memory of their own."""
 
     rows: Floats
-    """(steps, features)."""
-    starts: NDArray[np.int64]
-    """The first row of each example's window."""
+    """The shape is (steps, features)."""
+    starts: Indices
+    """Each example's window starts at one of these rows."""
     targets: Floats
-    """(examples, steps ahead, channels). NaN where unknown."""
+    """The shape is (examples, steps ahead, channels), with NaN where unknown."""
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -109,40 +99,28 @@ def windows_of(rows: NDArray[Any], length: int) -> NDArray[Any]:
     return sliding_window_view(rows, length, axis=0).swapaxes(1, 2)
 
 
-def spread(count: int, most: int | None) -> NDArray[np.int64]:
+def spread(count: int, most: int | None) -> Indices:
     """Return up to `most` evenly spread places among `count`."""
     return np.linspace(0, count - 1, min(most or count, count)).round().astype(np.int64)
 
 
 class CausalInputs(NetworkInputs):
-    """Each channel's movement. Then, for each of two spans, the departures of each channel, of
-    the slopes between stations, and of the thrust. Other controls added nothing in validation."""
+    """The product's windows, whose rows are the steps' features."""
 
     def __init__(self, layout: StepLayout) -> None:
-        channels = layout.channels
-        self.spans, sizes = ((40, 400), 200) if layout.cadence == "sample" else ((30, 200), 30)
-        self.centre = ThrustCentre(layout)
-        slopes = [
-            pair
-            for plane in PLANES
-            for pair in pairwise(
-                name for name in channels if name in DEVIATIONS and name.endswith(plane)
-            )
-        ]
-        self.ahead, self.behind = (
-            tuple(channels.index(pair[end]) for pair in slopes) for end in (0, 1)
+        self.source = StepFeatures(layout)
+        own, features = len(self.source.covariates.features), self.source.features
+        shield = len(features) - own
+        self.columns = (*range(shield), *[*range(shield, shield + own)] * len(MIRRORS))
+        self.features = tuple(features[at] for at in self.columns)
+        self.mirrored_as = (
+            *(feature.name for feature in features[:shield]),
+            *(name for name in MIRRORS for _ in range(own)),
         )
-        self.signals = (
-            *map(position, channels),
-            *(slope(behind) for _, behind in slopes),
-            *(jack_difference(plane) for plane in PLANES if self.centre.jacks),
-        )
-        self.features = (*map(movement, channels), *self.signals * len(self.spans))
-        self.means = RunningMean([[span] for span in self.spans], (1, len(self.signals)))
-        self.sizes = RunningMean(sizes, (len(self.features),))
         self.earlier = History(WINDOW - 1, (len(self.features),), fill=0.0)
 
-    def push(self, steps: Steps, wanted: Places) -> InputBatch:
+    @override
+    def push(self, steps: Steps, wanted: slice | Indices) -> InputBatch:
         rows, unit = self.rows(steps)
         return InputBatch(
             windows_of(rows, WINDOW)[wanted], np.zeros_like(unit[wanted]), unit[wanted]
@@ -150,51 +128,18 @@ class CausalInputs(NetworkInputs):
 
     def rows(self, steps: Steps) -> tuple[Floats, Array]:
         """Return the features of these steps and the window before them, and each one's unit."""
-        level, count = steps.level, steps.level.shape[1]
-        signals = [level, level[:, self.ahead] - level[:, self.behind]]
-        if self.centre.jacks:
-            signals.append(self.centre.push(steps.rows))
-        signal = np.hstack(signals)[:, None]
-        departure = (signal - self.means.push(signal)).reshape(len(steps), -1)
-        sizes = self.sizes.push(np.hstack((steps.scale, np.abs(departure))))
-        unit = sizes[:, :count]
-        rows = np.hstack(
-            (clipped(steps.motion, steps.scale) / unit, soft_clipped(departure, sizes[:, count:]))
-        )
-        rows[np.isnan(rows)] = 0.0
-        return self.earlier.push(rows).astype(np.float32, order="C"), unit
-
-
-def causal_examples(
-    steps: Steps, layout: StepLayout, ends: Sequence[int], base: Array | None = None
-) -> tuple[Examples, ...]:
-    """Return the parts that finish at `ends`. Targets are each coming step's own movement.
-
-    With `base`, another model's forecasts from each step, they are what that model left over.
-    """
-    steps = steps[: ends[-1]]
-    rows, unit = CausalInputs(layout).rows(steps)
-    parts = []
-    for start, stop in pairwise((0, *ends)):
-        origins = np.arange(max(start - 1, 0), stop - layout.horizon)
-        moves = steps.motion[origins[:, None] + np.arange(1, layout.horizon + 1)]
-        if base is not None:
-            moves -= np.diff(base[origins], axis=-1, prepend=0.0).swapaxes(1, 2)
-        known = ~np.isnan(moves).all(axis=(1, 2))
-        parts.append(
-            Examples(rows, origins[known], (moves / unit[origins, None])[known].astype(np.float32))
-        )
-    return tuple(parts)
+        rows, unit = self.source.push(steps)
+        return self.earlier.push(rows[:, self.columns]).astype(np.float32, order="C"), unit
 
 
 def symmetries(layout: StepLayout) -> Floats:
     """Return (images, features, features): the drive's mirror images, itself first.
 
-    A drive seen in a mirror is as lawful as the drive. So is one turned on its side, where both
-    planes are logged alike and no angle tells them apart. On a short drive that is up to eight
-    times as much to learn from.
+    A drive seen in a mirror obeys the same mechanics. So does one turned on its side, where both
+    planes are logged alike and no angle or covariate tells them apart. Augmenting a short drive
+    with these gives up to eight times as much to learn from.
     """
-    names = [feature.name for feature in CausalInputs(layout).features]
+    names = CausalInputs(layout).mirrored_as
 
     def flip(*words: str) -> Array:
         return np.diag([-1.0 if any(word in name for word in words) else 1.0 for name in names])
@@ -212,10 +157,12 @@ def symmetries(layout: StepLayout) -> Floats:
 
 def smoothed(rows: Array) -> Array:
     """Return (rows, columns) under a centred Savitzky-Golay filter, with cubics at the ends."""
-    if len(rows) < FILTER:
+    if len(rows) < FILTER_LENGTH:
         return rows
-    middle = np.einsum("wlc,l->wc", windows_of(rows, FILTER), _FIT[REACH])
-    return np.concatenate((_FIT[:REACH] @ rows[:FILTER], middle, _FIT[-REACH:] @ rows[-FILTER:]))
+    middle = np.einsum("wlc,l->wc", windows_of(rows, FILTER_LENGTH), _FIT[REACH])
+    return np.concatenate(
+        (_FIT[:REACH] @ rows[:FILTER_LENGTH], middle, _FIT[-REACH:] @ rows[-FILTER_LENGTH:])
+    )
 
 
 def input_channels(layout: StepLayout) -> tuple[str, ...]:
@@ -230,6 +177,8 @@ def published_features(layout: StepLayout) -> tuple[Feature, ...]:
     def feature(name: str) -> Feature:
         if name in ATTITUDE or name in TRENDS:
             return Feature(name, "attitude")
+        if covariates([name]):
+            return covariate(name)
         return Feature(
             name, "jack pressure" if name.startswith("jack_pressure") else "other controls"
         )
@@ -239,16 +188,15 @@ def published_features(layout: StepLayout) -> tuple[Feature, ...]:
 
 @dataclass(frozen=True)
 class Scaling:
-    """The training part's statistics."""
+    """The training part's means and standard deviations, of the raw inputs and of the features."""
 
     raw_mean: tuple[float, ...]
     raw_deviation: tuple[float, ...]
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
-    """With `mean`, of the smoothed inputs and then the targets' differences."""
 
     def clipped(self, raw: Array) -> Array:
-        """The paper is silent on gaps. One with no earlier value to hold takes the mean."""
+        """Clip at 3σ. The paper is silent on gaps: one with no earlier value takes the mean."""
         mean, reach = np.array(self.raw_mean), SIGMAS * np.array(self.raw_deviation)
         return np.where(np.isnan(raw), mean, np.clip(raw, mean - reach, mean + reach))
 
@@ -260,7 +208,7 @@ class PublishedData:
     scaling: Scaling
     raw: Array
     smooth: Array
-    """With `raw`, (steps, inputs), in the channels' own units."""
+    """Like `raw`, this is (steps, inputs), in the channels' own units."""
     parts: tuple[Examples, ...]
 
     @classmethod
@@ -297,7 +245,7 @@ class PublishedData:
         return cls(scaling, raw, smooth, tuple(parts))
 
 
-def _rings(ring: Array, start: int, stop: int, length: int) -> NDArray[np.int64]:
+def _rings(ring: Array, start: int, stop: int, length: int) -> Indices:
     """Return (rings, 2): where each starts and stops. Where most are too short, there is one."""
     changes = start + 1 + np.flatnonzero(np.abs(np.diff(ring[start:stop])) > 0)
     edges = np.array([start, *changes, stop])
@@ -307,7 +255,7 @@ def _rings(ring: Array, start: int, stop: int, length: int) -> NDArray[np.int64]
 
 
 class PublishedInputs(NetworkInputs):
-    """The filter is run afresh at each origin, on the rows up to it, and across rings."""
+    """The paper's windows, with the filter run afresh on the rows up to each origin."""
 
     LENGTH = WINDOW + 1 + REACH
 
@@ -319,7 +267,8 @@ class PublishedInputs(NetworkInputs):
         self.held = Hold(len(self.columns))
         self.earlier = History(self.LENGTH - 1, (len(self.columns),))
 
-    def push(self, steps: Steps, wanted: Places) -> InputBatch:
+    @override
+    def push(self, steps: Steps, wanted: slice | Indices) -> InputBatch:
         mean, deviation = np.array(self.scaling.mean), np.array(self.scaling.deviation)
         rows = self.scaling.clipped(self.earlier.push(self.held.push(steps.rows[:, self.columns])))
         smooth = self.filter @ windows_of(rows, self.LENGTH)[wanted]
@@ -337,21 +286,39 @@ class PublishedInputs(NetworkInputs):
 
 @dataclass(frozen=True)
 class Dataset:
+    """A network's training and validation examples."""
+
     layout: StepLayout
     training: Examples
     validation: Examples
     scaling: Scaling | None
-    """The paper's, or None where the examples are the product's causal ones."""
+    """This is None where the examples are the product's causal ones."""
 
     @classmethod
-    def of(cls, recipe: Any, steps: Steps, layout: StepLayout, ends: Sequence[int]) -> Self:
-        """Use no step from the second of `ends` on."""
-        if recipe.published:
-            prepared = PublishedData.of(steps, layout, ends)
-            return cls(layout, prepared.parts[0], prepared.parts[1], prepared.scaling)
-        base = online_changes(steps[: ends[-1]], layout) if recipe.on_residuals else None
-        training, validation = causal_examples(steps, layout, ends, base)
-        return cls(layout, training, validation, None)
+    def published(cls, data: PublishedData, layout: StepLayout) -> Self:
+        return cls(layout, data.parts[0], data.parts[1], data.scaling)
+
+    @classmethod
+    def causal(
+        cls, steps: Steps, layout: StepLayout, ends: Sequence[int], *, on_residuals: bool = False
+    ) -> Self:
+        """Return the parts that finish at `ends`. Targets are each coming step's own movement.
+
+        With `on_residuals`, they are the errors of the default model's forecasts of it.
+        """
+        steps = steps[: ends[-1]]
+        rows, unit = CausalInputs(layout).rows(steps)
+        base = online_changes(steps, layout) if on_residuals else None
+        parts = []
+        for start, stop in pairwise((0, *ends)):
+            origins = np.arange(max(start - 1, 0), stop - layout.horizon)
+            moves = steps.motion[origins[:, None] + np.arange(1, layout.horizon + 1)]
+            if base is not None:
+                moves -= np.diff(base[origins], axis=-1, prepend=0.0).swapaxes(1, 2)
+            known = ~np.isnan(moves).all(axis=(1, 2))
+            targets = (moves / unit[origins, None])[known].astype(np.float32)
+            parts.append(Examples(rows, origins[known], targets))
+        return cls(layout, parts[0], parts[1], None)
 
     def thinned(self, most: int | None) -> Self:
         return replace(
@@ -360,7 +327,7 @@ class Dataset:
             validation=self.validation.thinned(most and most // 4),
         )
 
-    def with_validation_learned(self) -> Self:
+    def with_validation_in_training(self) -> Self:
         parts = (self.training, self.validation)
         starts, targets = [part.starts for part in parts], [part.targets for part in parts]
         return replace(
@@ -368,21 +335,20 @@ class Dataset:
             training=Examples(self.training.rows, np.concatenate(starts), np.concatenate(targets)),
         )
 
-    def to_forecast(self) -> Self:
-        """Return what to train on in the end, once validation has had its say.
+    def for_final_fit(self) -> Self:
+        """Return what to train on in the end, once validation has chosen among the models.
 
         That differs only for the product's network on a coarse log, where the latest rows are
         worth too much to leave out.
         """
         coarse = self.scaling is None and self.layout.cadence != "sample"
-        return self.with_validation_learned() if coarse else self
+        return self.with_validation_in_training() if coarse else self
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(self.training.rows.tobytes())
-        for part in (self.training, self.validation):
-            digest.update(part.starts.tobytes() + part.targets.tobytes())
-        return digest.hexdigest()
+        training, validation = self.training, self.validation
+        examples = (training.starts, training.targets, validation.starts, validation.targets)
+        return fingerprint(training.rows, *examples)
 
 
 def inputs_for(layout: StepLayout, scaling: Scaling | None) -> NetworkInputs:
@@ -390,19 +356,11 @@ def inputs_for(layout: StepLayout, scaling: Scaling | None) -> NetworkInputs:
 
 
 def inputs_at(
-    steps: Steps, layout: StepLayout, scaling: Scaling | None, origins: NDArray[np.int64]
+    steps: Steps, layout: StepLayout, scaling: Scaling | None, origins: Indices
 ) -> InputBatch:
     """Return a network's causal inputs at some origins, which are in order."""
-    feed, batches = inputs_for(layout, scaling), []
+    inputs, parts = inputs_for(layout, scaling), []
     for at in range(0, origins[-1] + 1, BATCH_STEPS):
         wanted = origins[(origins >= at) & (origins < at + BATCH_STEPS)] - at
-        batches.append(feed.push(steps[at : at + BATCH_STEPS], wanted))
-    return InputBatch(*map(np.concatenate, zip(*batches, strict=True)))
-
-
-def online_changes(steps: Steps, layout: StepLayout, axis: Axis | None = None) -> Array:
-    """Return the default model's forecast from every step, each made without the later ones."""
-    model = OnlineLinear(layout, axis=axis)
-    return np.concatenate(
-        [model.push(steps[at : at + BATCH_STEPS]) for at in range(0, len(steps), BATCH_STEPS)]
-    )
+        parts.append(inputs.push(steps[at : at + BATCH_STEPS], wanted))
+    return InputBatch(*map(np.concatenate, zip(*parts, strict=True)))

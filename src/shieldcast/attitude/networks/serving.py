@@ -1,4 +1,7 @@
-"""A trained network on disk: an ONNX file that says what it is for, and ends in its checksum."""
+"""The networks as forecasters: their names and recipes, and the ONNX files that serve them.
+
+A file has a card that says what it was trained for, and ends in its own checksum.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -7,10 +10,11 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
+from typing_extensions import override
 
 from shieldcast.arrays import Array
-from shieldcast.attitude.forecasters import Forecaster, Wait
-from shieldcast.attitude.networks.dataset import Floats, Run, Scaling, inputs_for, spread
+from shieldcast.attitude.forecasters import BurnIn, Forecaster
+from shieldcast.attitude.networks.dataset import Floats, Network, Scaling, inputs_for, spread
 from shieldcast.attitude.online import OnlineLinear
 from shieldcast.errors import DriveError, InputError
 from shieldcast.sensing.layout import RING, TIME, StepLayout
@@ -26,20 +30,22 @@ FINE = NetworkSettings(learning_rate=2e-3, weight_decay=0.05, epochs=4, batch=12
 SAMPLE_STEPS = 20
 
 CARD, CHECKSUM = "shieldcast", "sha256"
-"""Keys of the file's metadata. The checksum is its last 64 bytes, and covers all before them."""
+"""These are keys of the file's metadata. The checksum is its last 64 bytes, and covers the rest."""
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """An architecture, and how it is trained."""
+
     architecture: str
     about: str
     published: bool = True
-    """Whether it has the paper's preprocessing, loss and schedule, or else the product's."""
+    """If true, it has the paper's preprocessing, loss and schedule, and not the product's."""
     on_residuals: bool = False
 
     @property
     def settings(self) -> tuple[str, ...]:
-        """Those of the paper's Table 1 that bear on this architecture."""
+        """These settings of the paper's Table 1 bear on the architecture."""
         patches = ("width", "layers", "feed_forward", "patch", "stride", "dropout")
         own = {
             "direct": (),
@@ -91,47 +97,59 @@ def network_settings(name: str, layout: StepLayout, settings: DriveSettings) -> 
         raise DriveError(
             f"drive.toml, networks.{min(strays)}: no such network. Name one of: {choices}."
         )
-    own = (
-        NetworkSettings()
-        if RECIPES[name].published
-        else FINE
-        if layout.cadence == "sample"
-        else COARSE
-    )
-    return own.changed(
-        **settings.networks.get(name, NetworkSettings()).model_dump(exclude_unset=True)
-    )
+    product = FINE if layout.cadence == "sample" else COARSE
+    given = settings.networks.get(name, NetworkSettings()).model_dump(exclude_unset=True)
+    return (NetworkSettings() if RECIPES[name].published else product).changed(**given)
 
 
 @dataclass(frozen=True)
 class Training:
+    """How a network's training went.
+
+    Attributes
+    ----------
+    parameters : int
+        The number of the network's weights.
+    epochs, best_epoch : int
+        The epochs that were run, and the one with the least validation loss.
+    validation_loss : float
+        That loss, on standardised targets, so it has no unit.
+    gain : float or None
+        The share of the default model's validation error that averaging with this network saves.
+        Only ``cnn-patchtst`` has one.
+    joins_default : bool
+        Whether that gain is at least 1% and beyond luck, so that the default now uses it.
+    from_prior : bool
+        Whether it started from other drives' weights.
+    """
+
     parameters: int
     epochs: int
     best_epoch: int
     validation_loss: float
     gain: float | None
-    """On validation, the default model's error that is saved by averaging it with this one."""
     joins_default: bool
     from_prior: bool = False
-    """Whether it started from other drives' weights."""
 
 
 class Card(BaseModel):
+    """What a saved network was trained for, and on. Its fields are a stored format."""
+
     model: str
     made_for: dict[str, str]
     network: NetworkSettings
     scaling: Scaling | None
     ends: tuple[int, int]
-    """Of the training and validation parts. The network has seen no later step."""
+    """The training and validation parts end here. The network has seen no later step."""
     learned: int
-    """The steps that it was trained on."""
+    """It was trained on this many steps."""
     sample: list[list[float]]
-    """Some of the readings that it has seen, by which to know its drive."""
+    """Its drive is known by these few of the readings."""
     weights: str
-    """A digest of the weights file beside it."""
+    """This is the digest of the weights file beside it."""
     training: Training
     prior: str | None = None
-    """A digest of the prior that it was offered, if that held a network."""
+    """This is the digest of the prior that it was offered, if that held a network."""
 
     def mismatch(self, name: str, layout: StepLayout, steps: Steps) -> str | None:
         """Say how this network does not suit a drive, if it does not."""
@@ -197,7 +215,7 @@ class OnnxModel:
         self.card = Card.model_validate_json(self.session.get_modelmeta().custom_metadata_map[CARD])
 
     def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
-        """A session cannot pass between processes, but its file can."""
+        """Send the file to another process, since a session cannot be pickled."""
         return type(self), (self.content,)
 
     @classmethod
@@ -219,31 +237,32 @@ class OnnxModel:
 
 
 class NetworkForecaster(Forecaster):
-    """It makes no forecast of the steps that it learned, whose errors would flatter its record."""
+    """A network that forecasts only after its training steps, whose errors would flatter it."""
 
     def __init__(
-        self, run: Run, layout: StepLayout, scaling: Scaling | None, trained_steps: int
+        self, network: Network, layout: StepLayout, scaling: Scaling | None, trained_steps: int
     ) -> None:
-        self.run, self.layout, self.scaling = run, layout, scaling
-        self.feed = inputs_for(layout, scaling)
-        self.wait = Wait(trained_steps)
+        self.network, self.layout = network, layout
+        self.inputs = inputs_for(layout, scaling)
+        self.burn_in = BurnIn(trained_steps)
         self.base: OnlineLinear | None = None
-        """The model whose errors the network forecasts, if it was trained on those."""
+        """A network that was trained on residuals is added to this model."""
 
+    @override
     def push(self, steps: Steps) -> Array:
-        wanted = self.wait.push(len(steps))
-        fed = self.feed.push(steps, wanted)
+        wanted = self.burn_in.push(len(steps))
+        batch = self.inputs.push(steps, wanted)
         change = np.full((*steps.level.shape, self.layout.horizon), np.nan)
-        if len(fed.windows):
-            change[wanted] = self.layout.shortest(fed.change(self.run))
+        if len(batch.windows):
+            change[wanted] = self.layout.shortest(batch.change(self.network))
         return change + self.base.push(steps) if self.base else change
 
 
 class SavedNetwork(NetworkForecaster):
-    def __init__(self, served: OnnxModel, layout: StepLayout, weights: bytes | None = None) -> None:
+    def __init__(self, served: OnnxModel, layout: StepLayout, weights: bytes | Path) -> None:
         super().__init__(served, layout, served.card.scaling, served.card.learned - 1)
         self.card, self.identity = served.card, served.checksum
         self.weights = weights
-        """For PyTorch, where it has just been trained and they may not be on disk."""
+        """PyTorch needs these, or their file, for the network's gradients."""
         if RECIPES[self.card.model].on_residuals:
             self.base = OnlineLinear(layout)

@@ -1,15 +1,20 @@
-"""The one trainer. It uses CUDA where there is one, and carries on after an interruption."""
+"""Trains networks: one in this process, or many as tasks. It uses CUDA where there is one.
 
-import hashlib
+A training that is resumed from a checkpoint ends as an unbroken one would. So a worker can train
+for a slice of time and hand back the checkpoint, from which any other can go on.
+"""
+
 import io
 import json
 import math
+import shutil
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -22,25 +27,33 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shieldcast.attitude.features import WINDOW
-from shieldcast.attitude.networks import dataset, serving
-from shieldcast.attitude.networks.architectures import MASK_CUTS, Dimensions, OnIncrements, OnLevels
-from shieldcast.attitude.networks.dataset import Dataset, Examples, Floats, inputs_for
+from shieldcast.attitude.networks import serving
+from shieldcast.attitude.networks.architectures import (
+    MASK_OFFSETS,
+    Dimensions,
+    OnIncrements,
+    OnLevels,
+)
+from shieldcast.attitude.networks.dataset import Dataset, Floats, inputs_for, symmetries
 from shieldcast.attitude.networks.serving import RECIPES, Card, Recipe
 from shieldcast.channels import AZIMUTHS
 from shieldcast.errors import DriveError, InputError
-from shieldcast.files import write_all
+from shieldcast.files import fingerprint, write_all
 from shieldcast.priors import PriorPart
 from shieldcast.sensing.layout import StepLayout
 from shieldcast.settings.schema import NetworkSettings
-from shieldcast.tasks import Progress, silent
+from shieldcast.tasks import Progress, Runner, Task, silent
 
 HUBER = 0.7
-"""In usual movements. The product's loss is absolute beyond it."""
+"""The product's loss is absolute beyond this many usual movements."""
 
 WARM_UP = 0.1
-"""The share of the product's schedule over which the rate rises, before falling as a cosine."""
+"""The product's learning rate rises over this share of its schedule, then falls as a cosine."""
 
-JUDGING_BATCH = 256
+EVALUATION_BATCH = 256
+
+SLICE_SECONDS = 60.0
+"""A worker's time slice ends with the first epoch to finish after this."""
 
 OPSET = 17
 """ONNX Runtime has run this since 2022, so an old site PC can too."""
@@ -49,20 +62,20 @@ OPSET = 17
 @dataclass
 class LossHistory:
     losses: list[float] = field(default_factory=list)
-    """On validation, after each epoch."""
+    """These are the validation losses after each epoch."""
     best_epoch: int = 0
     channel_losses: list[float] = field(default_factory=list)
-    """At the best epoch, before any weighting."""
+    """These are each channel's at the best epoch, before any weighting."""
     seconds: float = 0.0
 
     @classmethod
     def of(cls, checkpoint: bytes) -> Self:
-        """Read it from the header, which safetensors itself reads only from a file."""
+        """Read the history from the header, which safetensors itself reads only from a file."""
         load(checkpoint)  # This fails if any of it is missing.
         header = json.loads(checkpoint[8 : 8 + int.from_bytes(checkpoint[:8], "little")])
-        return cls(**json.loads(header["__metadata__"]["record"]))
+        return cls(**json.loads(header["__metadata__"]["history"]))
 
-    def sound(self) -> Self:
+    def checked(self) -> Self:
         if not self.best_epoch:
             raise InputError("Training gave no finite loss. Lower learning_rate in drive.toml.")
         return self
@@ -78,8 +91,8 @@ class LossHistory:
 @dataclass(frozen=True)
 class Trained:
     module: nn.Module
-    """With the best epoch's weights, ready to forecast."""
-    record: LossHistory
+    """It has the best epoch's weights, and is ready to forecast."""
+    history: LossHistory
     checkpoint: Path | None
 
     @property
@@ -91,10 +104,14 @@ class Trained:
             self.checkpoint.unlink(missing_ok=True)
 
     def __call__(self, windows: Floats) -> Floats:
-        device = next(self.module.parameters()).device
-        with torch.no_grad():
-            batches = torch.split(torch.tensor(windows), JUDGING_BATCH)
-            return torch.cat([self.module(batch.to(device)) for batch in batches]).numpy(force=True)
+        return predict(self.module, windows)
+
+
+@torch.no_grad()
+def predict(module: nn.Module, windows: Floats) -> Floats:
+    device = next(module.parameters()).device
+    batches = torch.split(torch.tensor(windows), EVALUATION_BATCH)
+    return torch.cat([module(batch.to(device)) for batch in batches]).numpy(force=True)
 
 
 def best_device() -> torch.device:
@@ -108,7 +125,7 @@ def build(recipe: Recipe, features: int, layout: StepLayout, network: NetworkSet
         module = OnLevels(recipe.architecture, shape, network)
     else:
         # A log by sample has data enough that averaging over images is not worth its time.
-        images = dataset.symmetries(layout)[: 1 if layout.cadence == "sample" else None]
+        images = symmetries(layout)[: 1 if layout.cadence == "sample" else None]
         module = OnIncrements(recipe.architecture, shape, network, torch.tensor(images))
     return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
@@ -118,22 +135,20 @@ def weights_of(module: nn.Module) -> dict[str, Floats]:
     return {key: each.numpy(force=True).copy() for key, each in state if each.is_floating_point()}
 
 
-def name_of(
-    recipe: Recipe, course: Dataset, network: NetworkSettings, start: PriorPart | None = None
+def _key(
+    recipe: Recipe, dataset: Dataset, network: NetworkSettings, start: PriorPart | None
 ) -> str:
-    """Return a name that is the same for any two trainings that would do the same."""
-    digest = hashlib.sha256(repr((recipe, network, course.digest)).encode())
-    for _, array in sorted((start or {}).items()):
-        digest.update(array.tobytes())
-    return digest.hexdigest()[:20]
+    """Return a key that is the same for any two trainings that would do the same."""
+    weights = (array for _, array in sorted((start or {}).items()))
+    return fingerprint(recipe, network, dataset.digest, *weights)
 
 
-def checkpoint_in(folder: Path, name: str) -> Path:
-    return folder / f"{name}.safetensors"
+def _checkpoint(folder: Path | None, key: str) -> Path | None:
+    return folder and folder / f"{key}.safetensors"
 
 
 @contextmanager
-def refusing_damage(checkpoint: Path) -> Iterator[None]:
+def _refusing_damage(checkpoint: Path) -> Iterator[None]:
     try:
         yield
     except (SafetensorError, KeyError, ValueError, RuntimeError):
@@ -143,76 +158,75 @@ def refusing_damage(checkpoint: Path) -> Iterator[None]:
 
 
 class Trainer:
+    """Trains one network by AdamW, stopping early on its validation loss."""
+
     def __init__(
         self,
         recipe: Recipe,
-        course: Dataset,
+        dataset: Dataset,
         network: NetworkSettings,
         start: PriorPart | None = None,
     ) -> None:
         """`start` gives the first weights, in place of random ones."""
-        self.published, self.course, self.network = recipe.published, course, network
-        self.name = name_of(recipe, course, network, start)
+        self.published, self.dataset, self.network = recipe.published, dataset, network
+        self.key = _key(recipe, dataset, network, start)
         self.device = device = best_device()
         torch.manual_seed(network.seed)
-        self.module = build(recipe, course.training.rows.shape[1], course.layout, network).to(
+        self.module = build(recipe, dataset.training.rows.shape[1], dataset.layout, network).to(
             device
         )
         if start:
             given = {key: torch.tensor(array) for key, array in start.items()}
             self.module.load_state_dict(self.module.state_dict() | given)
-        self.parameters = _in_one_piece(self.module)
+        self.parameters = _flattened(self.module)
         self.optimiser = torch.optim.AdamW(
             [self.parameters],
             network.learning_rate,
             weight_decay=network.weight_decay,
             fused=True,
         )
-        rows = self._resident(course.training.rows)
+        rows = self._on_device(dataset.training.rows)
         self.windows = rows.flatten().unfold(0, WINDOW * rows.shape[1], rows.shape[1])
-        """A view of the rows, with each window's values in one run."""
+        """This is a view of the rows, with each window's values contiguous."""
         weights = [
-            network.azimuth_weight if name in AZIMUTHS else 1.0 for name in course.layout.channels
+            network.azimuth_weight if name in AZIMUTHS else 1.0 for name in dataset.layout.channels
         ]
         self.weights = torch.tensor(weights, device=device)
-        self.images = None if self.published else self._resident(dataset.symmetries(course.layout))
-        self.record = LossHistory()
+        self.images = None if self.published else self._on_device(symmetries(dataset.layout))
+        self.history = LossHistory()
         self.best: dict[str, Tensor] = {}
 
     def train(self, checkpoints: Path | None = None, progress: Progress = silent) -> Trained:
-        for record in self.epochs(checkpoints):
-            progress("epochs", len(record.losses), self.network.epochs)
-        record = self.record.sound()
+        for history in self.epochs(checkpoints):
+            progress("epochs", len(history.losses), self.network.epochs)
+        history = self.history.checked()
         self.module.load_state_dict(self.best)
-        return Trained(self.module.eval(), record, self._checkpoint(checkpoints))
+        return Trained(self.module.eval(), history, _checkpoint(checkpoints, self.key))
 
     def epochs(self, checkpoints: Path | None) -> Iterator[LossHistory]:
-        """Yield the record on resuming from a checkpoint, and after each epoch up to the last."""
-        checkpoint = self._checkpoint(checkpoints)
+        """Yield the history on resuming from a checkpoint, and after each epoch up to the last."""
+        checkpoint = _checkpoint(checkpoints, self.key)
         if checkpoint and checkpoint.exists():
-            with refusing_damage(checkpoint):
+            with _refusing_damage(checkpoint):
                 self.resume(checkpoint.read_bytes())
-            yield self.record
-        record = self.record
-        while not record.is_over(self.network):
+            yield self.history
+        history = self.history
+        while not history.is_over(self.network):
             start = time.perf_counter()
-            self.run_epoch(len(record.losses))
-            self._judge()
-            record.seconds += time.perf_counter() - start
+            self.run_epoch(len(history.losses))
+            self._validate()
+            history.seconds += time.perf_counter() - start
             if checkpoint:
                 write_all({checkpoint: self.as_checkpoint()})
-            yield record
-
-    def _checkpoint(self, folder: Path | None) -> Path | None:
-        return checkpoint_in(folder, self.name) if folder else None
+            yield history
 
     def run_epoch(self, epoch: int) -> None:
-        examples = self.course.training
-        starts, targets = self._resident(examples.starts), self._resident(examples.targets)
+        examples = self.dataset.training
+        starts, targets = self._on_device(examples.starts), self._on_device(examples.targets)
         # Seeding each epoch is what makes a resumed run the same as an unbroken one.
         seed = self.network.seed * 1009 + epoch
         torch.manual_seed(seed)
-        MASK_CUTS.seed(seed)
+        MASK_OFFSETS.seed(seed)
         batches = torch.split(torch.randperm(len(examples)).to(self.device), self.network.batch)
         self.module.train()
         for number, batch in enumerate(batches):
@@ -247,11 +261,11 @@ class Trainer:
         )
 
     @torch.no_grad()
-    def _judge(self) -> None:
-        examples: Examples = self.course.validation
+    def _validate(self) -> None:
+        examples = self.dataset.validation
         self.module.eval()
         starts, targets = (
-            torch.split(self._resident(part), JUDGING_BATCH)
+            torch.split(self._on_device(part), EVALUATION_BATCH)
             for part in (examples.starts, examples.targets)
         )
         losses = [
@@ -259,14 +273,14 @@ class Trainer:
             for at, target in zip(starts, targets, strict=True)
         ]
         by_channel = torch.cat(losses).mean(dim=(0, 1))
-        loss, record = float((by_channel * self.weights).mean()), self.record
-        improved = loss < record.best_loss
-        record.losses.append(loss)
+        loss, history = float((by_channel * self.weights).mean()), self.history
+        improved = loss < history.best_loss
+        history.losses.append(loss)
         if improved:
-            record.best_epoch, record.channel_losses = len(record.losses), by_channel.tolist()
+            history.best_epoch, history.channel_losses = len(history.losses), by_channel.tolist()
             self.best = {name: value.clone() for name, value in self.module.state_dict().items()}
 
-    def _resident(self, array: np.typing.ArrayLike) -> Tensor:
+    def _on_device(self, array: np.typing.ArrayLike) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
     def as_checkpoint(self) -> bytes:
@@ -276,11 +290,11 @@ class Trainer:
             "optimiser": self.optimiser.state[self.parameters],
         }
         tensors = {
-            f"{group}/{name}": value.clone(memory_format=torch.contiguous_format)
+            f"{group}/{name}": _contiguous(value)
             for group, values in groups.items()
             for name, value in values.items()
         }
-        return save(tensors, {"record": json.dumps(asdict(self.record))})
+        return save(tensors, {"history": json.dumps(asdict(self.history))})
 
     def resume(self, checkpoint: bytes) -> None:
         groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
@@ -288,11 +302,11 @@ class Trainer:
             group, name = key.split("/")
             groups[group][name] = value.to(self.device, copy=True)
         self.module.load_state_dict(groups["now"])
-        self.record, self.best = LossHistory.of(checkpoint), groups["best"]
+        self.history, self.best = LossHistory.of(checkpoint), groups["best"]
         self.optimiser.state[self.parameters] = groups["optimiser"]
 
 
-def _in_one_piece(module: nn.Module) -> Tensor:
+def _flattened(module: nn.Module) -> Tensor:
     """Move a module's parameters and gradients into one tensor, which is updated in one sweep."""
     parts = [part for part in module.parameters() if part.requires_grad]
     whole = parts[0].new_zeros(sum(part.numel() for part in parts))
@@ -303,6 +317,76 @@ def _in_one_piece(module: nn.Module) -> Tensor:
         part.grad = whole.grad.as_strided(part.shape, part.stride(), offset)
         offset += part.numel()
     return whole.requires_grad_()
+
+
+@dataclass(frozen=True)
+class Job:
+    """A training that can be sent to a worker."""
+
+    recipe: Recipe
+    dataset: Dataset
+    network: NetworkSettings
+    thresholds: tuple[float, ...] = ()
+    """The training is pruned if its best loss exceeds the threshold for its epoch."""
+
+    @cached_property
+    def key(self) -> str:
+        return _key(self.recipe, self.dataset, self.network, None)
+
+    def is_pruned(self, history: LossHistory) -> bool:
+        epochs = len(history.losses)
+        return (
+            0 < epochs <= len(self.thresholds) and history.best_loss > self.thresholds[epochs - 1]
+        )
+
+    def trainer(self, checkpoint: bytes | None = None) -> Trainer:
+        trainer = Trainer(self.recipe, self.dataset, self.network)
+        if checkpoint:
+            trainer.resume(checkpoint)
+        return trainer
+
+
+def train_all(
+    jobs: Sequence[Job], runner: Runner, folder: Path | None, progress: Progress, what: str
+) -> list[bytes]:
+    """Take each job to its end, and return its checkpoint. Those in `folder` are carried on."""
+    left, latest = {job.key: job for job in jobs}, dict[str, bytes]()
+    epochs, total = dict.fromkeys(left, 0), sum(job.network.epochs for job in left.values())
+
+    def advance(job: Job, checkpoint: bytes) -> None:
+        history, latest[job.key] = LossHistory.of(checkpoint), checkpoint
+        epochs[job.key] = len(history.losses)
+        if history.is_over(job.network) or job.is_pruned(history):
+            epochs[job.key] = left.pop(job.key).network.epochs
+
+    def task(job: Job) -> Task:
+        arguments = (job, latest.get(job.key), SLICE_SECONDS)
+        return Task(f"{job.key} {epochs[job.key]}", _train_slice, lambda: arguments)
+
+    for job in list(left.values()):
+        if (file := _checkpoint(folder, job.key)) and file.exists():
+            with _refusing_damage(file):
+                advance(job, file.read_bytes())
+    progress(what, sum(epochs.values()), total)
+    slices = folder and folder / "slices"
+    while running := list(left.values()):
+        for checkpoint, job in zip(runner.run([*map(task, running)], slices), running, strict=True):
+            if file := _checkpoint(folder, job.key):
+                write_all({file: checkpoint})
+            advance(job, checkpoint)
+            progress(what, sum(epochs.values()), total)
+        if slices:
+            shutil.rmtree(slices, ignore_errors=True)
+    return [latest[job.key] for job in jobs]
+
+
+def _train_slice(job: Job, checkpoint: bytes | None, seconds: float) -> bytes:
+    torch.set_num_threads(1)
+    trainer, end = job.trainer(checkpoint), time.monotonic() + seconds
+    for history in trainer.epochs(None):
+        if job.is_pruned(history) or time.monotonic() >= end:
+            break
+    return trainer.as_checkpoint()
 
 
 def as_onnx(module: nn.Module, features: int, card: Card) -> bytes:
@@ -328,12 +412,11 @@ def as_onnx(module: nn.Module, features: int, card: Card) -> bytes:
 
 
 def as_weights(module: nn.Module) -> bytes:
-    return save(
-        {
-            name: value.cpu().clone(memory_format=torch.contiguous_format)
-            for name, value in module.state_dict().items()
-        }
-    )
+    return save({name: _contiguous(value.cpu()) for name, value in module.state_dict().items()})
+
+
+def _contiguous(value: Tensor) -> Tensor:
+    return value.clone(memory_format=torch.contiguous_format)
 
 
 def from_weights(weights: Path | bytes, card: Card, layout: StepLayout) -> nn.Module:

@@ -18,14 +18,14 @@ OUTPUT = "inner.body.main.head.6.bias"
 
 
 @pytest.fixture
-def teach(brief_of):
+def teach(problem_of):
     def part(log, so_far, epochs=1, horizon=5):
-        brief = brief_of(log)
-        settings = brief.settings.overridden("forecast", horizon=horizon)
+        problem = problem_of(log)
+        settings = problem.settings.overridden("forecast", horizon=horizon)
         settings = settings.model_copy(
             update={"networks": {PRODUCT: NetworkSettings(epochs=epochs)}}
         )
-        return pretrain(replace(brief, settings=settings), so_far)
+        return pretrain(replace(problem, settings=settings), so_far)
 
     return part
 
@@ -40,7 +40,7 @@ def fitted(folder, part, afresh=True):
 
 
 def test_weights_follow_their_channels_between_unlike_drives(
-    teach, brief_of, by_ring, by_sample, wandering
+    teach, problem_of, by_ring, by_sample, wandering
 ):
     log = by_ring(wandering(260))
     first = teach(log, {})
@@ -51,7 +51,7 @@ def test_weights_follow_their_channels_between_unlike_drives(
     assert len(third) == 2 * len(second)
 
     def start(part, log, network=COARSE):
-        return start_from(part, brief_of(log).layout, network)
+        return start_from(part, problem_of(log).layout, network)
 
     before, after = (start(part, log)[OUTPUT].reshape(5, 4) for part in (first, third))
     assert (before != after).tolist() == [[True, True, False, False]] * 3 + [[False] * 4] * 2

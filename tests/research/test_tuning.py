@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 import shieldcast
-from shieldcast.research import trainings
+from shieldcast.attitude.networks import training
 from shieldcast.research.tuning import CHOICES, RANGES
 from shieldcast.tasks import Runner
 
@@ -27,7 +27,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one_and_never_reads_the_test_
             if len(finished) == 13:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(trainings, "STINT_SECONDS", 0)
+    monkeypatch.setattr(training, "SLICE_SECONDS", 0)
     monkeypatch.setattr(Runner, "run", stumbling)
     with pytest.raises(KeyboardInterrupt):
         shieldcast.tune_attitude(drive, workers=2, **options)

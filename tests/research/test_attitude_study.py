@@ -66,7 +66,7 @@ def test_a_log_by_ring_with_gaps_and_no_azimuth_can_be_studied(drive_of, by_ring
     assert study.tables["table5_models"]["mae"].is_finite().all(ignore_nulls=False)
 
 
-def test_sections_follow_the_simulator_s_route(brief_of):
+def test_sections_follow_the_simulator_s_route(problem_of):
     drive = simulate(rings=200, seed=6)
     true = drive.truth.filter(drive.log["advance_speed"] >= 1)["section"].to_numpy()
-    assert np.mean(sections(brief_of(drive.log)) == true) > 0.85
+    assert np.mean(sections(problem_of(drive.log)) == true) > 0.85

@@ -9,7 +9,9 @@ import torch
 from numpy.testing import assert_allclose
 
 import shieldcast
-from shieldcast.attitude.networks import fitting, gradients
+from shieldcast.attitude.attribution import expected_gradients
+from shieldcast.attitude.networks import fitting
+from shieldcast.attitude.networks.architectures import SumOfSteps
 from shieldcast.attitude.networks.serving import PRODUCT, PUBLISHED, RECIPES
 from shieldcast.attitude.networks.training import Trainer
 from shieldcast.settings.schema import NetworkSettings
@@ -18,18 +20,18 @@ from shieldcast.simulator.machine import Machine
 from shieldcast.simulator.operator import Settings
 
 
-def test_expected_gradients_agree_with_shap(brief_of, sample_log):
-    course = fitting.dataset_for(brief_of(sample_log), PUBLISHED)
-    module = Trainer(RECIPES[PUBLISHED], course, NetworkSettings(epochs=5)).train().module
-    explained = gradients.Explained(module, [0.2] * 5, less_last=False)
+def test_expected_gradients_agree_with_shap(problem_of, sample_log):
+    dataset = fitting.dataset_for(problem_of(sample_log), PUBLISHED)
+    module = Trainer(RECIPES[PUBLISHED], dataset, NetworkSettings(epochs=5)).train().module
+    explained = SumOfSteps(module, [0.2] * 5, less_last=False)
     windows, background = (
-        course.validation.thinned(1).windows(),
-        course.training.thinned(6).windows(),
+        dataset.validation.thinned(1).windows(),
+        dataset.training.thinned(6).windows(),
     )
 
     oracle = shap.GradientExplainer(explained, torch.tensor(background), batch_size=250)
     theirs = np.moveaxis(oracle.shap_values(torch.tensor(windows), nsamples=500, rseed=0), -1, 1)
-    mine = gradients.expected_gradients(explained, windows, background)
+    mine = expected_gradients(explained, windows, background)
     assert np.linalg.norm(mine - theirs) < 0.12 * np.linalg.norm(theirs)
 
 

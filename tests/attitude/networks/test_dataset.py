@@ -13,15 +13,15 @@ from shieldcast.attitude.networks.dataset import (
 
 
 @pytest.fixture
-def paper(brief_of, sample_log):
-    brief = brief_of(sample_log)
-    ends = (1000, 1200, len(brief.steps))
-    return brief, PublishedData.of(brief.steps, brief.layout, ends), ends
+def paper(problem_of, sample_log):
+    problem = problem_of(sample_log)
+    ends = (1000, 1200, len(problem.steps))
+    return problem, PublishedData.of(problem.steps, problem.layout, ends), ends
 
 
 def test_the_published_examples_are_the_paper_s_recipe_done_separately(paper, sample_log):
-    brief, prepared, ends = paper
-    names = input_channels(brief.layout)
+    problem, prepared, ends = paper
+    names = input_channels(problem.layout)
     advancing = sample_log.filter(pl.col("advance_speed") >= 1).with_row_index()
     raw = advancing.select(names).to_numpy()
     mean, spread = raw[:1000].mean(axis=0), raw[:1000].std(axis=0)
@@ -46,30 +46,30 @@ def test_the_published_examples_are_the_paper_s_recipe_done_separately(paper, sa
 
 
 def test_served_causally_the_filter_ends_at_the_origin(paper):
-    brief, prepared, _ = paper
-    window = inputs_at(brief.steps, brief.layout, prepared.scaling, np.array([500])).windows[0]
+    problem, prepared, _ = paper
+    window = inputs_at(problem.steps, problem.layout, prepared.scaling, np.array([500])).windows[0]
     known = savgol_filter(prepared.scaling.clipped(prepared.raw[:501]), 11, 3, axis=0)
     expected = (known[-30:] - prepared.scaling.mean[:44]) / prepared.scaling.deviation[:44]
     assert_allclose(window[:, :44], expected, atol=1e-4)
 
 
-def test_a_log_by_ring_is_taken_as_one_ring(brief_of, ring_log):
-    brief = brief_of(ring_log)
-    (training,) = PublishedData.of(brief.steps, brief.layout, [200]).parts
+def test_a_log_by_ring_is_taken_as_one_ring(problem_of, ring_log):
+    problem = problem_of(ring_log)
+    (training,) = PublishedData.of(problem.steps, problem.layout, [200]).parts
     assert training.starts.tolist() == list(range(0, 166, 3))
 
 
-def test_the_product_s_inputs_ignore_the_datum_and_the_bearing(brief_of, sample_log):
+def test_the_product_s_inputs_ignore_the_datum_and_the_bearing(problem_of, sample_log):
     moved = sample_log.with_columns((pl.col("^.*_azimuth$") + 100) % 360, pl.col("^.*_pitch$") + 2)
     one, other = (
-        inputs_at(brief.steps, brief.layout, None, np.array([900]))
-        for brief in map(brief_of, (sample_log, moved))
+        inputs_at(problem.steps, problem.layout, None, np.array([900]))
+        for problem in map(problem_of, (sample_log, moved))
     )
     assert_allclose(one.windows, other.windows, atol=1e-4)
 
 
-def test_each_symmetry_is_what_a_mirrored_log_gives(brief_of, ring_log):
-    brief = brief_of(ring_log)
+def test_each_symmetry_is_what_a_mirrored_log_gives(problem_of, ring_log):
+    problem = problem_of(ring_log)
     flipped = ring_log.with_columns(-pl.col("^.*_vertical$")).rename(
         {
             f"jack_pressure_{n}": f"jack_pressure_{m}"
@@ -78,10 +78,10 @@ def test_each_symmetry_is_what_a_mirrored_log_gives(brief_of, ring_log):
     )
     own, seen = (
         inputs_at(each.steps, each.layout, None, np.array([200])).windows
-        for each in (brief, brief_of(flipped))
+        for each in (problem, problem_of(flipped))
     )
-    images = symmetries(brief.layout)
+    images = symmetries(problem.layout)
     assert len(np.unique(images, axis=0)) == 8
     assert_allclose(own @ images[2], seen, atol=1e-4)
-    with_pitch = brief_of(ring_log.with_columns(front_pitch=pl.col("head_vertical") / 100))
+    with_pitch = problem_of(ring_log.with_columns(front_pitch=pl.col("head_vertical") / 100))
     assert len(symmetries(with_pitch.layout)) == 4
