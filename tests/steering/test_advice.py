@@ -71,7 +71,7 @@ def test_advice_keeps_its_limits(situation, off, areas, step, change, room):
     slack = 1 + step / 3
     lead = np.abs(steer.advised.head - steer.advised.tail).max()
     assert lead <= rule.head_to_tail + steer.unmet.get("head_to_tail", 0) + slack
-    correction = np.abs(np.diff(steer.advised.head - steer.advised.passing, axis=0)).max()
+    correction = np.abs(np.diff(steer.advised.head - steer.advised.transient, axis=0)).max()
     assert correction <= rule.correction + steer.unmet.get("correction", 0) + slack
 
 

@@ -32,15 +32,17 @@ def test_the_default_s_values_are_those_of_the_shap_library(site, walked):
 
     walk = walked(*site(60))
     known = walk.now.known
-    model = walk.kind(known)
-    features = known.stable.features(known.stable.row, felt=True)
+    model = walk.model.fitted(known)
+    features = known.stable.features(known.stable.row, smoothed=True)
     table = np.column_stack([features[name] for name in model.features])
 
-    def effect(rows):
-        return model.effect(dict(zip(model.features, rows.T, strict=True)), len(rows))[0]
+    def regression(rows):
+        return model.regression(dict(zip(model.features, rows.T, strict=True)), len(rows))[0]
 
-    exact = shap.explainers.Exact(effect, shap.maskers.Independent(table, len(table)))(table[:3])
-    assert model.shares(features, len(table))[0, :3] == pytest.approx(exact.values, abs=1e-6)
+    exact = shap.explainers.Exact(regression, shap.maskers.Independent(table, len(table)))(
+        table[:3]
+    )
+    assert model.shap(features, len(table))[0, :3] == pytest.approx(exact.values, abs=1e-6)
 
 
 def test_a_ring_ahead_can_be_explained_and_one_far_off_cannot(walk):

@@ -17,9 +17,37 @@ def steer(
     prior: Priors = (),
     progress: Progress = silent,
 ) -> SteeringAdvice:
-    """Advise the pressures that bring the shield onto the target line: now, or after `ring`.
+    """Advise the jack pressures that bring the shield onto the target line.
 
-    `plan` gives pressures of your own instead, one set for each hold. The last set stays.
+    Advice is withheld, with the reason, until the machine's sizes and ``steering.confirmed`` are
+    set, in drive.toml or by `from_frames`, and the log pins down the shield's response.
+
+    Parameters
+    ----------
+    drive : path, DataFrame or list of DataFrame
+        A drive's folder, or a log with any survey and alignment. The log needs the head's and
+        the tail's deviations, and the pressures of three or more jack groups.
+    ring : int, optional
+        Advise as things stood after this ring. Default: the last.
+    plan : array_like, optional
+        Pressures of your own to try in place of advice, in bar: a row for each hold, and a column
+        for each jack group. The last row stays.
+    prior : path or list of path, optional
+        Files from `fit_fleet`, or other drives' folders. Default: ``prior`` in drive.toml.
+    progress : callable, optional
+        It is called with what is being counted, how many are done, and how many there are.
+
+    Returns
+    -------
+    SteeringAdvice
+        Pressures in bar, and the path that should follow, in mm right of and above the axis.
+
+    Examples
+    --------
+    >>> shieldcast.steer("east", ring=20).sentence
+    'No steering advice. The log does not pin down the shield...'
+    >>> shieldcast.steer("east", plan=np.full((1, 6), 120)).sentence
+    'These are your pressures, and not advice...'
     """
     analysis = analyse(drive, rings=(None, ring), prior=prior, progress=progress)
     if ring not in (None, last := analysis.situation.ring):
@@ -28,5 +56,23 @@ def steer(
 
 
 def steering_response(drive: DriveLike, *, rings: Rings = (None, None)) -> LearnedResponse:
-    """Learn how the shield answers its jacks, from the last 400 of some rings."""
+    """Estimate how the shield turns in response to its jacks.
+
+    Parameters
+    ----------
+    drive : path, DataFrame or list of DataFrame
+        As for `steer`.
+    rings : pair of int, optional
+        The first and last ring to learn from, of which at most the last 400 are used.
+
+    Returns
+    -------
+    LearnedResponse
+        Each plane's gain, its standard error, and its lag in rings.
+
+    Examples
+    --------
+    >>> [plane.plane for plane in shieldcast.steering_response("east", rings=(5, 40)).planes]
+    ['horizontal', 'vertical']
+    """
     return analyse(drive, rings=rings).response()

@@ -1,5 +1,6 @@
 """The `uplift` commands."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Argument, Option, Typer
 import shieldcast
 from shieldcast.cli import options as o
 from shieldcast.cli.options import progress, show
+from shieldcast.errors import InputError
 
 app = Typer(help="Forecast how far rings will float, say why, and advise.", no_args_is_help=True)
 
@@ -136,11 +138,44 @@ def what_if(
 
 @app.command()
 def study(
-    drive: o.Drive, cluster: o.Cluster = None, workers: o.Workers = None, json: o.Json = False
+    drive: o.Drive,
+    test_share: Annotated[
+        float | None,
+        Option(help="Share of readings to test. Default: 1/5 at random, and the last 1/6."),
+    ] = None,
+    seed: Annotated[int, Option(help="Draws the random split, and seeds the models.")] = 0,
+    case: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A:B", help="A case's rings. Repeat for more. Default: the most changeable."
+        ),
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="MODEL.NAME=VALUE", help="Such as grnn.sigma=0.3. Repeat for more."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Default: DRIVE/uplift-study.")
+    ] = None,
+    cluster: o.Cluster = None,
+    workers: o.Workers = None,
+    json: o.Json = False,
 ) -> None:
-    """Run the uplift paper's experiments, and write DRIVE/uplift-study."""
+    """Run the uplift paper's experiments, and write their tables and figures."""
     with progress() as tell:
-        result = shieldcast.study_uplift(drive, cluster=cluster, workers=workers, progress=tell)
+        result = shieldcast.study_uplift(
+            drive,
+            test_share=test_share,
+            seed=seed,
+            cases=[*map(_case, case)] if case else None,
+            settings=_by_model(setting or []),
+            out=out,
+            cluster=cluster,
+            workers=workers,
+            progress=tell,
+        )
     show(result, json)
 
 
@@ -150,3 +185,20 @@ def models(json: o.Json = False) -> None:
     from shieldcast.uplift.walk_forward import MODELS
 
     show({name: model.about for name, model in MODELS.items()}, json)
+
+
+def _case(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(-?\d+):(-?\d+)", text)):
+        raise InputError(f"--case {text}: write the first and last ring, as in 100:140.")
+    return int(found[1]), int(found[2])
+
+
+def _by_model(settings: list[str]) -> dict[str, dict[str, float]]:
+    by_model: dict[str, dict[str, float]] = {}
+    for text in settings:
+        if not (found := re.fullmatch(r"([\w-]+)\.(\w+)=(-?\d*\.?\d+(?:e-?\d+)?)", text)):
+            raise InputError(f"--set {text}: write it as MODEL.NAME=VALUE, as in grnn.sigma=0.3.")
+        model, name, value = found.groups()
+        if by_model.setdefault(model, {}).setdefault(name, float(value)) != float(value):
+            raise InputError(f"--set {model}.{name} is given twice. Give it once.")
+    return by_model

@@ -1,1 +1,1 @@
-"""How the shield answers its jacks, and which pressures bring it onto the target line."""
+"""How the shield responds to its jacks, and which pressures bring it onto the target line."""

@@ -13,7 +13,7 @@ from shieldcast.channels import PLANES, label, number, numbered
 from shieldcast.phrases import Phrase, listed, sentences, together
 from shieldcast.sensing.layout import Pressures, checked_pressures
 from shieldcast.steering import planner
-from shieldcast.steering.planner import Controls, Steer
+from shieldcast.steering.planner import Controls, Manoeuvre
 from shieldcast.steering.response import FEWEST_RINGS, Paths, PlaneResponse
 from shieldcast.steering.situation import Situation
 from shieldcast.steering.track import MRAD, NEEDED
@@ -29,37 +29,75 @@ LIMITS = {
 }
 
 
-GROUND_DOUBT = 0.25
+GAIN_DRIFT = 0.25
 """The ground ahead may change the response by this share, which widens the band of a move."""
 
 
 @dataclass(frozen=True)
 class GroupAdvice:
+    """One jack group's pressure.
+
+    Attributes
+    ----------
+    group : int
+        The group's number, as in ``jack_pressure_1``.
+    now, advised : float
+        Its present pressure, and the one to set, in bar.
+    """
+
     group: int
     now: float
     advised: float
-    """bar."""
 
 
 @dataclass(frozen=True)
 class PathPoint:
+    """One deviation at one distance ahead, in mm from the design axis, right and up positive.
+
+    Attributes
+    ----------
+    channel : str
+        The deviation, such as ``tail_vertical``.
+    metres : float
+        The advance from now, in m.
+    target : float
+        The target line.
+    unchanged : float
+        The deviation with the pressures as they are.
+    advised, lower, upper : float
+        The deviation if the advice is followed, and the ends of its interval.
+    """
+
     channel: str
     metres: float
-    """Of advance from now."""
     target: float
     unchanged: float
-    """With the pressures as they are."""
     advised: float
     lower: float
     upper: float
-    """With `lower`, the band round `advised`. All are mm from the design axis."""
 
 
 @dataclass(frozen=True)
 class LearnedResponse:
+    """How the shield turns in response to its jacks, as its own log shows.
+
+    Attributes
+    ----------
+    simulated : bool
+        Whether the drive is simulated.
+    rings : float
+        The number of rings that it was fitted to.
+    planes : list of PlaneResponse
+        The horizontal response, and then the vertical.
+
+    Examples
+    --------
+    >>> [plane.per_ring < 0 for plane in shieldcast.steering_response("east").planes]
+    [True, True]
+    """
+
     simulated: bool
     rings: float
-    """That it was learned from."""
     planes: list[PlaneResponse]
 
     @classmethod
@@ -70,26 +108,58 @@ class LearnedResponse:
 
 @dataclass(frozen=True)
 class SteeringAdvice:
+    """The jack pressures to set, and the path that should follow.
+
+    Attributes
+    ----------
+    simulated : bool
+        Whether the drive is simulated.
+    ring : int or None
+        The last ring driven, if the log numbers them.
+    sentence : str
+        The advice, or why there is none.
+    response : list of PlaneResponse
+        The response that it rests on.
+    groups : list of GroupAdvice
+        The pressures in bar. It is empty where no advice is given.
+    hold : float or None
+        The rings for which to hold them.
+    articulation : dict or None
+        The joint's angle in degrees by plane, right and up positive, if it is steered.
+    unmet : dict
+        The limits that cannot be kept, by their keys in drive.toml, with how far each is
+        exceeded in its own unit.
+    binding : list of str
+        The limits that are kept, and hold the return back.
+    path : list of PathPoint
+        The head's and the tail's deviations ahead, in mm.
+    skill : float or None
+        The skill of such paths over persistence on the rings fitted, given the pressures used.
+    notes : list of str
+        What could not be checked.
+    waiting : bool
+        Whether the advice is withheld only until the readings are sound again.
+
+    Examples
+    --------
+    >>> advice = shieldcast.steer("east")
+    >>> [each.group for each in advice.groups], advice.hold
+    ([1, 2, 3, 4, 5, 6], 0.5)
+    """
+
     simulated: bool
     ring: int | None
     sentence: str
-    """The advice, or why there is none."""
     response: list[PlaneResponse]
     groups: list[GroupAdvice] = field(default_factory=list)
-    """Empty where no advice is given."""
     hold: float | None = None
-    """Rings."""
     articulation: dict[str, float] | None = None
-    """Degrees by plane, right and up positive."""
     unmet: dict[str, float] = field(default_factory=dict)
-    """The limits that cannot be kept, by their keys in drive.toml, with how far each is passed."""
     binding: list[str] = field(default_factory=list)
     path: list[PathPoint] = field(default_factory=list)
     skill: float | None = None
-    """Of such paths over persistence, on the rings learned from, given the pressures used."""
     notes: list[str] = field(default_factory=list)
     waiting: bool = False
-    """Whether the advice is withheld only until the readings are sound again."""
 
     @classmethod
     def of(
@@ -100,22 +170,22 @@ class SteeringAdvice:
         *,
         simulated: bool,
     ) -> Self:
-        """`target` is by ring from this one, or None for the design axis.
+        """Advise on a `target` line in mm, by ring from this one, or on the design axis if None.
 
         `proposed` pressures, one set for each hold, take the place of the planner's.
         """
         response, rule = situation.response, situation.settings.steering
         found = cls(simulated, situation.ring, "", response.planes)
         if reason := _unconfirmed(situation, advising=not proposed):
-            return found.withheld(reason)
-        if reason := situation.blindness():
-            return replace(found.withheld(reason), waiting=True)
+            return found._withheld(reason)
+        if reason := situation.why_unknown():
+            return replace(found._withheld(reason), waiting=True)
         if reason := _unlearned(situation):
-            return found.withheld(reason)
+            return found._withheld(reason)
 
         line, past, controls = np.array(target or [0.0]), situation.past(), situation.controls()
         try:
-            steer = (
+            manoeuvre = (
                 planner.follow(
                     response, past, controls, rule, checked_pressures(proposed, situation.jacks)
                 )
@@ -123,10 +193,12 @@ class SteeringAdvice:
                 else planner.plan(response, past, controls, rule, line)
             )
         except planner.UnsolvedError:
-            return found.withheld(Phrase("No plan could be found within the limits in drive.toml."))
-        pressures = zip(situation.jacks, controls.pressures, steer.pressures, strict=True)
-        widths, skill = response.record(situation.settings.forecast.interval)
-        joint = steer.articulation
+            return found._withheld(
+                Phrase("No plan could be found within the limits in drive.toml.")
+            )
+        pressures = zip(situation.jacks, controls.pressures, manoeuvre.pressures, strict=True)
+        widths, skill = response.backtest(situation.settings.forecast.interval)
+        joint = manoeuvre.articulation
         found = replace(
             found,
             groups=[GroupAdvice(number(name), float(a), float(b)) for name, a, b in pressures],
@@ -134,9 +206,9 @@ class SteeringAdvice:
             articulation=None
             if joint is None
             else dict(zip(PLANES, (joint / MRAD).round(2).tolist(), strict=True)),
-            unmet=steer.unmet,
-            binding=steer.binding,
-            path=_path(situation, steer, line, widths),
+            unmet=manoeuvre.unmet,
+            binding=manoeuvre.binding,
+            path=_path(situation, manoeuvre, line, widths),
             skill=skill,
             notes=_notes(situation, controls, target, skill),
         )
@@ -150,11 +222,22 @@ class SteeringAdvice:
             )
         return replace(found, sentence=_sentence(found, situation, proposed=bool(proposed)))
 
-    def withheld(self, reason: str) -> Self:
+    def _withheld(self, reason: str) -> Self:
         return replace(self, sentence=Phrase("No steering advice. {reason}", reason=reason))
 
     def frame(self) -> pl.DataFrame:
-        """Return the path: a row for each channel and distance ahead."""
+        """Return the path as a table.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each channel and distance ahead. It is empty where no advice is given.
+
+        Examples
+        --------
+        >>> shieldcast.steer("east").frame().columns
+        ['channel', 'metres', 'target', 'unchanged', 'advised', 'lower', 'upper']
+        """
         return pl.DataFrame([asdict(point) for point in self.path])
 
 
@@ -202,7 +285,9 @@ def _unlearned(situation: Situation) -> str | None:
     return None
 
 
-def _path(situation: Situation, steer: Steer, line: Array, widths: Array) -> list[PathPoint]:
+def _path(
+    situation: Situation, manoeuvre: Manoeuvre, line: Array, widths: Array
+) -> list[PathPoint]:
     response = situation.response
     metres = response.metres
     rings = response.ring_width * np.arange(len(line))
@@ -211,9 +296,13 @@ def _path(situation: Situation, steer: Steer, line: Array, widths: Array) -> lis
         return np.hstack((paths.head, paths.tail)).T
 
     head, tail = np.interp(metres + response.length, rings, line), np.interp(metres, rings, line)
-    parts = (0 * metres, head, 0 * metres, tail), columns(steer.unchanged), columns(steer.advised)
-    doubt = np.hypot(GROUND_DOUBT, [2 * plane.error for plane in response.planes] * 2)[:, None]
-    widths = np.hypot(np.hstack(tuple(widths)).T, doubt * (parts[2] - parts[1]))
+    parts = (
+        (0 * metres, head, 0 * metres, tail),
+        columns(manoeuvre.unchanged),
+        columns(manoeuvre.advised),
+    )
+    gain_error = np.hypot(GAIN_DRIFT, [2 * plane.error for plane in response.planes] * 2)[:, None]
+    widths = np.hypot(np.hstack(tuple(widths)).T, gain_error * (parts[2] - parts[1]))
     return [
         PathPoint(name, *point)
         for name, aim, unchanged, advised, width in zip(NEEDED, *parts, widths, strict=True)
@@ -292,13 +381,13 @@ def _sentence(advice: SteeringAdvice, situation: Situation, *, proposed: bool) -
     ]
     for name, by in advice.unmet.items():
         limit, unit = LIMITS[name]
-        passed = Phrase(
+        excess = Phrase(
             "the limit on {limit}, by {by:g} {unit}", limit=limit, by=float(f"{by:.2g}"), unit=unit
         )
         said.append(
-            Phrase("They pass {limit}.", limit=passed)
+            Phrase("They pass {limit}.", limit=excess)
             if proposed
-            else Phrase("Not every limit can be kept: it passes {limit}.", limit=passed)
+            else Phrase("Not every limit can be kept: it passes {limit}.", limit=excess)
         )
     if binding := together(LIMITS[name][0] for name in advice.binding):
         said.append(Phrase("The return is held back by the limit on {limits}.", limits=binding))

@@ -1,4 +1,8 @@
-"""Model-predictive steering: the moves of the thrust that best follow a gentle return curve."""
+"""Model-predictive control of the shield: the moves of the thrust that best follow a return curve.
+
+The paths are linear in the moves, so this is a quadratic programme. Limits on the jacks are hard
+constraints, and limits on the path are soft. The first move is rounded to the controls' steps.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -13,34 +17,34 @@ from shieldcast.settings.schema import SteeringSettings
 from shieldcast.steering.response import Paths, Response
 from shieldcast.steering.track import MRAD, Track
 
+# Chosen in closed loop, on simulator seeds below 100.
+HEAD_WEIGHT = 4.0
+"""The head outweighs the tail, which follows it and swings the wrong way at first."""
+MOVE_COST = 6.0
+"""A shift of the thrust by 0.1 radii costs as much as this many mm² of mean deviation."""
+RETURN_LENGTHS = 0.3
+"""The last of a return dies away over this share of the shield's length."""
+RETURN_PACE = 0.8
+"""A return uses this share of the correction allowed in a ring."""
+
+DELAY_RINGS = 0.15
+"""An operator is expected to take this long over setting the pressures."""
+HOLD_STARTS = (0, 1, 2, 3, 5, 8, 12)
+"""Moves are blocked at these holds. Far ones are few, since they will be planned again."""
+MOVE = 0.01
+"""The solver's unit is this many radii, so that moves and deviations are of a like size."""
+SLACK_COST = 100.0
+"""Each mm beyond the lightest limit costs this many mm², which no return is worth."""
+TOLERANCE = 0.1
+"""The solver's own tolerance may make a limit seem exceeded by this many mm or bar."""
+UNCONVERGED = 2.0
+"""A solution that exceeds a limit on the jacks by this many bar has not converged."""
+
+ARTICULATION_STEP = 0.01 * MRAD
 MOST_ROUNDED_TOGETHER = 10
 EVENING = 0.25
 THRUST_FIRST = 10.0
 """Where the thrust and its centre cannot both be kept, the thrust counts this much more."""
-
-# Chosen in closed loop, on simulator seeds below 100.
-HEAD_WEIGHT = 4.0
-"""Against the tail's 1. The tail follows the head, and swings the wrong way at first."""
-MOVE_COST = 6.0
-"""mm² of mean deviation that a shift of the thrust by 0.1 radii is worth."""
-RETURN_LENGTHS = 0.3
-"""The last of a return dies away over this share of the shield's length."""
-RETURN_PACE = 0.8
-"""Of the correction allowed in a ring."""
-
-LATE = 0.15
-"""Rings that an operator is expected to take over setting the pressures."""
-HOLD_STARTS = (0, 1, 2, 3, 5, 8, 12)
-"""Far moves are few, since they are only sketched and will be planned again."""
-MOVE = 0.01
-"""Radii. The solver's unit, in which moves and deviations are of a like size."""
-BREACH_COST = 100.0
-"""mm² of mean deviation for each mm past the lightest limit: more than any return is worth."""
-ARTICULATION_STEP = 0.01 * MRAD
-TOLERATED = 0.1
-"""mm or bar by which a limit may seem passed, through the solver's own tolerance."""
-ROUGH = 2.0
-"""bar. An answer that passes a limit on the jacks by more has not converged."""
 
 
 @dataclass(frozen=True)
@@ -49,23 +53,24 @@ class Gauges:
 
     values: Array
     levers: Array
-    """(gauges, 2): right and up, on a circle of radius 1."""
+    """It is (gauges, 2): right and up, on a circle of radius 1."""
     per_mrad: float
-    """mm that a reading changes by as the tail turns 1 mrad towards it."""
+    """A reading changes by this many mm as the tail turns 1 mrad towards it."""
 
 
 @dataclass(frozen=True)
 class Controls:
+    """The jacks and gauges as the operator has them. Pressures and their `span` are in bar."""
+
     pressures: Array
     areas: Array
     levers: Array
     span: tuple[float, float]
-    """The least and most bar."""
     strokes: Gauges
-    """Zeros where the log has none."""
+    """They are zeros where the log has none."""
     gaps: Gauges | None
     articulation: Array
-    """mrad, right and up."""
+    """It is in mrad, right and up."""
 
     def centre_of(self, pressures: Array) -> Array:
         force = pressures * self.areas
@@ -74,12 +79,12 @@ class Controls:
 
     @cached_property
     def spread(self) -> Array:
-        """(groups, 2): the least change of pressures that shifts the centre, at the same thrust."""
-        return np.asarray(np.linalg.pinv(self._acts)[:, :2], dtype=float)
+        """It is (groups, 2): the least change that shifts the centre, at the same thrust."""
+        return np.asarray(np.linalg.pinv(self._jacobian)[:, :2], dtype=float)
 
     @cached_property
-    def _acts(self) -> Array:
-        """(3, groups): what each group's bar adds to the centre, and to the thrust as a share."""
+    def _jacobian(self) -> Array:
+        """It is (3, groups): what a group's bar adds to the centre, and to the thrust's share."""
         shares: Array = self.areas / (self.pressures @ self.areas)
         return np.vstack((self.levers.T * shares, shares))
 
@@ -89,18 +94,18 @@ class Controls:
         Without it, slips and roundings pile up until opposite groups have no range left to steer.
         """
         smooth = np.column_stack((self.levers, np.ones(len(self.areas))))
-        even = smooth @ np.linalg.lstsq(self._acts @ smooth, self._acts @ self.pressures)[0]
+        even = smooth @ np.linalg.lstsq(self._jacobian @ smooth, self._jacobian @ self.pressures)[0]
         change: Array = EVENING * (even - self.pressures)
         return change * min(1.0, 0.5 * step / (np.abs(change).max() + 1e-9))
 
-    def _fitted(self, wanted: Array, low: Array, high: Array) -> Array:
+    def _within(self, wanted: Array, low: Array, high: Array) -> Array:
         """Return pressures within bounds. What one group cannot take, the others make up."""
         fitted, free = wanted.copy(), np.ones(len(wanted), dtype=bool)
-        acts = self._acts * [[1.0], [1.0], [THRUST_FIRST]]
+        jacobian = self._jacobian * [[1.0], [1.0], [THRUST_FIRST]]
         while (outside := free & ((fitted < low) | (fitted > high))).any():
             free &= ~outside
             fitted[outside] = np.clip(fitted, low, high)[outside]
-            fitted[free] += np.linalg.lstsq(acts[:, free], acts @ (wanted - fitted))[0]
+            fitted[free] += np.linalg.lstsq(jacobian[:, free], jacobian @ (wanted - fitted))[0]
         return fitted
 
     def rounded(self, shift: Array, rule: SteeringSettings) -> Array:
@@ -120,25 +125,25 @@ class Controls:
             np.maximum(high, self.pressures - rule.change + step),
         )
         least, most = np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9)
-        wanted = self._fitted(wanted, step * least, step * most)
+        wanted = self._within(wanted, step * least, step * most)
         if len(wanted) > MOST_ROUNDED_TOGETHER:
             ways = np.rint(wanted / step)[None]
         else:
             ways = np.floor(wanted / step) + list(itertools.product((0, 1), repeat=len(wanted)))
         ways = step * np.clip(ways, least, most)
-        missed = (((ways - wanted) @ self._acts.T) ** 2).sum(axis=1)
+        missed = (((ways - wanted) @ self._jacobian.T) ** 2).sum(axis=1)
         # Of ways that are much alike, the one that touches fewest groups is the best.
-        moved = np.abs(ways - evened) @ self._acts[2]
-        ties = 1e-3 * np.linalg.norm((ways - wanted) * self._acts[2], axis=1)
+        moved = np.abs(ways - evened) @ self._jacobian[2]
+        ties = 1e-3 * np.linalg.norm((ways - wanted) * self._jacobian[2], axis=1)
         best: Array = ways[np.argmin(np.sqrt(missed) + 0.3 * moved + ties)]
         return best
 
 
 class Limit(NamedTuple):
+    """A constraint on `values` of (plans, ...), named by its key under [steering] in drive.toml."""
+
     name: str
-    """Its key under [steering] in drive.toml."""
     values: Array
-    """(plans, ...)."""
     low: float
     high: float
     weight: float
@@ -153,7 +158,7 @@ def limits(
     paths: Paths,
     pressures: Array,
 ) -> Iterator[Limit]:
-    """`pressures` is (plans, holds, groups), and `paths` is what follows from each plan."""
+    """Yield the constraints on (plans, holds, groups) pressures, and on each plan's `paths`."""
     changes = np.diff(pressures - controls.pressures, axis=1, prepend=0)
     yield Limit("change", changes, -rule.change, rule.change, np.inf)
     yield Limit("pressure", pressures, *controls.span, np.inf)
@@ -162,8 +167,8 @@ def limits(
         return np.concatenate((np.broadcast_to(now, (len(ahead), 1, 2)), ahead), axis=1)
 
     ring = round(1 / response.spacing)
-    head = from_now(past.head[-1], paths.head - paths.passing)[:, ::ring]
-    tail = from_now(past.tail[-1], paths.tail - paths.passing)[:, ::ring]
+    head = from_now(past.head[-1], paths.head - paths.transient)[:, ::ring]
+    tail = from_now(past.tail[-1], paths.tail - paths.transient)[:, ::ring]
     # The tail swings the wrong way in every turn, so holding it too would throw the head about.
     yield Limit("correction", np.diff(head, axis=1), -rule.correction, rule.correction, 1.0)
     lead = head - tail
@@ -196,27 +201,28 @@ class UnsolvedError(Exception):
 
 
 @dataclass(frozen=True)
-class Steer:
+class Manoeuvre:
+    """What to set now, and the paths of (stations ahead, planes) with and without the change."""
+
     pressures: Array
-    """To set now."""
     articulation: Array | None
-    """To set now, in mrad, where the joint is the operator's to set."""
+    """It is in mrad, or None where the joint is not the operator's to set."""
     advised: Paths
     unchanged: Paths
-    """With `advised`, each (stations ahead, planes)."""
     unmet: dict[str, float]
-    """The limits that cannot be kept, with how far each is passed."""
+    """These limits cannot be kept, and are exceeded by this much."""
     binding: list[str]
-    """Those that are kept, and hold the plan back."""
+    """These limits are kept, and hold the plan back."""
 
 
 def hold_stations(response: Response, rule: SteeringSettings) -> int:
+    """Return the stations over which one set of pressures is held."""
     return int(np.ceil(rule.hold / response.spacing - 1e-9))
 
 
 def follow(
     response: Response, past: Track, controls: Controls, rule: SteeringSettings, pressures: Array
-) -> Steer:
+) -> Manoeuvre:
     """Return what would come of (holds, groups) pressures, the last of which stay."""
     hold = np.minimum(
         np.arange(response.ahead) // hold_stations(response, rule), len(pressures) - 1
@@ -226,28 +232,28 @@ def follow(
     )
     joint, _ = articulation(response, past, controls, rule)
     joint = joint - joint[0] + controls.articulation  # The crew goes on fitting it as they have.
-    head, tail, passing = response.paths(
+    head, tail, transient = response.paths(
         past,
         np.array([len(past) - 1]),
         centres,
         np.array([joint, 0 * joint + controls.articulation]),
     )
     bounds = limits(
-        response, past, controls, rule, Paths(head[:1], tail[:1], passing), pressures[None]
+        response, past, controls, rule, Paths(head[:1], tail[:1], transient), pressures[None]
     )
-    unmet = _passed(list(bounds), np.zeros(0))
-    followed, unchanged = (Paths(head[at], tail[at], passing[0]) for at in (0, 1))
-    return Steer(pressures[0], None, followed, unchanged, unmet, [])
+    unmet = _exceeded(list(bounds), np.zeros(0))
+    followed, unchanged = (Paths(head[at], tail[at], transient[0]) for at in (0, 1))
+    return Manoeuvre(pressures[0], None, followed, unchanged, unmet, [])
 
 
 def plan(
     response: Response, past: Track, controls: Controls, rule: SteeringSettings, target: Array
-) -> Steer:
-    """`target` is the target line's height for the ring being built, and for each one after."""
+) -> Manoeuvre:
+    """Return the best plan. `target` is the target line's height in mm, by ring from this one."""
     ahead, now = response.ahead, np.array([len(past) - 1])
     starts = np.array(HOLD_STARTS) * hold_stations(response, rule)
-    late = LATE / response.spacing
-    held = np.clip(np.arange(1, ahead + 1)[:, None] - starts[starts < ahead] - late, 0, 1)
+    delay = DELAY_RINGS / response.spacing
+    held = np.clip(np.arange(1, ahead + 1)[:, None] - starts[starts < ahead] - delay, 0, 1)
     count = 2 * held.shape[1]
     joint, short = articulation(response, past, controls, rule)
 
@@ -257,11 +263,11 @@ def plan(
     joints = np.concatenate(
         (np.broadcast_to(joint, centres.shape), [0 * joint + controls.articulation])
     )
-    *parts, passing = response.paths(past, now, np.concatenate((centres, centres[:1])), joints)
-    paths = Paths(parts[0][:-1], parts[1][:-1], passing)
+    *parts, transient = response.paths(past, now, np.concatenate((centres, centres[:1])), joints)
+    paths = Paths(parts[0][:-1], parts[1][:-1], transient)
 
     head, tail = _return_curve(response, past, rule, target)
-    misses = np.hstack((np.sqrt(HEAD_WEIGHT) * (paths.head - head), paths.tail - tail))
+    errors = np.hstack((np.sqrt(HEAD_WEIGHT) * (paths.head - head), paths.tail - tail))
     bounds = list(
         limits(
             response,
@@ -272,21 +278,21 @@ def plan(
             controls.pressures + (moves @ controls.spread.T).cumsum(axis=1),
         )
     )
-    solution, binding = _solve(misses / np.sqrt(ahead), bounds)
+    solution, binding = _solve(errors / np.sqrt(ahead), bounds)
 
     pressures = controls.rounded(MOVE * solution[:2], rule)
-    unmet = _passed([limit for limit in bounds if limit.weight < np.inf], solution)
+    unmet = _exceeded([limit for limit in bounds if limit.weight < np.inf], solution)
     outside = max(controls.span[0] - pressures.min(), pressures.max() - controls.span[1])
-    unmet |= {"pressure": float(outside)} if outside > TOLERATED else {}
+    unmet |= {"pressure": float(outside)} if outside > TOLERANCE else {}
     unmet |= {"articulation": short} if short > 0.005 else {}
     # The next move makes up for the rounding of this one.
     lost = solution[:2] - (controls.centre_of(pressures) - centres[0, 0]) / MOVE
     solution[:4] += np.concatenate((-lost, lost))[:count]
-    return Steer(
+    return Manoeuvre(
         pressures=pressures,
         articulation=joint[0] if response.articulated else None,
-        advised=Paths(_at(paths.head, solution), _at(paths.tail, solution), passing[0]),
-        unchanged=Paths(parts[0][-1], parts[1][-1], passing[0]),
+        advised=Paths(_at(paths.head, solution), _at(paths.tail, solution), transient[0]),
+        unchanged=Paths(parts[0][-1], parts[1][-1], transient[0]),
         unmet=unmet,
         binding=[name for name in binding if name not in unmet],
     )
@@ -298,9 +304,9 @@ def articulation(
     """Return the joint's angles that follow the axis, and the degrees that its limit cuts off."""
     if not (response.articulated and rule.articulation):
         return np.tile(controls.articulation, (response.ahead, 1)), 0.0
-    effects = np.array([law.effect for law in response.turning])
+    coefficients = np.array([model.coefficients for model in response.turning])
     bend = response.axis_turns(response.faces_ahead(past.face[-1]) + response.step / 2)
-    wanted = -bend * effects[:, -3] / effects[:, -2:].sum(axis=1)
+    wanted = -bend * coefficients[:, -3] / coefficients[:, -2:].sum(axis=1)
     most = np.floor(rule.articulation * MRAD / ARTICULATION_STEP + 1e-9)
     joint = ARTICULATION_STEP * np.clip(np.rint(wanted / ARTICULATION_STEP), -most, most)
     return joint, float(np.abs(wanted).max() / MRAD - rule.articulation)
@@ -336,65 +342,68 @@ def _return_curve(
     return curve(metres + response.length) + lead, curve(metres)
 
 
-def _passed(bounds: list[Limit], solution: Array) -> dict[str, float]:
-    passed = {}
+def _exceeded(bounds: list[Limit], solution: Array) -> dict[str, float]:
+    exceeded = {}
     for limit in bounds:
         values = _at(limit.values, solution)
-        if (by := max(limit.low - values.min(), values.max() - limit.high)) > TOLERATED:
-            passed[limit.name] = float(by)
-    return passed
+        if (by := max(limit.low - values.min(), values.max() - limit.high)) > TOLERANCE:
+            exceeded[limit.name] = float(by)
+    return exceeded
 
 
 def _at(values: Array, solution: Array) -> Array:
+    """Return what some moves give, from the `values` under no move and under each unit move."""
     found: Array = values[0] + np.tensordot(solution, values[1:] - values[0], axes=1)
     return found
 
 
-def _solve(misses: Array, bounds: list[Limit]) -> tuple[Array, list[str]]:
+def _solve(errors: Array, bounds: list[Limit]) -> tuple[Array, list[str]]:
     """Return the best moves, and the limits that bind.
 
     A limit on the path has a slack, which costs so much that it is used only where nothing else
     will do. It is one for each row, so that a breach that is here already does not excuse a later
     one. A limit on the jacks has none, and is widened to the present pressures.
     """
-    count = len(misses) - 1
-    flat = misses.reshape(count + 1, -1)
+    count = len(errors) - 1
+    flat = errors.reshape(count + 1, -1)
     gains = flat[1:] - flat[0]
-    curvature = gains @ gains.T + MOVE_COST * (MOVE / 0.1) ** 2 * np.eye(count)
-    slope = gains @ flat[0]
+    hessian = gains @ gains.T + MOVE_COST * (MOVE / 0.1) ** 2 * np.eye(count)
+    gradient = gains @ flat[0]
 
     values = np.hstack([limit.values.reshape(count + 1, -1) for limit in bounds])
     owner = np.repeat(np.arange(len(bounds)), [limit.values[0].size for limit in bounds])
     low, high, weight = np.array([limit[2:] for limit in bounds])[owner].T
-    # Each row is a bound from above, and most are never near. They join as they are broken.
+    # Each row is an upper bound, and most are never near, so they are added as they are violated.
     rows = np.vstack(((values[1:] - values[0]).T, (values[0] - values[1:]).T))
     room = np.concatenate((high - values[0], values[0] - low))
     owner, weight = np.tile(owner, 2), np.tile(weight, 2)
     room = np.where(np.isinf(weight), np.maximum(room, 0.0), room)
 
-    solution = np.asarray(np.linalg.solve(curvature, -slope), dtype=float)
-    watched = np.zeros(len(rows), dtype=bool)
-    while (broken := (rows @ solution > room + TOLERATED / 10) & ~watched).any():
-        watched |= broken
-        solution = _softly(curvature, slope, rows[watched], room[watched], weight[watched])
-    tight = np.unique(owner[watched & (rows @ solution > room - TOLERATED)])
+    solution = np.asarray(np.linalg.solve(hessian, -gradient), dtype=float)
+    active = np.zeros(len(rows), dtype=bool)
+    while (broken := (rows @ solution > room + TOLERANCE / 10) & ~active).any():
+        active |= broken
+        solution = _solve_with_slacks(hessian, gradient, rows[active], room[active], weight[active])
+    tight = np.unique(owner[active & (rows @ solution > room - TOLERANCE)])
     return solution, [bounds[at].name for at in tight]
 
 
-def _softly(curvature: Array, slope: Array, rows: Array, room: Array, weight: Array) -> Array:
+def _solve_with_slacks(
+    hessian: Array, gradient: Array, rows: Array, room: Array, weight: Array
+) -> Array:
     """Solve the quadratic programme, with a costly slack on each row of finite weight."""
     import osqp  # It is slow to import, and most commands never steer.
     from scipy.sparse import csc_matrix
 
     soft = np.isfinite(weight)
-    count, slacks = len(slope), soft.sum()
+    count, slacks = len(gradient), soft.sum()
     # Slacks counted in mm, or in their cost, often fail to converge. Halfway between, they do.
-    scale = np.sqrt(BREACH_COST * weight[soft])
+    scale = np.sqrt(SLACK_COST * weight[soft])
     apart = np.zeros((slacks, count))
     solver = osqp.OSQP(algebra="builtin")
     solver.setup(
-        P=csc_matrix(np.block([[curvature, apart.T], [apart, 0.2 * np.eye(slacks)]])),
-        q=np.concatenate((slope, scale)),
+        P=csc_matrix(np.block([[hessian, apart.T], [apart, 0.2 * np.eye(slacks)]])),
+        q=np.concatenate((gradient, scale)),
         A=csc_matrix(
             np.block([[rows, -np.eye(len(room))[:, soft] / scale], [apart, -np.eye(slacks)]])
         ),
@@ -408,6 +417,6 @@ def _softly(curvature: Array, slope: Array, rows: Array, room: Array, weight: Ar
     )
     found = solver.solve(raise_error=False)
     moves = np.array(found.x[:count], dtype=float)
-    if "infeasible" in found.info.status or not (rows @ moves < room + ROUGH)[~soft].all():
+    if "infeasible" in found.info.status or not (rows @ moves < room + UNCONVERGED)[~soft].all():
         raise UnsolvedError
     return moves

@@ -1,10 +1,10 @@
-"""How the shield answers its jacks and its articulation, learned from its own log.
+"""The causal response of the shield to its jacks and its articulation, identified from its log.
 
-In each plane, from one station to the next:
+The lead is the head's deviation less the tail's. In each plane, from one station to the next:
 
-    change of head less tail = effects of the thrust's centre, here and at the two stations before
-                               + effect of the articulation - the axis's own turn + disturbance
-    change of the tail       = share of head less tail + share of its change + disturbance
+    change of the lead = b · (the thrust's centre, here and at the two stations before)
+                         + c · articulation - the axis's own turn + disturbance
+    change of the tail = share · lead + swing · (change of the lead) + disturbance
 
 The first disturbance is the ground's pull, and the second is the shield crabbing sideways.
 """
@@ -21,8 +21,7 @@ from shieldcast.channels import PLANES
 from shieldcast.priors import PriorPart
 from shieldcast.sensing.layout import USUAL_LENGTH, USUAL_RING
 from shieldcast.settings.schema import DriveSettings
-from shieldcast.steering import identification
-from shieldcast.steering.identification import Law
+from shieldcast.steering.identification import ArxModel, gain_prior, gain_statistics
 from shieldcast.steering.track import Track
 from shieldcast.tunnel.alignment import DesignAxis
 
@@ -30,135 +29,147 @@ LEARNED_RINGS, RECENT_RINGS, SLOW_RINGS = 400, 100, 25
 FEWEST_RINGS = 30
 JACK_LAGS = 3
 LENGTHS_AHEAD = 1.5
-SURE = 4.0
+SIGNIFICANT = 4.0
 """A gain is pinned down at this many standard errors from zero: within about half, at worst."""
 
 
 @dataclass(frozen=True)
 class PlaneResponse:
+    """How the shield turns in one plane.
+
+    Attributes
+    ----------
+    plane : {"horizontal", "vertical"}
+        Right and up are positive.
+    per_ring : float
+        The mm of head less tail gained in each ring, with the thrust 0.1 jack circle radii further
+        that way. A shield turns away from its thrust, so this should be negative.
+    gain : float or None
+        The same in mm/m of turn for each metre and radius, positive away from the thrust. It is
+        None unless the ring width and the shield's length are set.
+    error : float
+        The standard error of either, as a share of it.
+    lag : float
+        The rings from a change of pressure to the turn. Below zero, part of the turn springs back.
+    articulation : float or None
+        The share of its bent shape's curvature that the shield follows, if the joint is steered.
+    bias : float
+        Where the thrust must now act to hold the line against the ground, in radii.
+    pinned_down : bool
+        Whether the gain is known well enough to give advice.
+    """
+
     plane: str
     per_ring: float
-    """mm of head less tail gained in each ring, with the thrust 0.1 radii further that way.
-
-    A shield turns away from its thrust, so this should be negative.
-    """
     gain: float | None
-    """The same in mm/m of turn per metre and radius, positive away, if the sizes are set."""
     error: float
-    """The standard error of either, as a share of it."""
     lag: float
-    """Rings from a change of pressure to the turn. Below zero, part of the turn springs back."""
     articulation: float | None
-    """The share of its bent shape's curvature that the shield follows."""
     bias: float
-    """Where the thrust must now act to hold the line against the ground, in radii."""
     pinned_down: bool
 
 
 class Paths(NamedTuple):
-    """Each is (..., stations ahead, planes), in mm."""
+    """Deviations of (..., stations ahead, planes), in mm."""
 
     head: Array
     tail: Array
-    passing: Array
-    """The part of both that is a lurch dying away, and no steering."""
+    transient: Array
+    """This part of both is a lurch dying away, and is not steering."""
 
 
 @dataclass(frozen=True)
 class Response:
+    """The two equations of each plane, as fitted to `stations` that are `spacing` rings apart."""
+
     stations: Track
-    """Those that it was learned from."""
     spacing: float
-    """Rings between stations."""
     ring_width: float
     length: float
     sized: bool
-    """Whether those two are the machine's own."""
+    """This tells whether the ring width and the shield's length, in m, are the machine's own."""
     route: DesignAxis | None
     articulated: bool
-    turning: tuple[Law, ...] = ()
-    following: tuple[Law, ...] = ()
-    informed: bool = False
-    """Whether it starts from other drives."""
+    turning: tuple[ArxModel, ...] = ()
+    following: tuple[ArxModel, ...] = ()
+    has_prior: bool = False
 
     @classmethod
     def learn(
-        cls, track: Track, settings: DriveSettings, route: DesignAxis | None, lessons: PriorPart
+        cls, track: Track, settings: DriveSettings, route: DesignAxis | None, prior: PriorPart
     ) -> Self:
         machine, spacing = settings.machine, track.spacing
         stations = track.stations(spacing, round(LEARNED_RINGS / spacing))
         route = route if np.isfinite(stations.face[-1]) else None
         # A passive joint follows the turn, and without the axis a set one only cancels its curve.
-        jointed = settings.steering.articulation and np.isfinite(stations.articulation).mean() > 0.5
+        steered = settings.steering.articulation and np.isfinite(stations.articulation).mean() > 0.5
         sizes = machine.ring_width or USUAL_RING, machine.face_to_tail or USUAL_LENGTH
         sized = bool(machine.ring_width and machine.face_to_tail)
-        blank = cls(stations, spacing, *sizes, sized, route, bool(route and jointed))
+        blank = cls(stations, spacing, *sizes, sized, route, bool(route and steered))
 
         step, share = blank.step, blank.step / blank.length
         others = [(-1.0, 0.1 if blank.articulated else 0.5), *[(0.9 * step, 0.3 * step)] * 2]
         following_prior = [(share, (0.15 if sized else 0.5) * share), (-0.3, 0.4)]
         turning, following = blank._tables(stations)
 
-        def laws(table: tuple[Array, Array], priors: Array) -> tuple[Law, ...]:
+        def fitted(table: tuple[Array, Array], priors: Array) -> tuple[ArxModel, ...]:
             by_plane = zip(*(part.swapaxes(0, 1) for part in table), priors, strict=True)
             slow = SLOW_RINGS / spacing
-            return tuple(Law.fit(x, y, held, slow, blank.ahead) for x, y, held in by_plane)
+            return tuple(ArxModel.fit(x, y, each, slow, blank.ahead) for x, y, each in by_plane)
 
-        def with_jacks(jacks: Array) -> tuple[Law, ...]:
-            return laws(turning, np.concatenate((jacks, [np.transpose(others)] * 2), axis=-1))
+        def with_jacks(jacks: Array) -> tuple[ArxModel, ...]:
+            return fitted(turning, np.concatenate((jacks, [np.transpose(others)] * 2), axis=-1))
 
         alone = replace(
             blank,
             turning=with_jacks(np.tile([[0.0], [1e4]], (len(PLANES), 1, JACK_LAGS))),
-            following=laws(following, np.array([np.transpose(following_prior)] * 2)),
+            following=fitted(following, np.array([np.transpose(following_prior)] * 2)),
         )
-        expected = identification.expected(lessons, spacing, step * blank.length) if sized else None
-        if expected is None or not alone._agrees_with(expected):
+        jack_prior = gain_prior(prior, spacing, step * blank.length) if sized else None
+        if jack_prior is None or not alone._agrees_with(jack_prior):
             return alone
-        return replace(alone, turning=with_jacks(expected), informed=True)
+        return replace(alone, turning=with_jacks(jack_prior), has_prior=True)
 
     def taught(self) -> PriorPart:
-        """Return what this teaches other drives: nothing, unless it is pinned down."""
+        """Return this drive's sufficient statistics for a prior: none, unless it is pinned down."""
         if not (self.sized and all(plane.pinned_down for plane in self.planes)):
             return {}
-        effects = np.array([law.effect[:JACK_LAGS] for law in self.turning])
-        return identification.taught(effects, self.spacing, self.step * self.length)
+        jacks = np.array([model.coefficients[:JACK_LAGS] for model in self.turning])
+        return gain_statistics(jacks, self.spacing, self.step * self.length)
 
-    def _agrees_with(self, expected: Array) -> bool:
+    def _agrees_with(self, jack_prior: Array) -> bool:
         """Only the drive's own log can show that the jacks are mapped the right way round."""
-        for law, (mean, spread) in zip(self.turning, expected, strict=True):
-            total, doubt = law.effect[:JACK_LAGS].sum(), law.doubt[:JACK_LAGS, :JACK_LAGS].sum()
-            if total > -2 * np.sqrt(doubt) or (total - mean.sum()) ** 2 > 9 * (
-                doubt + spread @ spread
-            ):
+        for model, (mean, std) in zip(self.turning, jack_prior, strict=True):
+            total, variance = _total_gain(model)
+            conflicts = (total - mean.sum()) ** 2 > 9 * (variance + std @ std)
+            if total > -2 * math.sqrt(variance) or conflicts:
                 return False
         return True
 
     @property
     def step(self) -> float:
-        """Metres between stations."""
+        """Stations are this many metres apart."""
         return self.spacing * self.ring_width
 
     @property
     def ahead(self) -> int:
-        """Stations that are planned for."""
+        """This many stations are planned for."""
         return max(math.ceil(LENGTHS_AHEAD * self.length / self.step), 6)
 
     @cached_property
     def metres(self) -> Array:
-        """To each of them."""
+        """Each station ahead is this far away."""
         return np.linspace(self.step, self.step * self.ahead, self.ahead)
 
     @cached_property
     def planes(self) -> list[PlaneResponse]:
         found = []
-        (inputs, outcome), _ = self._tables(self.stations)
-        for at, (plane, law) in enumerate(zip(PLANES, self.turning, strict=True)):
-            jacks = law.effect[:JACK_LAGS]
-            total = float(jacks.sum()) or 1e-12
-            error = math.sqrt(law.doubt[:JACK_LAGS, :JACK_LAGS].sum()) / abs(total)
-            pull = law.disturbance(inputs[:, at], outcome[:, at])[0][-1, 0]
-            enough = law.rows * self.spacing >= FEWEST_RINGS / (1 + self.informed)
+        (inputs, output), _ = self._tables(self.stations)
+        for at, (plane, model) in enumerate(zip(PLANES, self.turning, strict=True)):
+            jacks, (total, variance) = model.coefficients[:JACK_LAGS], _total_gain(model)
+            error = math.sqrt(variance) / abs(total)
+            pull = model.disturbance(inputs[:, at], output[:, at])[0][-1, 0]
+            enough = model.rows * self.spacing >= FEWEST_RINGS / (1 + self.has_prior)
             found.append(
                 PlaneResponse(
                     plane=plane,
@@ -167,11 +178,11 @@ class Response:
                     error=error,
                     # Means over stations spread even an instant response over two of them.
                     lag=self.spacing * float(jacks @ np.arange(JACK_LAGS) / total - 0.5),
-                    articulation=float(law.effect[-2:].sum()) / (2 * self.step)
+                    articulation=float(model.coefficients[-2:].sum()) / (2 * self.step)
                     if self.articulated
                     else None,
                     bias=float(-pull / total),
-                    pinned_down=enough and total < 0 and error < 1 / SURE,
+                    pinned_down=enough and total < 0 and error < 1 / SIGNIFICANT,
                 )
             )
         return found
@@ -185,38 +196,40 @@ class Response:
 
     @cached_property
     def usual_lead(self) -> Array:
-        """The head less tail with which the tail holds its line, by plane.
+        """With this lead in mm, by plane, the tail holds its line.
 
-        It counts only as far as it stands out from its own changes along the drive.
+        It is shrunk towards zero, as far as it varies along the drive.
         """
-        past, share = self.stations, np.array([law.effect[0] for law in self.following])
+        past, share = self.stations, np.array([model.coefficients[0] for model in self.following])
         share = np.maximum(share, 0.5 * self.step / self.length)
         needed = (past.head - past.tail)[1:] - np.diff(past.tail, axis=0) / share
         needed = needed[np.isfinite(needed).all(axis=1)]
         stretches = np.array([part.mean(axis=0) for part in np.array_split(needed, 6)])
-        mean, doubt = stretches.mean(axis=0), 2 * stretches.var(axis=0, ddof=1) / len(stretches)
-        usual: Array = mean * np.maximum(1 - doubt / (mean**2 + 1e-9), 0.0)
+        mean = stretches.mean(axis=0)
+        variance = 2 * stretches.var(axis=0, ddof=1) / len(stretches)
+        usual: Array = mean * np.maximum(1 - variance / (mean**2 + 1e-9), 0.0)
         return usual
 
     def faces_ahead(self, face: Array) -> Array:
+        """Return the face's distance along the route at each station ahead, in m."""
         return face[..., None] + self.metres
 
     def paths(self, past: Track, origins: Indices, centre: Array, articulation: Array) -> Paths:
         """Return the paths from some stations, under (origins or plans, ahead, planes) controls."""
         tables = self._tables(past)
-        measured = [np.isfinite(inputs.sum(axis=-1) + outcome) for inputs, outcome in tables]
+        measured = [np.isfinite(inputs.sum(axis=-1) + output) for inputs, output in tables]
         if len(origins) == 1:  # From any earlier station, the far side of a gap is the future.
             tables = self._tables(past.bridged())
         disturbed = [
             [
-                law.disturbance(inputs[:, p], outcome[:, p], known[:, p])
-                for p, law in enumerate(laws)
+                model.disturbance(inputs[:, p], output[:, p], known[:, p])
+                for p, model in enumerate(models)
             ]
-            for laws, (inputs, outcome), known in zip(
+            for models, (inputs, output), known in zip(
                 (self.turning, self.following), tables, measured, strict=True
             )
         ]
-        (pull, pulling), (crab, passing) = (
+        (pull, pull_transient), (crab, transient) = (
             (np.stack(part, axis=-1)[origins] for part in zip(*by_plane, strict=True))
             for by_plane in disturbed
         )
@@ -231,14 +244,18 @@ class Response:
         axis = self.axis_turns(past.face), self.axis_turns(self.faces_ahead(past.face[origins]))
         series = (past.centre, centre), axis, (past.articulation, articulation)
         inputs = self._turn_inputs(*(continued(*pair) for pair in series))[:, JACK_LAGS:]
-        turn = (inputs * [law.effect for law in self.turning]).sum(axis=-1) + pull + pulling
+        turn = (
+            (inputs * [model.coefficients for model in self.turning]).sum(axis=-1)
+            + pull
+            + pull_transient
+        )
         lead = (past.head - past.tail)[origins, None] + turn.cumsum(axis=1)
-        share, swing = np.transpose([law.effect for law in self.following])
-        moves = share * (lead - turn / 2) + swing * turn + crab + passing
+        share, swing = np.transpose([model.coefficients for model in self.following])
+        moves = share * (lead - turn / 2) + swing * turn + crab + transient
         tail = past.tail[origins, None] + moves.cumsum(axis=1)
-        return Paths(tail + lead, tail, passing.cumsum(axis=1))
+        return Paths(tail + lead, tail, transient.cumsum(axis=1))
 
-    def record(self, coverage: float) -> tuple[Array, float]:
+    def backtest(self, coverage: float) -> tuple[Array, float]:
         """Return (head and tail, ahead, planes) half-widths, and the skill over persistence.
 
         Both come from the paths under the pressures that were in fact used, from past stations.
@@ -254,11 +271,11 @@ class Response:
         naive = np.abs(np.array((past.head[origins], past.tail[origins]))[:, :, None] - actual)
         skill = 1 - np.nansum(errors) / (np.nansum(naive + 0 * errors) or np.nan)
         # Paths overlap, so a short log holds few separate errors, and it has been fitted to them.
-        caution = 1 + 2.5 * self.ahead / len(origins)
-        return caution * np.nanquantile(errors, coverage, axis=1), float(skill)
+        inflation = 1 + 2.5 * self.ahead / len(origins)
+        return inflation * np.nanquantile(errors, coverage, axis=1), float(skill)
 
     def _tables(self, past: Track) -> list[tuple[Array, Array]]:
-        """Return the inputs and outcomes of turning, and then those of following."""
+        """Return the inputs and outputs of turning, and then those of following."""
         lead = past.head - past.tail
         turn = lead - _before(lead)
         inputs = self._turn_inputs(past.centre, self.axis_turns(past.face), past.articulation)
@@ -271,8 +288,14 @@ class Response:
         return np.stack(np.broadcast_arrays(*jacks, axis, joint, _before(joint)), axis=-1)
 
 
+def _total_gain(turning: ArxModel) -> tuple[float, float]:
+    """Return the sum of the jacks' coefficients, which is never zero, and its variance."""
+    total = float(turning.coefficients[:JACK_LAGS].sum()) or 1e-12
+    return total, float(turning.covariance[:JACK_LAGS, :JACK_LAGS].sum())
+
+
 def _before(values: Array, lag: int = 1) -> Array:
-    """Shift (..., stations, planes) on by some stations."""
+    """Delay (..., stations, planes) by some stations."""
     shifted = np.full_like(values, np.nan)
     shifted[..., lag:, :] = values[..., : max(values.shape[-2] - lag, 0), :]
     return shifted

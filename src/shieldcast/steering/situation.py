@@ -1,4 +1,4 @@
-"""What steering advice starts from, read off a drive's log."""
+"""What steering advice starts from: the track, the response and the controls, read off the log."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,17 +29,19 @@ FEWEST_STEPS = 20
 STRAY = 0.02
 """A jack group that is read this seldom, beside the others, is a slip and not on the machine."""
 MOVED = 15.0
-"""mm. Advice is for another place once the head or the tail is this far from where it was."""
+"""Advice is for another place once the head or the tail is this many mm from where it was."""
 SOUND_RINGS = 3
-"""It takes this many, after readings were lost, to tell how the shield is turning."""
+"""After readings were lost, it takes this many rings to tell how the shield is turning."""
 
 JACK_CIRCLE = 0.46
-"""Its radius, as a share of the shield's diameter."""
+"""The jack circle's radius is this share of the shield's diameter."""
 OVERLAP_RINGS = 1.5
 
 
 @dataclass(frozen=True)
 class Situation:
+    """The shield at one ring, with its response as identified from the rings before."""
+
     steps: Steps
     layout: StepLayout
     settings: DriveSettings
@@ -47,13 +49,13 @@ class Situation:
     response: Response
     present: Present
     jacks: tuple[str, ...]
-    """The pressure channels of the machine's groups."""
+    """These are the pressure channels of the machine's groups."""
 
     @classmethod
     def of(
         cls, tunnel: JudgedTunnel, rings: Rings = (None, None), prior: Prior | None = None
     ) -> Self:
-        """As at the last of `rings`, with the response learned from the first."""
+        """Return the situation at the last of `rings`, with the response fitted from the first."""
         lacking = [label(name).inflected(name) for name in NEEDED if name not in tunnel.log.columns]
         if len(jacks := jack_groups(tunnel.log)) < 3:
             lacking.append(Phrase("the pressures of three or more jack groups"))
@@ -88,10 +90,11 @@ class Situation:
         return None if np.isnan(ring) else int(ring)
 
     def past(self) -> Track:
+        """Return the recent stations, from which the disturbances are estimated."""
         spacing = self.response.spacing
         return self.track.stations(spacing, round(RECENT_RINGS / spacing))
 
-    def blindness(self) -> str | None:
+    def why_unknown(self) -> str | None:
         """Say why the present state is not known, if it is not."""
         present, needed = self.present, round(SOUND_RINGS / self.response.spacing)
         last = self.past()[-2 * needed :]

@@ -1,4 +1,4 @@
-"""The shield's recent course, by metres driven instead of by time."""
+"""The shield's recent track, by distance driven instead of by time."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,29 +16,29 @@ from shieldcast.settings.schema import MachineSettings
 
 NEEDED = tuple(f"{station}_{plane}" for station in ("head", "tail") for plane in PLANES)
 MRAD = 1000 * np.pi / 180
-"""In a degree."""
+"""A degree has this many milliradians."""
 
 STEPS_TO_HALVE = 6
 """A log with this many steps to a ring is cut into half rings."""
 LONGEST_GAP = 30
-"""Rings. A longer gap in a log counts as this long, so that the rings before it still teach."""
+"""A gap in a log counts as at most this many rings, so that those before it are still used."""
 
 
 @dataclass(frozen=True)
 class Track:
-    """One row for each step, or each station. A pair is right, then up. NaN is unknown."""
+    """It has a row for each step, or each station. A pair is right, then up, and NaN is unknown."""
 
     driven: Array
-    """Rings since some start."""
+    """This counts the rings since some start."""
     head: Array
     tail: Array
-    """With `head`, mm from the design axis."""
+    """The head and the tail are in mm from the design axis."""
     centre: Array
-    """Of the thrust, in jack circle radii."""
+    """The thrust acts here, in jack circle radii."""
     articulation: Array
-    """The front body's heading less the rear's, mrad."""
+    """This is the front body's heading less the rear's, in mrad."""
     face: Array
-    """Its distance along the route, m."""
+    """The face is this many metres along the route."""
 
     @classmethod
     def of(
@@ -66,6 +66,10 @@ class Track:
         head, tail, centre, articulation = np.split(table[:, 1:-1], 4, axis=1)
         return cls(table[:, 0], head, tail, centre, articulation, table[:, -1])
 
+    def table(self) -> Array:
+        """Return the fields as columns side by side."""
+        return np.column_stack(list(vars(self).values()))
+
     def __len__(self) -> int:
         return len(self.driven)
 
@@ -74,7 +78,7 @@ class Track:
 
     def bridged(self) -> Self:
         """Return the track with straight lines across the stretches in which readings were lost."""
-        table = np.column_stack(list(vars(self).values()))
+        table = self.table()
         for column in table.T:
             known = np.flatnonzero(np.isfinite(column))
             if 0 < len(known) < len(column):
@@ -83,7 +87,7 @@ class Track:
 
     @property
     def spacing(self) -> float:
-        """The rings between stations that this track can support."""
+        """This track can support stations this many rings apart."""
         return 0.5 if len(self) >= STEPS_TO_HALVE * np.ptp(self.driven) else 1.0
 
     def stations(self, spacing: float, most: int) -> Self:
@@ -91,7 +95,7 @@ class Track:
         back = np.floor((self.driven[-1] - self.driven) / spacing + 1e-6).astype(int)
         first = int(np.searchsorted(-back, 1 - most))
         count, station = back[first] + 1, back[first] - back[first:]
-        values = np.column_stack(list(vars(self[first:]).values()))
+        values = self[first:].table()
         known, starts = np.isfinite(values), np.flatnonzero(np.diff(station, prepend=-1))
         sums, counts = (
             np.add.reduceat(each, starts) for each in (np.nan_to_num(values), 1 * known)

@@ -1,5 +1,10 @@
-"""The decision loop: leave the grouting, or change it; then offset what uplift is left."""
+"""Uplift advice: leave the grouting or change it, then steer low by the uplift that is left.
 
+The height to steer at is the target line. It is the design axis lowered by the expected uplift, or
+a line that the engineer has set, and it moves by no more than `uplift.ramp` mm a ring.
+"""
+
+import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import reduce
@@ -15,15 +20,12 @@ from shieldcast.phrases import Phrase, clauses, sentences, together
 from shieldcast.scoring.metrics import Trust
 from shieldcast.settings.schema import TARGET_SHARE, Aim, Aims, DriveSettings, aims_until
 from shieldcast.tunnel.alignment import TargetLine
-from shieldcast.uplift import forecast
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import Columns
-from shieldcast.uplift.forecast import SurveyDoubts, UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook, remarks, trust
 from shieldcast.uplift.grouting import LEAST_GAIN, GroutPlan, Lever, LeverSearch, Setting, Verdict
+from shieldcast.uplift.readings import SurveyDoubts
 from shieldcast.uplift.walk_forward import WalkForward
-
-WORTHWHILE = 5.0
-"""mm. Grouting is a cause, and worth changing, if that would gain this much or meet the limit."""
 
 JUDGED_RINGS = 5
 """The uplift held against the limit is the mean of this many coming rings."""
@@ -33,135 +35,87 @@ Decision = Literal[
 ]
 
 
-def target_bounds(settings: DriveSettings, aim: Aim | None = None) -> tuple[float, float]:
-    """Return the lowest and the highest that the target line may be, in mm above the axis."""
-    low, high = settings.tolerance.plane("vertical").aims
-    aim = aim or Aim.of(settings)
-    cap = np.inf if aim.cap is None or aim.height is not None else aim.cap
-    return max(low, -cap), min(high, cap)
-
-
-def held_back(settings: DriveSettings) -> str | None:
-    """Say so if drive.toml asks for a target line further from the axis than is allowed."""
-    (low, high), height, cap = (
-        target_bounds(settings),
-        settings.steering.target,
-        settings.uplift.cap,
-    )
-    if height is not None:
-        key, asked, held = "steering.target", height, min(max(height, low), high)
-    else:
-        key, asked, held = "uplift.cap", -low if cap is None else cap, -low
-    if asked == held:
-        return None
-    return Phrase(
-        "{key} is {asked:g} mm in drive.toml, and is held to {held:g} mm: the target line stays "
-        "within {share:.0%} of the way to the limit.",
-        key=key,
-        asked=asked,
-        held=held,
-        share=TARGET_SHARE,
-    )
-
-
-def wanted_heights(uplift: Array, settings: DriveSettings, aim: Aim) -> Array:
-    """Return the height that an aim asks for at each expected uplift. NaN holds the line."""
-    if aim.height is not None or not aim.offsets:
-        return np.full(len(uplift), np.clip(aim.height or 0.0, *target_bounds(settings, aim)))
-    cancelling = np.clip(-uplift, *target_bounds(settings, aim))
-    return np.where(np.abs(uplift) <= aim.deadband, 0.0, cancelling)
-
-
-def ramped(start: float, offsets: Array, ramp: float) -> Array:
-    """Follow one offset for each ring, by no more than `ramp` a ring. NaN holds the line."""
-    line = np.empty(len(offsets))
-    for at, offset in enumerate(offsets.tolist()):
-        line[at] = start = start + (
-            min(max(offset - start, -ramp), ramp) if offset == offset else 0
-        )
-    return line
-
-
-def target_heights(
-    recorded: Aims, settings: DriveSettings, rings: Indices, now: int, uplift: Array
-) -> Array:
-    """Return the target line over a run of rings, as it is known when ring `now` is built."""
-    asked = np.zeros(len(rings))
-    for since, aim in aims_until(recorded, settings, now):
-        later = rings > (-np.inf if since is None else since)
-        asked[later] = wanted_heights(uplift[later], settings, aim)
-    return ramped(0.0, asked, settings.uplift.ramp)
-
-
-def target_line(walk: WalkForward, coming: Array | None = None) -> Array:
-    """Return the target line for each row's ring, and for the rings with the `coming` uplifts.
-
-    A past ring's is as it stood when the ring before was built.
-    """
-    past = np.append(np.nan, walk.record.forecast[:-1, 1])
-    uplift = past if coming is None else np.append(past, coming)
-    rings = walk.fused.first_ring + np.arange(len(uplift))
-    return target_heights(walk.aims, walk.settings, rings, int(rings[walk.last]), uplift)
-
-
-def set_line(settings: DriveSettings, recorded: Aims, ring: int | None) -> TargetLine | None:
-    """Return the target line where no uplift is forecast, unless it is the design axis."""
-    if ring is None:
-        line = wanted_heights(np.zeros(1), settings, Aim.of(settings))
-    else:
-        # This many rings take the line across the whole of its range.
-        reach = int(np.ptp(target_bounds(settings)) / settings.uplift.ramp) + 1
-        rings = np.arange(ring - 2 * reach, ring + reach + 1)
-        line = target_heights(recorded, settings, rings, ring, np.zeros(len(rings)))[2 * reach :]
-    is_set = settings.steering.target is not None
-    return TargetLine(tuple(line.tolist()), ring) if is_set or line.any() else None
-
-
 @dataclass(frozen=True)
 class RingAdvice:
+    """One coming ring, if the advice is followed. Figures are in mm, up positive.
+
+    Attributes
+    ----------
+    ring : int
+        The ring's number.
+    forecast, lower, upper : float
+        Its stable uplift, and the ends of the interval.
+    target : float
+        The target line's height above the design axis.
+    offset : float
+        The height at which to have the tail, on its way to the target line.
+    """
+
     ring: int
     forecast: float
     lower: float
     upper: float
-    """With `forecast`, the uplift if the advice is followed."""
     target: float
-    """The target line: mm from the design axis, up positive."""
     offset: float
-    """Where to have the tail, on the way from where it is to the target line."""
 
 
 @dataclass(frozen=True)
 class UpliftAdvice:
+    """How to grout the coming rings, and how low to steer.
+
+    Attributes
+    ----------
+    simulated : bool
+        Whether the drive is simulated.
+    decision : str
+        "within limit", "change grouting", "offset only" or "old survey". With "unconfirmed" or
+        "sign doubted", advice is withheld.
+    reason : str
+        The decision in sentences.
+    steering : str or None
+        The offset in sentences.
+    expected_now, expected : float
+        The mean uplift of the next 5 rings in mm, up positive: as things are, and as advised.
+    levers : list of Lever
+        What could be changed. It is empty unless the limit is exceeded.
+    settings : list of Setting
+        The grouting to use. It is empty unless that should change.
+    rings : list of RingAdvice
+        The rings from the next. It is empty while advice is withheld.
+    outlook : UpliftOutlook
+        The forecast with the grouting as it is.
+    target : float
+        The target line at the ring being built, in mm above the design axis.
+
+    Examples
+    --------
+    >>> shieldcast.advise_uplift("east").steering
+    'Have the tail ... at ring 41, and ... below the axis by ring 50...'
+    """
+
     simulated: bool
     decision: Decision
     reason: str
     steering: str | None
-    """The offset in a sentence."""
     expected_now: float
     expected: float
-    """With `expected_now`, the mean uplift of the coming rings: as advised, and as things are."""
     levers: list[Lever]
     settings: list[Setting]
-    """Empty unless the grouting should change."""
     rings: list[RingAdvice]
-    """From the next ring. Empty while advice is withheld."""
     outlook: UpliftOutlook
-    """With the grouting as it is."""
     target: float = 0.0
-    """The target line at the ring being built."""
 
     @classmethod
     def of(cls, walk: WalkForward) -> Self:
         rule, outlook = walk.rule, UpliftOutlook.of(walk)
-        before = _coming(outlook)
-        doubts = SurveyDoubts.of(walk)
+        before, doubts = _coming(outlook), walk.doubts
         if withheld := _withheld(doubts, confirmed=rule.confirmed):
             return cls(outlook.simulated, *withheld, None, before, before, [], [], [], outlook)
 
         search = LeverSearch(walk.now, GroutPlan(walk.fused, walk.last, walk.settings.grout))
         over = before > rule.limit
         levers = search.levers if over else []
-        plan = _best(search, before, rule.limit) if over else None
+        plan = search.best(before - rule.limit) if over else None
         advised = UpliftOutlook.of(walk, plan) if plan else outlook
         after = _coming(advised)
         decision: Decision
@@ -195,10 +149,22 @@ class UpliftAdvice:
         )
 
     def target_line(self) -> list[float] | None:
-        """Return its height for the ring being built and each after, if there is advice."""
+        """Return the target line in mm above the axis, from the ring being built, if advised."""
         return [self.target, *(ring.target for ring in self.rings)] if self.rings else None
 
     def frame(self) -> pl.DataFrame:
+        """Return the advice as a table.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each of `rings`, in mm, up positive.
+
+        Examples
+        --------
+        >>> shieldcast.advise_uplift("east").frame().columns
+        ['ring', 'forecast', 'lower', 'upper', 'target', 'offset']
+        """
         return pl.DataFrame([asdict(ring) for ring in self.rings])
 
 
@@ -245,22 +211,8 @@ def _coming(outlook: UpliftOutlook) -> float:
     return float(np.mean([ring.forecast for ring in rings]))
 
 
-def _best(search: LeverSearch, uplift: float, limit: float) -> dict[str, Array] | None:
-    """Return the least change that meets the limit, or else does about as well as any."""
-    working = [lever.feature for lever in search.levers if lever.verdict == "works"]
-    if not working:
-        return None
-    trial = search.tried(search.grid(working))
-    gain = np.where(trial.allowed & (trial.gain > trial.margin), trial.gain, 0.0)
-    if not gain.max() >= min(WORTHWHILE, max(uplift - limit, LEAST_GAIN)):
-        return None
-    enough = gain >= max(min(uplift - limit, gain.max() - LEAST_GAIN), 1e-9)
-    best = int(np.argmin(np.where(enough, trial.distance, np.inf)))
-    return {name: values[best : best + 1] for name, values in trial.plans.items()}
-
-
 def _change(search: LeverSearch, plan: Columns, after: float, limit: float) -> str:
-    planned = search.grouting.features(plan)
+    planned = search.grouting.fused.derived(plan)
     moves = [
         Phrase(
             "the {lever} from {now:.2f} to {planned:.2f}",
@@ -312,12 +264,95 @@ def _either(first: str, rest: str) -> Phrase:
     return Phrase("{first} or the {rest}", first=first, rest=rest)
 
 
+def target_bounds(settings: DriveSettings, aim: Aim | None = None) -> tuple[float, float]:
+    """Return the lowest and the highest that the target line may be, in mm above the axis."""
+    low, high = settings.tolerance.plane("vertical").aims
+    aim = aim or Aim.of(settings)
+    cap = np.inf if aim.cap is None or aim.height is not None else aim.cap
+    return max(low, -cap), min(high, cap)
+
+
+def held_back(settings: DriveSettings) -> str | None:
+    """Say so if drive.toml asks for a target line further from the axis than is allowed."""
+    (low, high), height, cap = (
+        target_bounds(settings),
+        settings.steering.target,
+        settings.uplift.cap,
+    )
+    if height is not None:
+        key, asked, held = "steering.target", height, min(max(height, low), high)
+    else:
+        key, asked, held = "uplift.cap", -low if cap is None else cap, -low
+    if asked == held:
+        return None
+    return Phrase(
+        "{key} is {asked:g} mm in drive.toml, and is held to {held:g} mm: the target line stays "
+        "within {share:.0%} of the way to the limit.",
+        key=key,
+        asked=asked,
+        held=held,
+        share=TARGET_SHARE,
+    )
+
+
+def wanted_heights(uplift: Array, settings: DriveSettings, aim: Aim) -> Array:
+    """Return the height that an aim asks for at each expected uplift. NaN holds the line."""
+    if aim.height is not None or not aim.offsets:
+        return np.full(len(uplift), np.clip(aim.height or 0.0, *target_bounds(settings, aim)))
+    cancelling = np.clip(-uplift, *target_bounds(settings, aim))
+    return np.where(np.abs(uplift) <= aim.deadband, 0.0, cancelling)
+
+
+def ramped(start: float, offsets: Array, ramp: float) -> Array:
+    """Follow one offset for each ring, by no more than `ramp` a ring. NaN holds the line."""
+    line = np.empty(len(offsets))
+    for at, offset in enumerate(offsets.tolist()):
+        start += 0.0 if math.isnan(offset) else min(max(offset - start, -ramp), ramp)
+        line[at] = start
+    return line
+
+
+def target_heights(
+    recorded: Aims, settings: DriveSettings, rings: Indices, now: int, uplift: Array
+) -> Array:
+    """Return the target line over a run of rings, as it is known when ring `now` is built."""
+    asked = np.zeros(len(rings))
+    for since, aim in aims_until(recorded, settings, now):
+        later = rings > (-np.inf if since is None else since)
+        asked[later] = wanted_heights(uplift[later], settings, aim)
+    return ramped(0.0, asked, settings.uplift.ramp)
+
+
+def target_line(walk: WalkForward, coming: Array | None = None) -> Array:
+    """Return the target line for each row's ring, and for the rings with the `coming` uplifts.
+
+    A past ring's is as it stood when the ring before was built.
+    """
+    past = np.append(np.nan, walk.record.forecast[:-1, 1])
+    uplift = past if coming is None else np.append(past, coming)
+    rings = walk.fused.first_ring + np.arange(len(uplift))
+    return target_heights(walk.aims, walk.settings, rings, int(rings[walk.last]), uplift)
+
+
+def set_line(settings: DriveSettings, recorded: Aims, ring: int | None) -> TargetLine | None:
+    """Return the target line where no uplift is forecast, unless it is the design axis."""
+    if ring is None:
+        line = wanted_heights(np.zeros(1), settings, Aim.of(settings))
+    else:
+        # This many rings take the line across the whole of its range.
+        reach = int(np.ptp(target_bounds(settings)) / settings.uplift.ramp) + 1
+        rings = np.arange(ring - 2 * reach, ring + reach + 1)
+        line = target_heights(recorded, settings, rings, ring, np.zeros(len(rings)))[2 * reach :]
+    is_set = settings.steering.target is not None
+    return TargetLine(tuple(line.tolist()), ring) if is_set or line.any() else None
+
+
 def _offsets(walk: WalkForward, outlook: UpliftOutlook) -> tuple[float, list[RingAdvice]]:
     """Return the target line now, and the coming rings. The way to it starts from the tail."""
     coming = outlook.rings[1:]
     line = target_line(walk, np.array([ring.forecast for ring in coming]))[walk.last :]
-    tail = walk.fused.tail_height
-    way = ramped(line[0] if tail is None else tail, line[1:], walk.rule.ramp)
+    tail = walk.fused.table.get_column("tail_vertical", default=pl.Series()).drop_nulls()
+    way = ramped(tail[-1] if len(tail) else line[0], line[1:], walk.rule.ramp)
     return float(line[0]), [
         RingAdvice(**asdict(ring), target=float(aim), offset=float(step))
         for ring, aim, step in zip(coming, line[1:], way, strict=True)
@@ -372,22 +407,35 @@ def _height(offset: float) -> Phrase:
 
 @dataclass(frozen=True)
 class UpliftSummary:
+    """The advice with its evidence, as a report gives it.
+
+    Attributes
+    ----------
+    advice : UpliftAdvice
+        The advice, and the forecast that it rests on.
+    remarks : list of str
+        A change of trend, or a fall back to moving averages.
+    trust : Trust
+        Whether the model has beaten every moving average on this drive.
+    backtest : UpliftBacktest or None
+        It is None until a ring that was forecast has been read.
+    explanation : UpliftExplanation or None
+        It is None for a model with no exact SHAP values.
+    """
+
     advice: UpliftAdvice
     remarks: list[str]
     trust: Trust
     backtest: UpliftBacktest | None
-    """None until a ring that was forecast has been read."""
     explanation: UpliftExplanation | None
-    """None for a model with no exact SHAP values."""
     walk: WalkForward = field(repr=False)
 
     @classmethod
     def of(cls, walk: WalkForward, advice: UpliftAdvice, from_ring: int | None) -> Self:
         backtest = explanation = None
-        trust = Trust("unproven", Phrase("No ring that was forecast has a stable reading yet."))
+        verdict = Trust("unproven", Phrase("No ring that was forecast has a stable reading yet."))
         with suppress(NotEnoughDataError):
-            backtest = UpliftBacktest.of(walk, from_ring)
-            trust = forecast.trust(backtest)
+            verdict = trust(backtest := UpliftBacktest.of(walk, from_ring))
         with suppress(InputError):
             explanation = UpliftExplanation.of(walk, (None, None))
-        return cls(advice, forecast.remarks(advice.outlook), trust, backtest, explanation, walk)
+        return cls(advice, remarks(advice.outlook), verdict, backtest, explanation, walk)

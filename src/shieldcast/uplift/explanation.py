@@ -1,4 +1,4 @@
-"""Says what each ring's forecast came from, as exact SHAP values."""
+"""What each ring's uplift forecast came from, as exact SHAP values."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,59 +11,91 @@ import polars as pl
 from shieldcast.channels import label
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, listed
-from shieldcast.uplift.features import CONTROLLED, FEATURES, RECENT, Cause
+from shieldcast.uplift.features import FEATURES, RECENT, Cause
 from shieldcast.uplift.readings import NAIVE_READINGS
 from shieldcast.uplift.walk_forward import Origin, WalkForward
 
+CONTROLLED: tuple[Cause, ...] = ("grouting", "driving")
+
 USUAL_SPAN = 50
 NOTABLE = 1.0
-"""mm. A sentence leaves smaller parts out."""
+"""A sentence leaves out contributions of less than this many mm."""
 
 
 @dataclass(frozen=True)
 class Contribution:
+    """One feature's part in a forecast.
+
+    Attributes
+    ----------
+    feature : str
+        Its name, as in ``export(drive, "rings")``. ``recent_readings`` is the level of the
+        nearby readings, which no feature explains.
+    cause : {"grouting", "driving", "ground", "survey", "covariate"}
+        The kind of feature. A covariate is a column of your own.
+    controlled : bool
+        Whether the crew is known to have a say in it.
+    value : float
+        Its value in its own unit or, over a span of rings, its mean.
+    shap : float
+        Its SHAP value in mm, up positive or, over a span of rings, the mean of its size.
+    """
+
     feature: str
     cause: Cause
     controlled: bool
-    """Whether the crew has a say in it."""
     value: float
     shap: float
-    """mm. Over a span of rings, the mean of its size."""
 
 
 @dataclass(frozen=True)
 class RingCauses:
+    """One ring's forecast, taken apart.
+
+    Attributes
+    ----------
+    ring : int
+        The ring's number.
+    base : float
+        The model's mean uplift on this drive, in mm, up positive.
+    forecast : float
+        The base plus every part's `shap`, in mm.
+    parts : list of Contribution
+        The contributions, with the largest first.
+    """
+
     ring: int
     base: float
     forecast: float
-    """The base plus every part's `shap`."""
     parts: list[Contribution]
 
     @classmethod
-    def each(cls, here: Origin, count: int) -> Iterator[Self]:
-        """Explain the first `count` rings that are forecast from a standpoint."""
-        model, known, rows = here.model, here.known, here.rows
-        features = known.features(rows, model.felt)
-        shares = model.shares(features, len(rows))
-        if shares is None:
+    def each(cls, origin: Origin, count: int) -> Iterator[Self]:
+        """Explain the first `count` rings that are forecast from an origin."""
+        model, known, rows = origin.model, origin.known, origin.rows
+        inputs = model.inputs(known, rows)
+        shap = model.shap(inputs, len(rows))
+        if shap is None:
             raise InputError(
                 "This model has no exact SHAP values. Use --model local or xgboost-published."
             )
-        shares = here.weighed(shares)
-        effect = here.weighed(model.effect(features, len(rows)))
-        level = here.weighed(model.level(known, rows))
+        shap = origin.weighted(shap)
+        regression = origin.weighted(model.regression(inputs, len(rows)))
+        level = origin.weighted(model.level(known, rows))
         for step in range(count):
-            values = [(name, features[name][step]) for name in model.features]
-            parts = [_part(*pair, shap) for pair, shap in zip(values, shares[step], strict=True)]
-            parts += [_part(RECENT, known.recent(NAIVE_READINGS), level[step])] * bool(level[step])
+            by_feature = zip(model.features, shap[step], strict=True)
+            parts = [_part(name, inputs[name][step], part) for name, part in by_feature]
+            if level[step]:
+                parts.append(_part(RECENT, known.recent(NAIVE_READINGS), level[step]))
             yield cls(
                 ring=known.fused.first_ring + int(rows[step]),
-                base=float(effect[step] - shares[step].sum()),
-                forecast=float(effect[step] + level[step]),
+                base=float(regression[step] - shap[step].sum()),
+                forecast=float(regression[step] + level[step]),
                 parts=sorted(parts, key=lambda part: -abs(part.shap)),
             )
 
     def sentence(self) -> str:
+        """Name the forecast's chief causes."""
         said = [
             Phrase("{feature} ({shap:+.0f} mm)", feature=label(part.feature), shap=part.shap)
             for part in self.parts[:3]
@@ -89,18 +121,51 @@ class RingCauses:
 
 @dataclass(frozen=True)
 class UpliftExplanation:
+    """What the uplift forecasts of a span of rings came from.
+
+    SHAP values show how the model reasons, and are no proof of cause.
+
+    Attributes
+    ----------
+    model : str
+        The model's name.
+    simulated : bool
+        Whether the drive is simulated.
+    rings : tuple of int
+        The first and last ring explained.
+    sentence : str
+        The chief causes of `ring`.
+    ranking : list of Contribution
+        The features over the span, by the mean size of their SHAP values in mm.
+    by_cause : dict
+        Each cause's share of the ranking's total, from 0 to 1. It has ``"covariate"`` only if
+        one of your own columns is in the ranking.
+    controlled : float
+        The share of grouting and driving together.
+    ring : RingCauses
+        One ring in full.
+    shap : polars.DataFrame
+        A row for each ring and feature, with ``base``, ``forecast`` and ``shap`` in mm, up
+        positive, and the feature's ``value``.
+    report : Path or None
+        The page of figures. It is None for data frames.
+
+    Examples
+    --------
+    >>> ring = shieldcast.explain_uplift("east", rings=(38, 40)).ring
+    >>> round(ring.base + sum(part.shap for part in ring.parts) - ring.forecast, 6) == 0
+    True
+    """
+
     model: str
     simulated: bool
     rings: tuple[int, int]
     sentence: str
     ranking: list[Contribution]
-    """Over the span, with each feature's mean value."""
     by_cause: dict[Cause, float]
     controlled: float
-    """With `by_cause`, shares of the ranking's total."""
     ring: RingCauses
     shap: pl.DataFrame = field(repr=False)
-    """`ring, base, forecast, feature, value, shap`: a row for each ring and feature."""
     report: Path | None = None
 
     @classmethod
@@ -108,11 +173,11 @@ class UpliftExplanation:
         cls, walk: WalkForward, span: tuple[int | None, int | None], ring: int | None = None
     ) -> Self:
         """Explain each ring as it was forecast when built, and rings ahead as they are now."""
-        offset, latest = walk.fused.first_ring, walk.fused.first_ring + walk.last
+        offset, latest = walk.fused.first_ring, walk.last_ring
         last = span[1] if span[1] is not None else latest if ring is None else ring
         first = max(last - USUAL_SPAN + 1, min(offset, last)) if span[0] is None else span[0]
-        standpoints = walk.standpoints(first - offset, last + 1 - offset)
-        explained = [each for here in standpoints for each in RingCauses.each(here, 1)]
+        origins = walk.origins(first - offset, last + 1 - offset)
+        explained = [each for origin in origins for each in RingCauses.each(origin, 1)]
         ahead = RingCauses.each(walk.now, walk.rule.horizon + 1)
         by_ring = {each.ring: each for each in (*ahead, *explained) if first <= each.ring <= last}
         by_ring = dict(sorted(by_ring.items()))
@@ -142,10 +207,11 @@ class UpliftExplanation:
         by_cause = {
             cause: sum(part.shap for part in ranking if part.cause == cause) / total
             for cause in get_args(Cause)
+            if cause != "covariate" or any(part.cause == cause for part in ranking)
         }
         return cls(
-            model=walk.rule.model,
-            simulated=walk.tunnel.simulated,
+            model=walk.model_name,
+            simulated=walk.simulated,
             rings=(min(by_ring), max(by_ring)),
             sentence=chosen.sentence(),
             ranking=ranking,

@@ -1,4 +1,4 @@
-"""What uplift is forecast from, and who has a say in each."""
+"""The features that uplift is forecast from: the log and the ground, fused ring by ring."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,30 +9,23 @@ import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array, Indices
-from shieldcast.channels import GLOSSARY, GROUND, number, numbered
+from shieldcast.channels import GLOSSARY, GROUND, covariates, number, numbered
 from shieldcast.errors import DriveError, NotEnoughDataError
 from shieldcast.geometry.cross_section import jack_levers, thrust_centre
 from shieldcast.phrases import Phrase
 from shieldcast.readers.times import Cadence, cadence_of
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.settings.schema import DriveSettings, MachineSettings
+from shieldcast.settings.schema import MachineSettings
 from shieldcast.tunnel.rings import by_ring
 
+Columns = Mapping[str, Array]
+Cause = Literal["grouting", "driving", "ground", "survey", "covariate"]
+
 GROUPS = ("upper", "middle", "lower")
-
-Cause = Literal["grouting", "driving", "ground", "survey"]
-CONTROLLED: tuple[Cause, ...] = ("grouting", "driving")
-
 FACE = ("face_pressure", "thrust", "torque")
-STEERING = {
-    "slope_change": "mm",
-    "pitch_change": "deg",
-    "jack_height_change": "",
-    "tail_change": "mm",
-}
-RISING = {"ring_hours": "h", "jack_height": ""}
-"""How the shield goes on while a ring rises: its pace, and how high its thrust acts."""
-AGES = {"hours_since_grouting": "h", "rings_advanced": "rings"}
+STEERING = ("slope_change", "pitch_change", "jack_height_change", "tail_change")
+RISING = ("ring_hours", "jack_height")  # These act on a ring while it rises behind the tail.
+AGES = ("hours_since_grouting", "rings_advanced")
 RECENT = "recent_readings"
 
 CANDIDATES = (
@@ -46,58 +39,73 @@ CANDIDATES = (
     "grout_density",
     *AGES,
 )
-"""The twenty that the paper ranks."""
-
-Columns = Mapping[str, Array]
+"""The paper ranks these twenty features."""
 
 GRAVITY = 9.80665
-CONCRETE = 25.0
-"""kN/m³, reinforced."""
+CONCRETE = 25.0  # Reinforced concrete weighs this many kN/m³.
+THICKNESS = 0.045  # Most linings are 4 to 5.5% of their diameter thick.
 
-THICKNESS = 0.045
-"""Of a lining over its diameter, where drive.toml does not say. Most lie from 4 to 5.5%."""
-
-Counter = Literal["within rings", "ring to ring", "totals"]
-
-OPENING_RINGS = 30
-"""Only these tell what kind a column is, so later ones can never change the answer."""
-
-RESET = 0.9
-"""A counter that falls below this share of its last reading has been reset."""
-
-LEAST, MOST = 0.05, 150.0
-"""m³ in a ring. Less is a meter's jitter, and the largest shields take under half of the most."""
+OPENING_RINGS = 30  # Only these tell a counter's kind, so later rings never change the answer.
+RESET = 0.9  # A counter that falls below this share of its last reading has been reset.
+JITTER, MOST_VOLUME = 0.05, 150.0  # These are m³. The largest shields take under 75 m³ a ring.
+WHOLE_RING = 0.8  # A last ring with less than this share of the usual grout is unfinished.
 
 MOST_RINGS = 50_000
-AHEAD = 60
-"""Rows kept past the log's last ring: the longest horizon, and the grouting after it."""
+AHEAD = 60  # This many rows follow the log's last ring: the longest horizon, and its grouting.
+LONGEST_CYCLE = 12.0  # The grout sets in these hours, so a longer standstill changes no more.
 
 # Chosen on rings before 400 of the one public drive with surveys, and on simulator seeds below 10.
-LINING_RINGS = 10
-"""The lining points the way that the shield did over about this many rings."""
+LINING_RINGS = 10  # The lining points the way that the shield did over about this many rings.
 TAIL_RINGS = 3
-USUAL_RINGS, USUAL_PACE_RINGS = 8, 12
-"""Unless told otherwise, the crew is expected to carry on as over this many rings."""
+USUAL_RINGS, USUAL_PACE_RINGS = 8, 12  # The crew is expected to carry on as over this many rings.
+STEERING_DECAY = 0.75  # This share of a change of steering is expected to be left a ring later.
 AROUND = np.arange(-1, 6)
-GROUTED = np.array([2, 3, 3, 3, 2, 1, 1]) / 15
-RISEN = np.array([0, 1, 2, 3, 3, 2, 1]) / 12
-"""The weight of each ring `AROUND` a ring. It is built inside the tail, lies in one body of fluid
-grout with its neighbours, and rises as the next few are driven."""
-WHOLE_RING = 0.8
-"""Of the usual grout."""
-LONGEST_CYCLE = 12.0
-"""Hours. The grout has set by then, so a longer standstill changes nothing more."""
-STEERING_KEPT = 0.75
-"""The share of a change of steering that is expected to be left a ring later."""
+GROUT_WEIGHTS = np.array([2, 3, 3, 3, 2, 1, 1]) / 15
+RISING_WEIGHTS = np.array([0, 1, 2, 3, 3, 2, 1]) / 12
+"""These smooth a feature over the rings `AROUND` a ring, which is built inside the tail, lies in
+one body of fluid grout with its neighbours, and rises as the next few are driven."""
+
+
+class UpliftFeature(NamedTuple):
+    unit: str
+    cause: Cause
+
+
+class _Catalogue(dict[str, UpliftFeature]):
+    def __missing__(self, covariate: str) -> UpliftFeature:
+        return UpliftFeature("", "covariate")
+
+
+FEATURES = _Catalogue(
+    **{f"{group}_grout_volume": UpliftFeature("m³", "grouting") for group in GROUPS},
+    grout_volume=UpliftFeature("m³", "grouting"),
+    upper_middle_ratio=UpliftFeature("", "grouting"),
+    lower_share=UpliftFeature("", "grouting"),
+    grout_pressure_difference=UpliftFeature("bar", "grouting"),
+    grout_density=UpliftFeature("t/m³", "grouting"),
+    net_buoyancy=UpliftFeature("kN/m", "grouting"),
+    **{name: UpliftFeature(GLOSSARY[name].unit, "driving") for name in FACE},
+    slope_change=UpliftFeature("mm", "driving"),
+    pitch_change=UpliftFeature("deg", "driving"),
+    jack_height_change=UpliftFeature("", "driving"),
+    tail_change=UpliftFeature("mm", "driving"),
+    ring_hours=UpliftFeature("h", "driving"),
+    jack_height=UpliftFeature("", "driving"),
+    **{name: UpliftFeature(GLOSSARY[name].unit, "ground") for name in GROUND},
+    hours_since_grouting=UpliftFeature("h", "survey"),
+    rings_advanced=UpliftFeature("rings", "survey"),
+    recent_readings=UpliftFeature("mm", "survey"),
+)
+"""Each feature has a unit and a cause. Any other name is one of the user's covariates."""
 
 
 @dataclass(frozen=True)
 class Ports:
+    """The grout ports' channels that a log has, and each port's clock position, from port 1."""
+
     volumes: tuple[str, ...]
     pressures: tuple[str, ...]
-    """With `volumes`, the channels that the log has."""
     clock: tuple[float, ...]
-    """Of every port, from port 1."""
 
     @classmethod
     def of(cls, columns: Sequence[str], machine: MachineSettings) -> Self:
@@ -122,148 +130,33 @@ class Ports:
         return {name: GROUPS[(at > 2) + (at >= 4)] for name, at in from_crown.items()}
 
 
-class UpliftFeature(NamedTuple):
-    unit: str
-    cause: Cause
-
-
-FEATURES: dict[str, UpliftFeature] = {
-    **{f"{group}_grout_volume": UpliftFeature("m³", "grouting") for group in GROUPS},
-    "grout_volume": UpliftFeature("m³", "grouting"),
-    "upper_middle_ratio": UpliftFeature("", "grouting"),
-    "lower_share": UpliftFeature("", "grouting"),
-    "grout_pressure_difference": UpliftFeature("bar", "grouting"),
-    "grout_density": UpliftFeature("t/m³", "grouting"),
-    "net_buoyancy": UpliftFeature("kN/m", "grouting"),
-    **{name: UpliftFeature(GLOSSARY[name].unit, "driving") for name in FACE},
-    **{name: UpliftFeature(unit, "driving") for name, unit in (STEERING | RISING).items()},
-    **{name: UpliftFeature(GLOSSARY[name].unit, "ground") for name in GROUND},
-    **{name: UpliftFeature(unit, "survey") for name, unit in AGES.items()},
-    RECENT: UpliftFeature("mm", "survey"),
-}
-
-
-def grout_features(settings: Columns, ports: Ports, machine: MachineSettings) -> dict[str, Array]:
-    """Return the features that follow from grout channels. Those that cannot are left out."""
-    found = {name: settings[name] for name in ("grout_volume", "grout_density") if name in settings}
-    volume, pressure = {}, {}
-    for group in GROUPS:
-        if names := ports.within(group, ports.volumes):
-            volume[group] = found[f"{group}_grout_volume"] = _total(settings, names)
-        if names := ports.within(group, ports.pressures):
-            pressure[group] = _total(settings, names) / len(names)
-    if {"upper", "middle"} <= volume.keys():
-        found["upper_middle_ratio"] = _over(volume["upper"], volume["middle"])
-    if "lower" in volume and len(volume) > 1:
-        found["lower_share"] = _over(volume["lower"], _total(volume, list(volume)))
-    if "upper" in pressure and len(pressure) > 1:
-        below = pressure["middle" if "middle" in pressure else "lower"]
-        found["grout_pressure_difference"] = pressure["upper"] - below
-    if "grout_density" in found and (diameter := machine.lining_diameter or machine.diameter):
-        thickness = machine.lining_thickness or THICKNESS * diameter
-        found["net_buoyancy"] = net_buoyancy(found["grout_density"], diameter, thickness)
-    return found
-
-
-def net_buoyancy(density: Array, diameter: float, thickness: float) -> Array:
-    """Return the lift of fluid grout of `density` t/m³ less the lining's weight, in kN/m."""
-    displaced = density * GRAVITY * np.pi / 4 * diameter**2
-    return displaced - CONCRETE * np.pi * (diameter - thickness) * thickness
-
-
-def _total(columns: Columns, names: list[str]) -> Array:
-    return sum((columns[name] for name in names[1:]), columns[names[0]])
-
-
-def _over(part: Array, whole: Array) -> Array:
-    return part / np.where(whole > 0, whole, np.nan)
-
-
-def volume_by_ring(log: pl.DataFrame, name: str) -> pl.DataFrame:
-    """Return `ring` and the volume pumped in it: null where no ring could have taken that."""
-    value, ring = pl.col(name), pl.col("ring")
-    rows = log.select("ring", name).drop_nulls()
-    before, after = value.shift().over("ring"), value.shift(-1).over("ring")
-    spike = (before <= after) & ((value < before - LEAST) | (value > after + LEAST))
-    # A zero is a reset or a lost reading, and the next figure tells which.
-    counted = rows.filter(value > 0).filter(~spike.fill_null(False))
-    step = (
-        pl.when((value < RESET * value.shift()) & (value < MOST))
-        .then(value)
-        .when(ring.diff().abs() <= 1)
-        .then(pl.when(value.diff() < -10 * LEAST).then(0.0).otherwise(value.diff()))
-    )
-    rings = (
-        counted.with_columns(step=step)
-        .group_by("ring")
-        .agg(
-            first=value.first(),
-            last=value.last(),
-            pumped=pl.sum("step"),
-            joined=pl.first("step").is_not_null(),
-        )
-        .sort("ring")
-    )
-    first, pumped, joined = pl.col("first"), pl.col("pumped"), pl.col("joined")
-    last = pl.col("last")
-    begins_at_zero = (pl.int_range(pl.len()) == 0) & (last < 2 * last.diff(-1).abs())
-    volume = {
-        "within rings": pumped + first * (~joined & (first < pumped)),
-        "ring to ring": pl.when(joined).then(last.diff()).when(begins_at_zero).then(last),
-        "totals": last,
-    }[_kind(rings.head(OPENING_RINGS))]
-    idle = rows.group_by("ring").agg(value.max()).filter(value == 0)
-    possible = pl.when(volume.is_between(0, MOST)).then(volume)
-    return pl.concat([rings.select("ring", possible.alias(name)), idle])
-
-
-def _kind(rings: pl.DataFrame) -> Counter:
-    last = pl.col("last")
-    within, rising, step, size = (
-        rings.select(
-            within=(last - pl.col("first")).median(),
-            rising=(last.diff() >= 0).mean(),
-            step=last.diff().median(),
-            size=last.median(),
-        )
-        .fill_null(0)
-        .row(0)
-    )
-    if within > LEAST:
-        return "within rings"
-    return "ring to ring" if size > MOST or (rising >= 0.9 and step > LEAST) else "totals"
-
-
 @dataclass(frozen=True)
 class Fused:
-    """Every ring from the log's first to some past its last. A row is a ring, less the first."""
+    """Every ring from the log's first to some past its last. Row 0 is the first ring."""
 
     table: pl.DataFrame
-    """`ring`, `logged`, `time` (of its last advance), `ended`, `chainage`, and the measures."""
+    """It has `ring`, `logged`, `time` (of the last advance), `ended`, `chainage` and `names`."""
     ports: Ports
     machine: MachineSettings
     face_shift: int
-    """Rings between the face and the ring being built."""
+    """This many rings lie between the face and the ring being built."""
     surveyed_ground: tuple[str, ...]
-    """The ground channels that are known ahead of the shield."""
+    """These ground channels are known ahead of the shield."""
 
     @classmethod
     def of(cls, tunnel: JudgedTunnel, to_ring: int | None = None) -> Self:
-        settings, log = tunnel.settings, _rows(tunnel, to_ring)
-        machine, ports = settings.machine, Ports.of(log.columns, settings.machine)
-        table = _by_ring(log, tunnel.cadence, settings, ports)
-        if log.height == tunnel.log.height:
-            table = _without_part_ring(table, log)
+        machine, log = tunnel.settings.machine, _log_until(tunnel, to_ring)
+        ports = Ports.of(log.columns, machine)
+        table = _by_ring(log, tunnel.cadence, machine, ports)
+        if log.height == tunnel.log.height and cadence_of(log) != "ring":
+            table = _without_part_ring(table, log["ring"][-1])
         ring = table["ring"].cast(pl.Float64).to_numpy()
         chainage = tunnel.ring_chainage(ring, table["chainage"].to_numpy())
         ground = tunnel.ground.at(ring, chainage) if tunnel.ground else pl.DataFrame()
         surveyed = tuple(name for name in GROUND if name in ground and ground[name].count())
         shift = round((machine.face_to_tail or 0) / (machine.ring_width or np.inf))
         table = table.with_columns(
-            *(
-                ground[name].fill_null(table[name]) if name in table else ground[name]
-                for name in surveyed
-            ),
+            *(ground[n].fill_null(table[n]) if n in table else ground[n] for n in surveyed),
             *(pl.col(name).shift(shift) for name in FACE if name in table),
             chainage=pl.Series(chainage, nan_to_null=True),
         )
@@ -279,24 +172,26 @@ class Fused:
 
     @cached_property
     def grout(self) -> tuple[str, ...]:
-        """The channels that make up a grouting plan."""
+        """These channels make up a grouting plan. They come first among the `names`."""
         return tuple(name for name in self.table.columns if name.startswith("grout_"))
 
     @cached_property
+    def covariates(self) -> tuple[str, ...]:
+        return covariates(self.table.columns)
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
-        return (
-            *self.grout,
-            *(name for name in (*RISING, *FACE, *GROUND, *STEERING) if name in self.table),
-        )
+        others = (name for name in (*RISING, *FACE, *GROUND, *STEERING) if name in self.table)
+        return (*self.grout, *others, *self.covariates)
 
     @cached_property
     def values(self) -> Array:
-        """(rows, names). A gap, or a doubted value, holds the last value before it."""
+        """It is (rows, names). A gap, or a doubted value, holds the last value before it."""
         return self._matrix(*(self._sound(name).forward_fill() for name in self.names))
 
     @cached_property
     def usual(self) -> Array:
-        """(rows, names): what is expected of the rings after each."""
+        """It is (rows, names), and holds what is expected of the rings after each."""
         spans = dict.fromkeys((*GROUND, *STEERING), 1) | {"ring_hours": USUAL_PACE_RINGS}
         usual = (
             # Most rings meet no standstill, so their median pace is nearer than their mean.
@@ -307,74 +202,88 @@ class Fused:
         )
         return self._matrix(*(column.forward_fill() for column in usual))
 
-    def grouting(self, origin: int) -> dict[str, float]:
-        """Return the grout settings in use at a row."""
-        return dict(zip(self.grout, self.usual[origin].tolist(), strict=False))
-
-    @property
-    def tail_height(self) -> float | None:
-        """The tail's deviation over the last ring in which it was soundly read, mm."""
-        heights = self.table.get_column("tail_vertical", default=pl.Series()).drop_nulls()
-        return heights[-1] if len(heights) else None
-
     def measured(self, *, raw: bool = False) -> dict[str, Array]:
         """Return each row's own features, with NaN for gaps and, unless `raw`, doubted values."""
         matrix = self._matrix(*map(pl.col if raw else self._sound, self.names))
-        columns = dict(zip(self.names, matrix.T, strict=True))
-        return columns | grout_features(columns, self.ports, self.machine)
+        return self.derived(dict(zip(self.names, matrix.T, strict=True)))
 
     def expected(self, rows: Indices, origin: int) -> Array:
         """Return (rows, names), as known or else as expected at the row `origin`."""
         ahead = np.maximum(rows - origin, 0)[:, None]
-        usual = self.usual[origin] * self._kept**ahead
-        return np.where(ahead <= self._foresight, self.values[rows], usual)
+        usual = self.usual[origin] * self._decay**ahead
+        return np.where(ahead <= self._known_ahead, self.values[rows], usual)
 
     def features(
-        self, rows: Indices, origin: int, felt: bool, plan: Columns | None = None
+        self, rows: Indices, origin: int, smoothed: bool, plan: Columns | None = None
     ) -> dict[str, Array]:
         """Return some rings' features, as known when the ring in row `origin` is built.
 
-        Grouting, pace and jack height are those `felt` from the rings around, or else the ring's
+        Grouting, pace and jack height are `smoothed` over the rings around, or else the ring's
         own. Past the origin, grouting is the `plan`'s, which has one value or one for each row.
         """
         columns = dict(zip(self.names, self.expected(rows, origin).T, strict=True))
-        around = np.maximum(rows + AROUND[:, None], 0)
-        for names, weights in ((self.grout, GROUTED), (RISING, RISEN)):
+        around, planned = np.maximum(rows + AROUND[:, None], 0), plan or {}
+        for names, weights in ((self.grout, GROUT_WEIGHTS), (RISING, RISING_WEIGHTS)):
             at = [self.names.index(name) for name in names if name in columns]
-            weight = (weights if felt else AROUND == 0)[:, None] * (around <= origin)
+            weight = (weights if smoothed else AROUND == 0)[:, None] * (around <= origin)
             past = np.einsum("ar,arn->nr", weight, self.values[around[..., None], at])
             to_come = 1 - weight.sum(axis=0)
             for column, so_far in zip(at, past, strict=True):
                 name = self.names[column]
-                columns[name] = so_far + to_come * (plan or {}).get(
-                    name, self.usual[origin, column]
-                )
-        return columns | grout_features(columns, self.ports, self.machine)
+                columns[name] = so_far + to_come * planned.get(name, self.usual[origin, column])
+        return self.derived(columns)
+
+    def derived(self, columns: Columns) -> dict[str, Array]:
+        """Return the columns, with every feature that follows from their grout channels."""
+        found, ports, volume, pressure = dict(columns), self.ports, {}, {}
+        for group in GROUPS:
+            if names := ports.within(group, ports.volumes):
+                volume[group] = found[f"{group}_grout_volume"] = _total(columns, names)
+            if names := ports.within(group, ports.pressures):
+                pressure[group] = _total(columns, names) / len(names)
+        if {"upper", "middle"} <= volume.keys():
+            found["upper_middle_ratio"] = _ratio(volume["upper"], volume["middle"])
+        if "lower" in volume and len(volume) > 1:
+            found["lower_share"] = _ratio(volume["lower"], _total(volume, list(volume)))
+        if "upper" in pressure and len(pressure) > 1:
+            below = pressure["middle" if "middle" in pressure else "lower"]
+            found["grout_pressure_difference"] = pressure["upper"] - below
+        diameter = self.machine.lining_diameter or self.machine.diameter
+        if "grout_density" in found and diameter:
+            thickness = self.machine.lining_thickness or THICKNESS * diameter
+            lift = found["grout_density"] * GRAVITY * np.pi / 4 * diameter**2
+            found["net_buoyancy"] = lift - CONCRETE * np.pi * (diameter - thickness) * thickness
+        return found
 
     @cached_property
-    def _foresight(self) -> Array:
-        """How many rings ahead each column is known."""
-        sight = dict.fromkeys(FACE, self.face_shift) | dict.fromkeys(self.surveyed_ground, AHEAD)
-        return np.array([sight.get(name, 0) for name in self.names], dtype=float)
+    def _known_ahead(self) -> Array:
+        rings = dict.fromkeys(FACE, self.face_shift) | dict.fromkeys(self.surveyed_ground, AHEAD)
+        return np.array([rings.get(name, 0) for name in self.names], dtype=float)
 
     @cached_property
-    def _kept(self) -> Array:
-        return np.where(np.isin(self.names, list(STEERING)), STEERING_KEPT, 1.0)
+    def _decay(self) -> Array:
+        return np.where(np.isin(self.names, STEERING), STEERING_DECAY, 1.0)
 
     def _sound(self, name: str) -> pl.Expr:
         """Leave out a grout figure that is several times those before it."""
         value = pl.col(name)
-        if name not in self.grout:
-            return value
         usual = value.abs().rolling_median(3 * USUAL_RINGS, min_samples=1)
-        return pl.when(value.abs() <= 3 * usual + 1).then(value)
+        return pl.when(value.abs() <= 3 * usual + 1).then(value) if name in self.grout else value
 
     def _matrix(self, *columns: pl.Expr) -> Array:
         floats = self.table.select(self.names).cast(pl.Float64).select(columns)
         return floats.to_numpy(order="c").reshape(self.table.height, len(self.names))
 
 
-def _rows(tunnel: JudgedTunnel, to_ring: int | None) -> pl.DataFrame:
+def _total(columns: Columns, names: list[str]) -> Array:
+    return sum((columns[name] for name in names[1:]), columns[names[0]])
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def _log_until(tunnel: JudgedTunnel, to_ring: int | None) -> pl.DataFrame:
     if "ring" not in tunnel.log.columns:
         raise NotEnoughDataError(
             Phrase(
@@ -385,34 +294,29 @@ def _rows(tunnel: JudgedTunnel, to_ring: int | None) -> pl.DataFrame:
         )
     log = tunnel.judged.believed.filter(pl.col("ring") <= (np.inf if to_ring is None else to_ring))
     first, last = tunnel.log.select(first=pl.min("ring"), last=pl.max("ring")).row(0)
+    span = {"drive": tunnel.name, "first": first, "last": last}
     if log.is_empty():
         raise NotEnoughDataError(
-            Phrase(
-                "{drive} has rings {first} to {last}. Choose among those.",
-                drive=tunnel.name,
-                first=first,
-                last=last,
-            )
+            Phrase("{drive} has rings {first} to {last}. Choose among those.", **span)
         )
     if last - first > MOST_RINGS:
         raise NotEnoughDataError(
             Phrase(
                 "The log of {drive} runs from ring {first} to ring {last}, and the most that a "
                 "drive can span is {most:,}. Correct its ring column.",
-                drive=tunnel.name,
-                first=first,
-                last=last,
                 most=MOST_RINGS,
+                **span,
             )
         )
     return log
 
 
 def _by_ring(
-    log: pl.DataFrame, cadence: Cadence, settings: DriveSettings, ports: Ports
+    log: pl.DataFrame, cadence: Cadence, machine: MachineSettings, ports: Ports
 ) -> pl.DataFrame:
     plain = (*ports.pressures, "grout_density", *FACE, *GROUND, "tail_vertical")
-    signals = {name: pl.col(name) for name in plain if name in log} | _steering(log, settings)
+    signals = {name: pl.col(name) for name in (*plain, *covariates(log.columns)) if name in log}
+    signals |= _steering_signals(log, machine)
     time = pl.col("time") if "time" in log else pl.lit(None, pl.Datetime("us"))
     chainage = pl.col("chainage") if "chainage" in log else pl.lit(None, pl.Float64)
     rows = log.select("ring", "^advance_speed$", time=time, chainage=chainage, **signals)
@@ -424,11 +328,8 @@ def _by_ring(
     for part in (ended, measured, *(volume_by_ring(log, name) for name in counted)):
         table = table.join(part, on="ring", how="left", maintain_order="left")
 
-    changes = {
-        f"{name}_change": _departure(name, LINING_RINGS)
-        for name in ("slope", "pitch", "jack_height")
-        if name in table
-    }
+    steered = (name for name in ("slope", "pitch", "jack_height") if name in table)
+    changes = {f"{name}_change": _departure(name, LINING_RINGS) for name in steered}
     if "tail_vertical" in table:
         changes["tail_change"] = _departure("tail_vertical", TAIL_RINGS)
     if "time" in log:
@@ -441,20 +342,7 @@ def _by_ring(
     )
 
 
-def _without_part_ring(table: pl.DataFrame, log: pl.DataFrame) -> pl.DataFrame:
-    """Blank the last ring's volumes if the log ends before all its grout is in."""
-    last = log["ring"][-1]
-    if "grout_volume" not in table or cadence_of(log) == "ring":
-        return table
-    total, is_last = pl.col("grout_volume"), pl.col("ring") == last
-    short = is_last & (
-        total < WHOLE_RING * total.shift().rolling_median(USUAL_RINGS, min_samples=1)
-    )
-    volumes = pl.col("^grout_volume.*$")
-    return table.with_columns(pl.when(~short.fill_null(False)).then(volumes))
-
-
-def _steering(log: pl.DataFrame, settings: DriveSettings) -> dict[str, pl.Expr]:
+def _steering_signals(log: pl.DataFrame, machine: MachineSettings) -> dict[str, pl.Expr]:
     """Return the signals that tell how the shield lies to its lining, and pushes on it."""
     signals = {}
     if {"head_vertical", "tail_vertical"} <= set(log.columns):
@@ -462,7 +350,7 @@ def _steering(log: pl.DataFrame, settings: DriveSettings) -> dict[str, pl.Expr]:
     if pitches := [name for name in ("rear_pitch", "front_pitch") if name in log]:
         signals["pitch"] = pl.col(pitches[0])
     if len(jacks := numbered("jack_pressure", log.columns)) > 2:
-        bearings, areas = settings.machine.jacks(jacks)
+        bearings, areas = machine.jacks(jacks)
         pressures = log.select(jacks).cast(pl.Float64).to_numpy()
         height = thrust_centre(pressures, areas, jack_levers(bearings))[:, 1]
         signals["jack_height"] = pl.lit(pl.Series(height, nan_to_null=True))
@@ -471,3 +359,54 @@ def _steering(log: pl.DataFrame, settings: DriveSettings) -> dict[str, pl.Expr]:
 
 def _departure(name: str, rings: int) -> pl.Expr:
     return pl.col(name) - pl.col(name).ewm_mean(alpha=1 / rings, ignore_nulls=True)
+
+
+def volume_by_ring(log: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Return `ring` and the m³ pumped in it, which is null where no ring could have taken that."""
+    value, ring = pl.col(name), pl.col("ring")
+    rows = log.select("ring", name).drop_nulls()
+    before, after = value.shift().over("ring"), value.shift(-1).over("ring")
+    spike = (before <= after) & ((value < before - JITTER) | (value > after + JITTER))
+    # A zero is a reset or a lost reading, and the next figure tells which.
+    counted = rows.filter(value > 0).filter(~spike.fill_null(False))
+    step = (
+        pl.when((value < RESET * value.shift()) & (value < MOST_VOLUME))
+        .then(value)
+        .when(ring.diff().abs() <= 1)
+        .then(pl.when(value.diff() < -10 * JITTER).then(0.0).otherwise(value.diff()))
+    )
+    steps = {"pumped": pl.sum("step"), "joined": pl.first("step").is_not_null()}
+    rings = counted.with_columns(step=step).group_by("ring")
+    totals = rings.agg(first=value.first(), last=value.last(), **steps).sort("ring")
+    volume = _volume_rule(totals.head(OPENING_RINGS))
+    idle = rows.group_by("ring").agg(value.max()).filter(value == 0)
+    possible = pl.when(volume.is_between(0, MOST_VOLUME)).then(volume)
+    return pl.concat([totals.select("ring", possible.alias(name)), idle])
+
+
+def _volume_rule(opening: pl.DataFrame) -> pl.Expr:
+    """Tell whether a column counts within rings, runs on from ring to ring, or holds totals."""
+    first, last, pumped, joined = map(pl.col, ("first", "last", "pumped", "joined"))
+    signs = opening.select(
+        within=(last - first).median(),
+        rising=(last.diff() >= 0).mean(),
+        step=last.diff().median(),
+        size=last.median(),
+    )
+    within, rising, step, size = signs.fill_null(0).row(0)
+    if within > JITTER:
+        return pumped + first * (~joined & (first < pumped))
+    if size > MOST_VOLUME or (rising >= 0.9 and step > JITTER):
+        begins_at_zero = (pl.int_range(pl.len()) == 0) & (last < 2 * last.diff(-1).abs())
+        return pl.when(joined).then(last.diff()).when(begins_at_zero).then(last)
+    return last
+
+
+def _without_part_ring(table: pl.DataFrame, last_ring: int) -> pl.DataFrame:
+    """Blank the last ring's volumes if the log ends before all its grout is in."""
+    if "grout_volume" not in table:
+        return table
+    total = pl.col("grout_volume")
+    usual = total.shift().rolling_median(USUAL_RINGS, min_samples=1)
+    short = (pl.col("ring") == last_ring) & (total < WHOLE_RING * usual)
+    return table.with_columns(pl.when(~short.fill_null(False)).then(pl.col("^grout_volume.*$")))

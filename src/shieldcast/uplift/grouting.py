@@ -1,9 +1,9 @@
-"""Grout settings: those in use, what follows from changing them, and the limits on them."""
+"""Grouting plans: the settings in use, the limits on them, and what changing them would gain."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -13,49 +13,49 @@ from shieldcast.channels import channel, label
 from shieldcast.errors import InputError
 from shieldcast.phrases import Phrase
 from shieldcast.settings.schema import GroutSettings
-from shieldcast.uplift.features import GROUPS, Columns, Fused, grout_features
-from shieldcast.uplift.forecast import SurveyDoubts, UpliftOutlook
+from shieldcast.uplift.features import GROUPS, Columns, Fused
+from shieldcast.uplift.forecast import UpliftOutlook
 from shieldcast.uplift.local_level import LocalLevel
 from shieldcast.uplift.walk_forward import Origin, WalkForward
 
 REMEMBERED_RINGS = 600
 RARE = 2.0
 """The drive has seen what lies between this percentile and its opposite."""
-
-POINTS = 15
-"""Along each lever, besides its present setting."""
-
-SURE = 2.5
-"""Standard errors that a gain must clear. It is more than 2 since the best of many is picked."""
-
+GRID_POINTS = 15
+"""This many settings of each lever are tried, besides the present one."""
+SIGNIFICANT = 2.5
+"""A gain must exceed this many standard errors. It is over 2, since the best of many is picked."""
 LEAST_GAIN = 1.0
-"""mm. Settings whose uplift differs by less are as good as each other."""
+"""Settings whose uplift differs by less than this many mm are as good as each other."""
+WORTHWHILE = 5.0
+"""Grouting is worth changing if that would gain this many mm, or meet the limit."""
 
 Verdict = Literal["works", "not shown", "no room"]
 
 
 class GroutPlan:
+    """The grouting at one ring. A plan has an array for each channel, with an entry a candidate."""
+
     def __init__(self, fused: Fused, origin: int, limits: GroutSettings) -> None:
         self.fused, self.ports, self.limits = fused, fused.ports, limits
-        self.present = {name: v for name, v in fused.grouting(origin).items() if np.isfinite(v)}
+        usual = zip(fused.grout, fused.usual[origin].tolist(), strict=False)
+        self.present = {name: value for name, value in usual if np.isfinite(value)}
         rows = fused.logged[fused.logged <= origin][-REMEMBERED_RINGS:]
         self.past = {name: values[rows] for name, values in fused.measured().items()}
 
-    def features(self, plan: Columns) -> dict[str, Array]:
-        return dict(plan) | grout_features(plan, self.ports, self.fused.machine)
-
     def seen(self, name: str) -> tuple[float, float]:
+        """Return the range of a feature on this drive, less its rare values."""
         low, high = np.nanpercentile(self.past[name], [RARE, 100 - RARE])
         return float(low), float(high)
 
     def plans(self, changes: Columns) -> dict[str, Array]:
-        """Return whole plans from changes to some channels, each an array with one entry a plan.
+        """Return whole plans from changes to some channels.
 
         The total and the ports' volumes keep in step, and a port's pressure follows its volume as
         it has on this drive, unless they are given too.
         """
         count = max(map(len, changes.values()), default=1)
-        now = {name: np.full(count, value) for name, value in self._settings.items()}
+        now = {name: np.full(count, self.present.get(name, np.nan)) for name in self.fused.grout}
         plan = now | dict(changes)
         if volumes := [name for name in self.ports.volumes if self.present.get(name, 0) > 0]:
             if changes.keys() & set(self.ports.volumes):
@@ -64,14 +64,14 @@ class GroutPlan:
             elif "grout_volume" in changes:
                 scale = changes["grout_volume"] / now["grout_volume"]
                 plan |= {name: now[name] * scale for name in volumes}
-        for pressure, (volume, slope) in self._responses.items():
+        for pressure, (volume, slope) in self._pressure_slopes.items():
             if pressure not in changes:
                 plan[pressure] = now[pressure] + slope * (plan[volume] - now[volume])
         return plan
 
     def breaches(self, plan: Columns) -> Iterator[tuple[str, Array]]:
-        """Yield each of the site's limits in words, with how far each plan passes it."""
-        limits, features = self.limits, self.features(plan)
+        """Yield each of the site's limits in words, with how far each plan exceeds it."""
+        limits, features = self.limits, self.fused.derived(plan)
         if limits.least_crown_volume is not None and "upper_grout_volume" in features:
             yield (
                 Phrase(
@@ -97,10 +97,10 @@ class GroutPlan:
                         np.maximum(span[0] - plan[name], plan[name] - span[1]),
                     )
 
-    def novelties(self, plan: Columns) -> Iterator[tuple[str, Mask]]:
+    def extrapolations(self, plan: Columns) -> Iterator[tuple[str, Mask]]:
         """Yield each range that the drive has seen, with the plans that move out beyond it."""
-        now = self.features(self.plans({}))
-        for name, values in self.features(plan).items():
+        now = self.fused.derived(self.plans({}))
+        for name, values in self.fused.derived(plan).items():
             # A port's pressure mostly follows the depth, so only differences are compared.
             if name not in (*self.ports.pressures, "net_buoyancy") and np.isfinite(now[name][0]):
                 low, high = self.seen(name)
@@ -116,13 +116,9 @@ class GroutPlan:
                     | (values > max(high, now[name][0]) + room),
                 )
 
-    @property
-    def _settings(self) -> dict[str, float]:
-        return dict.fromkeys(self.fused.grout, np.nan) | self.present
-
     @cached_property
-    def _responses(self) -> dict[str, tuple[str, float]]:
-        """Each port's bar per m³, from ring-to-ring changes, which the depth hardly touches."""
+    def _pressure_slopes(self) -> dict[str, tuple[str, float]]:
+        """Each port's bar per m³ is fitted to ring-to-ring changes, which depth hardly touches."""
         found = {}
         for volume in self.ports.volumes:
             if (pressure := volume.replace("volume", "pressure")) in self.ports.pressures:
@@ -135,28 +131,44 @@ class GroutPlan:
 
 @dataclass(frozen=True)
 class Lever:
+    """One thing about the grouting that could be changed, and what that would gain.
+
+    Attributes
+    ----------
+    feature : str
+        Its name, such as ``upper_middle_ratio``.
+    now : float
+        Its present value, in its own unit.
+    seen : tuple of float
+        The range that this drive has seen.
+    gain, margin : float
+        The most mm less uplift from moving this alone, and how far that may be out.
+    verdict : {"works", "not shown", "no room"}
+        Whether the gain exceeds its margin. With "no room", the lever has a clear effect, but is
+        already as good as the limits allow.
+    held_by : str or None
+        The limit, or the range seen, that bars a greater gain.
+    """
+
     feature: str
     now: float
     seen: tuple[float, float]
     gain: float
-    """mm less uplift, at best, from moving this alone."""
     margin: float
-    """How far `gain` may be out."""
     verdict: Verdict
     held_by: str | None
-    """The limit, or the range seen, that bars a greater gain."""
 
 
-class Candidate(NamedTuple):
-    """Plans, and what would come of each."""
+class Candidates(NamedTuple):
+    """Some plans, with the gain of each and its margin, in mm."""
 
     plans: Columns
     gain: Array
     margin: Array
     broken: dict[str, Mask]
-    """By limit, in words."""
+    """Each limit, in words, has the plans that break it."""
     distance: Array
-    """From the present settings, in shares of each lever's range."""
+    """This is how far each plan is from the present one, in shares of the levers' ranges."""
 
     @property
     def allowed(self) -> Mask:
@@ -165,9 +177,11 @@ class Candidate(NamedTuple):
 
 
 class LeverSearch:
-    def __init__(self, here: Origin, grouting: GroutPlan) -> None:
-        self.here, self.grouting = here, grouting
-        now = grouting.features(grouting.plans({}))
+    """A grid search over the levers, within the site's limits and the range seen."""
+
+    def __init__(self, origin: Origin, grouting: GroutPlan) -> None:
+        self.origin, self.grouting = origin, grouting
+        now = grouting.fused.derived(grouting.plans({}))
         names = ["upper_middle_ratio", "lower_share", "grout_density"]
         # Where ports have flow meters, pressure is a result of the flow and not a setting.
         names += ["grout_pressure_difference"] * (not grouting.ports.volumes)
@@ -180,55 +194,71 @@ class LeverSearch:
 
     def grid(self, names: list[str]) -> dict[str, Array]:
         """Return every combination of some levers' settings. The first is the present one."""
-        axes = [np.append(self.now[n], np.linspace(*self.grouting.seen(n), POINTS)) for n in names]
+        axes = [
+            np.append(self.now[n], np.linspace(*self.grouting.seen(n), GRID_POINTS)) for n in names
+        ]
         return {n: mesh.ravel() for n, mesh in zip(names, np.meshgrid(*axes), strict=True)}
 
-    def tried(self, settings: Columns) -> Candidate:
+    def tried(self, settings: Columns) -> Candidates:
         """Try lever settings, of which the first must be the present ones."""
         grouting = self.grouting
         plans = grouting.plans(self._changes(settings))
         # A limit that is broken already bars only the plans that would break it further.
         broken = {name: by > max(by[0], 0) + 1e-9 for name, by in grouting.breaches(plans)}
-        broken |= dict(grouting.novelties(plans))
+        broken |= dict(grouting.extrapolations(plans))
         spans = {name: np.ptp(grouting.seen(name)) or 1.0 for name in settings}
         moves = [np.abs(settings[name] - self.now[name]) / spans[name] for name in settings]
-        return Candidate(plans, *self.gains(plans), broken, np.sum(moves, axis=0))
+        return Candidates(plans, *self.gains(plans), broken, np.sum(moves, axis=0))
 
     def gains(self, plans: Columns) -> tuple[Array, Array]:
         """Return how much less uplift each plan gives than the first, and the margin of that."""
-        here, count = self.here, len(next(iter(plans.values())))
-        rows = np.full(count, here.known.origin + 1)
-        features = here.known.features(rows, here.model.felt, plans)
-        effect = here.weighed(here.model.effect(features, count))
-        judge, weights = self._evidence
-        change, variance = judge.change(features, count)
-        # Members that disagree add to the doubt.
-        doubt = weights @ (variance + (change - weights @ change) ** 2)
-        gain = effect[0] - effect
-        unsupported = np.maximum(np.abs(gain) - np.abs(weights @ change), 0.0)
-        return gain, SURE * np.sqrt(doubt) + unsupported
+        origin, count = self.origin, len(next(iter(plans.values())))
+        rows = np.full(count, origin.known.origin + 1)
+        inputs = origin.model.inputs(origin.known, rows, plans)
+        uplift = origin.weighted(origin.model.regression(inputs, count))
+        default, weights = self._error_model
+        contrasts, variance = default.contrasts(inputs, count)
+        # Members that disagree add to the variance.
+        variance = weights @ (variance + (contrasts - weights @ contrasts) ** 2)
+        gain = uplift[0] - uplift
+        unsupported = np.maximum(np.abs(gain) - np.abs(weights @ contrasts), 0.0)
+        return gain, SIGNIFICANT * np.sqrt(variance) + unsupported
+
+    def best(self, excess: float) -> dict[str, Array] | None:
+        """Return the least change that gains `excess` mm, or else does about as well as any."""
+        working = [lever.feature for lever in self.levers if lever.verdict == "works"]
+        if not working:
+            return None
+        tried = self.tried(self.grid(working))
+        gain = np.where(tried.allowed & (tried.gain > tried.margin), tried.gain, 0.0)
+        if not gain.max() >= min(WORTHWHILE, max(excess, LEAST_GAIN)):
+            return None
+        enough = gain >= max(min(excess, gain.max() - LEAST_GAIN), 1e-9)
+        best = int(np.argmin(np.where(enough, tried.distance, np.inf)))
+        return {name: values[best : best + 1] for name, values in tried.plans.items()}
 
     @cached_property
-    def _evidence(self) -> tuple[LocalLevel, Array]:
-        """Only the default can say how sure an effect is, so it judges for the other models."""
-        model = self.here.model
-        judge = model if isinstance(model, LocalLevel) else LocalLevel(self.here.known)
-        weights = self.here.weights if judge is model else np.array(LocalLevel.prior)
-        weights = weights[: -LocalLevel.naive_members] + 1e-12
-        return judge, weights / weights.sum()
+    def _error_model(self) -> tuple[LocalLevel, Array]:
+        """Only the default has standard errors, so it sets the margins of the other models too."""
+        model, weights = self.origin.model, self.origin.weights
+        if not isinstance(model, LocalLevel):
+            model = LocalLevel().fitted(self.origin.known)
+            weights = np.array(model.prior_weights)
+        weights = weights[: -model.naive_members] + 1e-12
+        return model, weights / weights.sum()
 
     def _judge(self, name: str) -> Lever:
-        trial = self.tried(self.grid([name]))
-        best = int(np.argmax(np.where(trial.allowed, trial.gain, 0.0)))
-        gain, margin = float(trial.gain[best]), float(trial.margin[best])
+        tried = self.tried(self.grid([name]))
+        best = int(np.argmax(np.where(tried.allowed, tried.gain, 0.0)))
+        gain, margin = float(tried.gain[best]), float(tried.margin[best])
         verdict: Verdict = "not shown"
         if gain > max(margin, LEAST_GAIN):
             verdict = "works"
-        elif (np.abs(trial.gain) > np.maximum(trial.margin, LEAST_GAIN)).any():
+        elif (np.abs(tried.gain) > np.maximum(tried.margin, LEAST_GAIN)).any():
             verdict = "no room"
-        wish = int(np.argmax(trial.gain))
-        barring = (limit for limit, broken in trial.broken.items() if broken[wish])
-        held_by = next(barring, None) if trial.gain[wish] > gain + LEAST_GAIN else None
+        wish = int(np.argmax(tried.gain))
+        barring = (limit for limit, broken in tried.broken.items() if broken[wish])
+        held_by = next(barring, None) if tried.gain[wish] > gain + LEAST_GAIN else None
         return Lever(name, self.now[name], self.grouting.seen(name), gain, margin, verdict, held_by)
 
     def _changes(self, settings: Columns) -> dict[str, Array]:
@@ -256,6 +286,16 @@ class LeverSearch:
 
 @dataclass(frozen=True)
 class Setting:
+    """One grout channel, for each ring.
+
+    Attributes
+    ----------
+    channel, unit : str
+        Its name, such as ``grout_volume_1``, and its unit.
+    now, planned : float
+        Its mean over the last 8 rings, and its value in the plan.
+    """
+
     channel: str
     unit: str
     now: float
@@ -271,25 +311,43 @@ class Setting:
 
 @dataclass(frozen=True)
 class WhatIf:
+    """The uplift expected under grout settings of your own.
+
+    Attributes
+    ----------
+    simulated : bool
+        Whether the drive is simulated.
+    settings : list of Setting
+        The whole plan, with the channels that follow from those given.
+    change, margin : float
+        The mm more uplift than with the grouting as it is, and how far that may be out.
+    cautions : list of str
+        Doubts about the survey, limits that are exceeded, and values that are new to the drive.
+    outlook : UpliftOutlook
+        The forecast under the settings.
+
+    Examples
+    --------
+    >>> shieldcast.what_if_uplift("east", {"grout_density": 2.5}).cautions[0]
+    'It lies outside the range of grout_density that this drive has seen, ... is a guess.'
+    """
+
     simulated: bool
     settings: list[Setting]
     change: float
-    """mm more uplift than with the grouting as it is."""
     margin: float
-    """How far `change` may be out."""
     cautions: list[str]
     outlook: UpliftOutlook
-    """Under the settings."""
 
     @classmethod
-    def of(cls, walk: WalkForward, typed: Mapping[str, float]) -> Self:
+    def of(cls, walk: WalkForward, settings: Mapping[str, float]) -> Self:
         grouting = GroutPlan(walk.fused, walk.last, walk.settings.grout)
-        _check(typed, grouting)
-        both = {name: np.array([grouting.present[name], value]) for name, value in typed.items()}
+        _check(settings, grouting)
+        both = {name: np.array([grouting.present[name], value]) for name, value in settings.items()}
         plans = grouting.plans(both)
         gain, margin = LeverSearch(walk.now, grouting).gains(plans)
         plan = {name: values[1:] for name, values in plans.items()}
-        cautions = SurveyDoubts.of(walk).said
+        cautions = walk.doubts.said
         cautions += [
             Phrase("It breaks {limit}.", limit=limit)
             for limit, by in grouting.breaches(plan)
@@ -297,11 +355,11 @@ class WhatIf:
         ]
         cautions += [
             Phrase("It lies outside {seen}, so the forecast is a guess.", seen=seen)
-            for seen, outside in grouting.novelties(plan)
+            for seen, outside in grouting.extrapolations(plan)
             if outside[0]
         ]
         return cls(
-            simulated=walk.tunnel.simulated,
+            simulated=walk.simulated,
             settings=Setting.all(grouting, plan),
             change=-float(gain[1]),
             margin=float(margin[1]),
@@ -310,16 +368,16 @@ class WhatIf:
         )
 
 
-def _check(typed: Mapping[str, float], grouting: GroutPlan) -> None:
+def _check(settings: Mapping[str, object], grouting: GroutPlan) -> None:
     choices = ", ".join(grouting.present)
     if not choices:
         raise InputError("The log has no grout channels, so there are no settings to try.")
-    if not typed:
+    if not (isinstance(settings, Mapping) and settings):
         raise InputError(f"Give at least one setting, as NAME=VALUE. The names are: {choices}.")
-    for name, value in typed.items():
+    for name, value in settings.items():
         if name not in grouting.present:
             raise InputError(f'"{name}" is not a grout channel of this drive. Use: {choices}.')
-        if not (isinstance(value, int | float) and math.isfinite(value) and value >= 0):
+        if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
             raise InputError(f"{name} must be a number that is not negative, not {value!r}.")
-    if "grout_volume" in typed and typed.keys() & set(grouting.ports.volumes):
+    if "grout_volume" in settings and settings.keys() & set(grouting.ports.volumes):
         raise InputError("The total follows from the ports' volumes. Give one or the other.")

@@ -10,7 +10,7 @@ from uplift import applied
 from shieldcast.errors import InputError
 from shieldcast.simulator import HighRatio, WetGround
 from shieldcast.uplift.advice import UpliftAdvice
-from shieldcast.uplift.grouting import WhatIf
+from shieldcast.uplift.grouting import GroutPlan, WhatIf
 
 CONFIRMED = {"confirmed": True}
 
@@ -104,7 +104,7 @@ def test_with_pressures_alone_their_difference_is_the_lever(site, walked):
 
 def test_a_what_if_gives_the_planted_change_and_warns_of_the_unseen(site, walked):
     walk = walked(*site(), grout={"density": [1.7, 1.9]})
-    now = walk.fused.grouting(walk.last)
+    now = GroutPlan(walk.fused, walk.last, walk.settings.grout).present
     upper = {f"grout_volume_{port}": 1.5 * now["grout_volume_2"] for port in (1, 6)}
     change = 30 * (1.5 - now["grout_volume_1"] / now["grout_volume_2"])
     assert WhatIf.of(walk, upper).change == pytest.approx(change, rel=0.25)

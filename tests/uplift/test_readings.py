@@ -13,9 +13,8 @@ from shieldcast.sensing.drives import judged
 from shieldcast.settings import document
 from shieldcast.uplift.advice import UpliftAdvice
 from shieldcast.uplift.features import Fused
-from shieldcast.uplift.forecast import reads_as_sinking
 from shieldcast.uplift.grouting import WhatIf
-from shieldcast.uplift.readings import Readings
+from shieldcast.uplift.readings import Readings, reads_as_sinking
 from shieldcast.views.text import describe
 
 CONFIRMED = {"confirmed": True}
