@@ -1,1 +1,1 @@
-"""Following a drive as it happens."""
+"""Following a drive as it happens: samples in, and alarms, forecasts and advice out."""

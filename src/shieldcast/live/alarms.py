@@ -1,4 +1,8 @@
-"""Alarms that fail safe, do not chatter, and outlast a restart."""
+"""Alarms that fail safe, do not chatter, and outlast a restart.
+
+`AlarmRules` turns one moment's readings into conditions, each a value with its thresholds. `Alarms`
+raises and lowers an alarm for each, with a deadband and, if it chatters, an off-delay.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,37 +20,41 @@ from shieldcast.settings.schema import Corridor, DriveSettings
 from shieldcast.uplift.advice import UpliftAdvice, target_bounds
 
 NEAR_HARD_LIMIT = 0.85
+"""A deviation is yellow beyond this share of the hard limit."""
 LIKELY = 0.5
+"""A forecast is red above this chance of exceeding the limit."""
 GAP_MARGIN = 1.5
 """A tail gap is yellow under this many times the least."""
 CREDIBLE = 2.0
 """One doubted reading within this many hard limits may be true. Further out, it is a spike."""
 
 Words = Callable[[], tuple[str, str]]
-"""Gives the finding and the action. Most watches never need them."""
+"""This gives the finding and the action. It is a callable, as most conditions never need them."""
 
 Level = Literal["yellow", "red"]
 LEVELS: tuple[Level | None, ...] = (None, "yellow", "red")
 Change = Literal["raised", "eased", "cleared", "retired"]
 
 
-class Watch(NamedTuple):
+class AlarmCondition(NamedTuple):
+    """The value that one alarm watches, with its thresholds, at one moment."""
+
     key: str
     value: float
     """Higher is worse. NaN is unknown, which leaves an alarm as it is."""
     yellow: float
     red: float
-    easing: float
-    """How far under a threshold the value must fall for that level to end."""
+    deadband: float
+    """A level ends only when the value has fallen this far under its threshold."""
     words: Words
-    sure: bool
-    """Whether the value is fresh and believed, so that it may lower an alarm."""
+    reliable: bool
+    """Only a value that is fresh and believed may lower an alarm."""
     doubted: bool = False
-    false_starts: int = 2
-    """How often an alarm may lately have come and gone, and still end at once."""
+    most_repeats: float = 2
+    """An alarm that has lately been raised more often than this is chattering."""
 
 
-def danger(key: str) -> int:
+def _priority(key: str) -> int:
     """Rank an alarm among those of its level. The lowest is the most dangerous."""
     kinds = (
         "hard:",
@@ -62,39 +70,38 @@ def danger(key: str) -> int:
     return next((rank for rank, kind in enumerate(kinds) if key.startswith(kind)), len(kinds))
 
 
-def unwatched(key: str) -> str:
-    return Phrase("It is no longer watched: {name}.", name=label(key.rpartition(":")[2]))
-
-
 @dataclass(frozen=True)
-class Watcher:
-    """All that the watches on one moment are made from."""
+class AlarmRules:
+    """Makes the alarm conditions of one moment."""
 
     present: Present
     settings: DriveSettings
     target: float
+    """This is the target line's height above the axis, in mm."""
     fresh: bool
     advised: bool
-    """Whether there is steering advice to follow."""
+    """This is true while there is steering advice to follow."""
 
-    def measured(self) -> Iterator[Watch]:
+    def measured(self) -> Iterator[AlarmCondition]:
         for name in self._limited:
             if corridor := self.settings.tolerance.corridor(name, self.target):
-                yield self._against(name, corridor)
+                yield self._tolerance(name, corridor)
             if name in DEVIATIONS:
-                yield self._hard(name)
+                yield self._hard_limit(name)
         for name in self._watched(numbered("tail_gap", self.present.channels)):
             yield self._gap(name)
 
-    def forecast(self, outlook: Outlook | None, is_red: Callable[[str], bool]) -> Iterator[Watch]:
+    def forecast(
+        self, outlook: Outlook | None, is_red: Callable[[str], bool]
+    ) -> Iterator[AlarmCondition]:
         chances = (
             {each.channel: max(each.chance or [0]) for each in outlook.channels} if outlook else {}
         )
         for name in self._limited:
             yield self._forecast(name, chances.get(name, math.nan), is_red(name))
 
-    def uplift(self, advice: UpliftAdvice | None) -> Watch:
-        """Yellow is over the limit. Red would leave a ring outside, even from the target line."""
+    def uplift(self, advice: UpliftAdvice | None) -> AlarmCondition:
+        """Uplift is yellow over its limit, and red where no target line could make up for it."""
         rule, expected = self.settings.uplift, advice.expected_now if advice else math.nan
 
         def words() -> tuple[str, str]:
@@ -114,21 +121,27 @@ class Watcher:
             return finding, Phrase("There is no advice on it. See the engineer.")
 
         beyond = self.settings.tolerance.plane("vertical").high - target_bounds(self.settings)[0]
-        sure = bool(advice and advice.decision not in ("sign doubted", "old survey"))
-        return Watch("uplift", expected, rule.limit, max(beyond, rule.limit), 3.0, words, sure)
+        reliable = bool(advice and advice.decision not in ("sign doubted", "old survey"))
+        return AlarmCondition(
+            "uplift", expected, rule.limit, max(beyond, rule.limit), 3.0, words, reliable
+        )
 
-    def data(self, age: float, stale_after: float) -> Watch:
+    def data(self, age: float, stale_after: float) -> AlarmCondition:
         def words() -> tuple[str, str]:
             return (
                 Phrase("No new data is arriving. The screen shows old values."),
                 Phrase("Steer by the guidance display, and check the link."),
             )
 
-        return Watch("data", age, stale_after, 10 * stale_after, 0.0, words, self.fresh)
+        return AlarmCondition("data", age, stale_after, 10 * stale_after, 0.0, words, self.fresh)
 
     @cached_property
     def _limited(self) -> list[str]:
-        """The joint lies between the head and the tail, and the rear rolls with the front."""
+        """These channels are held to the tolerances.
+
+        The joint lies between the head and the tail, and the rear rolls with the front, so each is
+        watched only where those are not.
+        """
         chosen = list(self._watched(ROLLS))[:1]
         for plane in PLANES:
             ends = [*self._watched((f"head_{plane}", f"tail_{plane}"))]
@@ -141,49 +154,43 @@ class Watcher:
         unwatched = self.settings.live.unwatched
         return (name for name in names if name in self.present.channels and name not in unwatched)
 
-    def _watch(
+    def _condition(
         self,
         key: str,
         name: str,
-        badness: Callable[[float], tuple[float, float, float, float]],
+        severity: Callable[[float], tuple[float, float, float, float]],
         words: Callable[[float], tuple[str, str]],
-    ) -> Watch:
-        """`badness` gives a reading's value, thresholds and easing.
+    ) -> AlarmCondition:
+        """Make a channel's condition. `severity` gives a reading's value, thresholds and deadband.
 
         A doubted reading counts only beyond the limit: as yellow at first, and as red if it stays.
         """
         belief = self.present[name]
-        reading, (value, yellow, red, easing) = belief.value, badness(belief.value)
-        worse, *bounds = badness(belief.doubted)
+        reading, (value, yellow, red, deadband) = belief.value, severity(belief.value)
+        worse, *bounds = severity(belief.doubted)
         credible = abs(belief.doubted) <= CREDIBLE * self.settings.live.hard_limit
         if worse > bounds[1] and (belief.persists or (credible and not value > red)):
-            reading, (yellow, red, easing) = belief.doubted, bounds
+            reading, (yellow, red, deadband) = belief.doubted, bounds
             value = worse if belief.persists else (yellow + red) / 2
 
         def said() -> tuple[str, str]:
             if math.isnan(reading):
-                return described(belief.fault or "missing", [name]), self._check_it(name)
+                return described(belief.fault or "missing", [name]), _sensor_check(name)
             finding, action = words(reading)
             if not belief.fault:
                 return finding, action
             gauge = action if name.startswith("tail_gap") else None
             return sentences(finding, _caveat(belief, reading)), sentences(
-                self._check_it(name), gauge
+                _sensor_check(name), gauge
             )
 
-        return Watch(
-            key,
-            value,
-            yellow,
-            red,
-            easing,
-            said,
-            self.fresh and not belief.fault,
-            bool(belief.fault),
+        doubted = bool(belief.fault)
+        return AlarmCondition(
+            key, value, yellow, red, deadband, said, self.fresh and not doubted, doubted
         )
 
-    def _against(self, name: str, corridor: Corridor) -> Watch:
-        def badness(reading: float) -> tuple[float, float, float, float]:
+    def _tolerance(self, name: str, corridor: Corridor) -> AlarmCondition:
+        def severity(reading: float) -> tuple[float, float, float, float]:
             high = reading > corridor.target
             limit, side = abs(corridor.limit_for(reading)), 1 if high else -1
             return side * reading, side * corridor.cautions[high], limit, 0.1 * limit
@@ -209,9 +216,9 @@ class Watcher:
                 "Return gradually, by the guidance display. Do not correct it in one ring."
             )
 
-        return self._watch(name, name, badness, words)
+        return self._condition(name, name, severity, words)
 
-    def _hard(self, name: str) -> Watch:
+    def _hard_limit(self, name: str) -> AlarmCondition:
         limit = self.settings.live.hard_limit
 
         def words(reading: float) -> tuple[str, str]:
@@ -226,9 +233,9 @@ class Watcher:
             )
 
         bounds = NEAR_HARD_LIMIT * limit, limit, 0.05 * limit
-        return self._watch(f"hard:{name}", name, lambda reading: (abs(reading), *bounds), words)
+        return self._condition(f"hard:{name}", name, lambda reading: (abs(reading), *bounds), words)
 
-    def _gap(self, name: str) -> Watch:
+    def _gap(self, name: str) -> AlarmCondition:
         least = self.settings.steering.tail_gap
 
         def words(gap: float) -> tuple[str, str]:
@@ -242,10 +249,12 @@ class Watcher:
                 "Ease the turn towards that side, and choose the next ring's taper to open it."
             )
 
-        watch = self._watch(name, name, lambda gap: (-gap, -GAP_MARGIN * least, -least, 2.0), words)
-        return watch._replace(false_starts=1)
+        condition = self._condition(
+            name, name, lambda gap: (-gap, -GAP_MARGIN * least, -least, 2.0), words
+        )
+        return condition._replace(most_repeats=1)
 
-    def _forecast(self, name: str, chance: float, exceeded: bool) -> Watch:
+    def _forecast(self, name: str, chance: float, exceeded: bool) -> AlarmCondition:
         """Once the limit is exceeded, the measured alarm says all."""
         belief, warning = self.present[name], self.settings.tolerance.warning_chance
         chance = chance if belief.known else math.nan
@@ -265,21 +274,22 @@ class Watcher:
                 return finding, Phrase("Watch it on the guidance display.")
             return finding, Phrase("Correct it now, while a small change will do.")
 
-        return Watch(
+        return AlarmCondition(
             f"forecast:{name}",
             0.0 if exceeded else chance,
             warning,
             max(LIKELY, warning),
             warning / 2,
             words,
-            sure=exceeded or (self.fresh and not belief.fault),
-            false_starts=2**31 * exceeded,
+            reliable=exceeded or (self.fresh and not belief.fault),
+            most_repeats=math.inf if exceeded else 0,
         )
 
-    def _check_it(self, name: str) -> str:
-        if name.startswith("tail_gap"):
-            return Phrase("Measure the gap by hand, and check its gauge.")
-        return Phrase("Check the guidance system, and confirm the position before driving on.")
+
+def _sensor_check(name: str) -> str:
+    if name.startswith("tail_gap"):
+        return Phrase("Measure the gap by hand, and check its gauge.")
+    return Phrase("Check the guidance system, and confirm the position before driving on.")
 
 
 def _caveat(belief: Belief, reading: float) -> str:
@@ -293,80 +303,86 @@ class Alarm:
     key: str
     level: Level
     since: str
-    """When it reached this level, by this computer's clock."""
+    """This is when it reached this level, by this computer's clock."""
     acknowledged: bool
     finding: str = ""
     action: str = ""
     doubted: bool = False
-    """Whether the reading that it stands on is doubted or lost."""
+    """This is true if the reading that it stands on is doubted or lost."""
 
 
 class Alarms:
-    """Any reading can raise an alarm. Only a fresh, sound one can lower it."""
+    """The active alarms. Any reading can raise one, but only a fresh, sound one can lower it."""
 
-    def __init__(self, kept: Mapping[str, Any]) -> None:
-        self.active = {key: Alarm(key, *state) for key, state in kept.items()}
+    def __init__(self, saved: Mapping[str, Any]) -> None:
+        self.active = {key: Alarm(key, *state) for key, state in saved.items()}
         self.raisings: dict[str, list[tuple[int, int]]] = {}
-        """The level and the tick of each time that an alarm was lately raised."""
+        """These are the level and the tick of each time that an alarm was lately raised."""
         self.last_due: dict[str, int] = {}
-        """The last tick at which each alarm's cause called for its level."""
+        """This is the last tick at which each alarm's cause called for its level."""
 
-    def kept(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, Any]:
+        """Return what the journal keeps, from which a restart takes the alarms up again."""
         return {key: (a.level, a.since, a.acknowledged) for key, a in self.active.items()}
 
-    def shown(self) -> list[Alarm]:
+    def ranked(self) -> list[Alarm]:
         """Return the most dangerous first. Acknowledging one does not move it."""
-        return sorted(self.active.values(), key=lambda a: (a.level != "red", danger(a.key), a.key))
+        return sorted(
+            self.active.values(), key=lambda a: (a.level != "red", _priority(a.key), a.key)
+        )
 
     def is_red(self, key: str) -> bool:
         return key in self.active and self.active[key].level == "red"
 
     def check(
-        self, watches: Iterable[Watch], tick: int, settling: int
+        self, conditions: Iterable[AlarmCondition], tick: int, off_delay: int
     ) -> list[tuple[Change, Alarm]]:
-        """Return each alarm that changed. An alarm with no watch is retired.
+        """Return each alarm that changed. An alarm with no condition is retired.
 
-        One that keeps coming back is lowered only when its cause has gone for `settling` ticks.
+        One that is chattering is lowered only when its cause has gone for `off_delay` ticks.
         """
         changes: list[tuple[Change, Alarm]] = []
         idle = set(self.active)
-        for watch in watches:
-            idle.discard(watch.key)
-            if change := self._check(watch, tick, settling):
+        for condition in conditions:
+            idle.discard(condition.key)
+            if change := self._check(condition, tick, off_delay):
                 changes.append(change)
-        return changes + [
-            ("retired", replace(self.active.pop(key), finding=unwatched(key), action=""))
-            for key in sorted(idle)
-        ]
+        for key in sorted(idle):
+            finding = Phrase("It is no longer watched: {name}.", name=label(key.rpartition(":")[2]))
+            changes.append(("retired", replace(self.active.pop(key), finding=finding, action="")))
+        return changes
 
     def acknowledge(self, key: str) -> Alarm:
         self.active[key] = replace(self.active[key], acknowledged=True)
         return self.active[key]
 
-    def _check(self, watch: Watch, tick: int, settling: int) -> tuple[Change, Alarm] | None:
-        key, old = watch.key, self.active.get(watch.key)
+    def _check(
+        self, condition: AlarmCondition, tick: int, off_delay: int
+    ) -> tuple[Change, Alarm] | None:
+        key, old = condition.key, self.active.get(condition.key)
         was = LEVELS.index(old.level if old else None)
-        limits = enumerate((watch.yellow, watch.red), start=1)
-        now = sum(watch.value > limit - watch.easing * (was >= rank) for rank, limit in limits)
+        limits = enumerate((condition.yellow, condition.red), start=1)
+        now = sum(
+            condition.value > limit - condition.deadband * (was >= rank) for rank, limit in limits
+        )
         if not (old or now):
             return None
         if now >= was:
             self.last_due[key] = tick
         else:
-            restless = (
-                sum(level == was for level, _ in self.raisings.get(key, ())) > watch.false_starts
-            )
-            settled = not (restless and 0 <= tick - self.last_due.get(key, tick) < settling)
-            now = now if watch.sure and settled and not math.isnan(watch.value) else was
-        finding, action = watch.words()
-        words: dict[str, Any] = {"finding": finding, "action": action, "doubted": watch.doubted}
+            repeats = sum(level == was for level, _ in self.raisings.get(key, ()))
+            chattering = repeats > condition.most_repeats
+            settled = not (chattering and 0 <= tick - self.last_due.get(key, tick) < off_delay)
+            now = now if condition.reliable and settled and not math.isnan(condition.value) else was
+        finding, action = condition.words()
+        words: dict[str, Any] = {"finding": finding, "action": action, "doubted": condition.doubted}
         if old and now == was:
             self.active[key] = replace(old, **words)
             return None
         if not (level := LEVELS[now]):
             return "cleared", replace(self.active.pop(key), **words)
         if now > was:
-            lately = [at for at in self.raisings.get(key, ()) if 0 <= tick - at[1] < 3 * settling]
+            lately = [at for at in self.raisings.get(key, ()) if 0 <= tick - at[1] < 3 * off_delay]
             self.raisings[key] = [*lately, (now, tick)]
         since = datetime.now().astimezone().isoformat(timespec="seconds")
         seen = bool(old and old.acknowledged and now < was)

@@ -1,4 +1,4 @@
-"""Checks samples, puts them on the log's clock, and stores them."""
+"""The way in for live samples: from a source or HTTP, through checks and the clock, to disk."""
 
 import logging
 import math
@@ -21,14 +21,15 @@ from shieldcast.readers.mapping import LARGEST_RING
 from shieldcast.sensing.drives import judged
 
 FIRST_WAIT, LEAST_WAIT = 120.0, 10.0
-"""Seconds after which data is stale: before the samples' pace is known, and at the least."""
+"""Data is stale after these seconds: until the samples' pace is known, and at the least."""
 
 MOST_SAMPLES = 20_000
-"""In one delivery."""
+"""One delivery may hold this many samples."""
 
 LARGEST = 3.5e38
-"""The most that a PLC's float can hold. A misread one is kept, and doubted."""
+"""A PLC's float holds no more than this. A misread one is kept, and doubted."""
 MOST_WAITING = 10_000
+"""This many deliveries may wait for the judge."""
 
 SOURCES = {
     "opcua": ("OpcUaSource", "live"),
@@ -37,12 +38,14 @@ SOURCES = {
     "files": ("FilesSource", None),
     "replay": ("ReplaySource", None),
 }
-"""By kind, which is also the module's name: its class, and the extra that it needs."""
+"""Each kind of source, which is also its module's name, has a class and may need an extra."""
 
 RETRY_SECONDS = 5.0
 
 
 class Freshness:
+    """The time since new data arrived, against its usual pace."""
+
     def __init__(self) -> None:
         self.last, self.any = time.monotonic(), False
         self.waits: deque[float] = deque(maxlen=12)
@@ -54,24 +57,26 @@ class Freshness:
 
     @property
     def age(self) -> float:
-        """Seconds since the last arrival, or else since the start."""
+        """The age is in seconds since the last arrival, or else since the start."""
         return time.monotonic() - self.last
 
     @property
     def stale_after(self) -> float:
         if not self.waits:
             return FIRST_WAIT
-        # The upper quartile allows for samples that come in bursts, and passes over one long wait.
+        # The upper quartile allows for samples that come in bursts, and ignores one long wait.
         usual = sorted(self.waits)[3 * (len(self.waits) - 1) // 4]
         return max(5 * usual, LEAST_WAIT)
 
 
 class Delivery(NamedTuple):
+    """Samples that arrived together, as they wait for the judge."""
+
     samples: list[Stored]
     last: int | None
-    """The last one's number in the journal. None if they could not be stored."""
+    """This is the last one's number in the journal, or None if they could not be stored."""
     retimed: bool = False
-    """Whether earlier samples were found to be wrongly dated."""
+    """This is true if they showed earlier samples to be wrongly dated."""
 
 
 class Intake:
@@ -80,23 +85,23 @@ class Intake:
     def __init__(self, drive: Drive, journal: Journal, arrived: Callable[[], None]) -> None:
         self.journal, self.arrived, self.lock = journal, arrived, threading.Lock()
         self.trouble: str | None = None
-        """With the source's link."""
+        """This says what is wrong with the source's link, if anything."""
         self.failure: str | None = None
-        """Why the last delivery could not be stored."""
+        """This says why the last delivery could not be stored, if it could not."""
         self.stored, self.freshness = 0, Freshness()
         source = drive.settings.source
         self.source = [str(getattr(source, key, "")) for key in ("kind", "drive", "path")]
         self.by_ring = False
-        """Whether the log has a row for each ring. Only the judge can then tell what is news."""
+        """Where the log has a row for each ring, only the judge can tell which samples are new."""
         self.deliveries: deque[Delivery] = deque(maxlen=MOST_WAITING)
-        """For the judge, which sees a sample whether or not there is room to store it."""
+        """The judge sees every sample, whether or not there is room to store it."""
         self.clock = Clock(judged(drive).log, drive.zone, journal.mark("clock"))
         self.adopt(drive)
 
     def adopt(self, drive: Drive) -> None:
         """Follow the drive's clock and keys, which an import or drive.toml can change."""
         with self.lock:
-            self.clock.follow(judged(drive).log, drive.zone)
+            self.clock.adopt(judged(drive).log, drive.zone)
         self.needs_ring = drive.ordered_by == "ring"
         machine = drive.settings.machine
         self.groups = len(machine.jack_clock or machine.jack_area or ()) or math.inf
@@ -118,7 +123,7 @@ class Intake:
         marks: dict[str, Any] = {"clock": timed.latest.leap}
         if bookmark is not None:
             marks["bookmark"] = [self.source, bookmark]
-        if timed.is_news and not self.by_ring:
+        if timed.has_new and not self.by_ring:
             self.freshness.note_arrival()
         try:
             self.journal.write(timed.samples, marks=marks, retimings=timed.retimings)
@@ -126,7 +131,7 @@ class Intake:
             self.failure = str(error)
             self.deliveries.append(Delivery(timed.samples, None))
             raise
-        self.clock.keep(timed)
+        self.clock.commit(timed)
         self.deliveries.append(Delivery(timed.samples, self.journal.newest, bool(timed.retimings)))
         self.failure, self.stored = None, self.stored + len(checked)
 
@@ -196,20 +201,18 @@ def open_source(drive: Drive) -> Source | None:
     name, extra = SOURCES[settings.kind]
     if extra:
         require(extra, f'A source of kind "{settings.kind}"')
-    source: Source = getattr(import_module(f"{__package__}.sources.{settings.kind}"), name)(
-        settings, drive
-    )
+    module = import_module(f"{__package__}.sources.{settings.kind}")
+    source: Source = getattr(module, name)(settings, drive)
     return source
 
 
 def feed(source: Source, intake: Intake, stop: threading.Event) -> None:
+    """Follow a source until it ends, and start it again after any error."""
     while not stop.is_set():
         try:
             source.follow(intake, stop)
             return
-        except (
-            Exception
-        ) as error:  # A source that fails in a new way is started again all the same.
+        except Exception as error:
             logging.getLogger("shieldcast").exception("The source failed, and will start again.")
             intake.link(str(error) or repr(error))
             stop.wait(RETRY_SECONDS)

@@ -1,4 +1,4 @@
-"""Keeps the judge abreast of a served drive. It needs no model, and no room on the disk."""
+"""Sensor checks on live samples as they arrive. They need no model, and no room on the disk."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -27,17 +27,17 @@ MOST_UNSTORED = 2000
 
 
 class LiveJudge:
-    """Samples that simply follow on go straight to the judge.
+    """Keeps what is believed about a served drive up to date.
 
-    Any other may change where earlier rows belong, so the drive is then judged afresh, as a command
-    would judge it.
+    Samples that simply follow on are judged incrementally. Any other may change where earlier rows
+    belong, so the whole drive is then judged afresh, as a command would judge it.
     """
 
     def __init__(self, drive: Drive, until: int) -> None:
         self.unstored: list[Stored] = []
-        """The samples since the last that could be stored."""
+        """These samples have come since the last that could be stored."""
         self.revised = False
-        """Whether rows that a model may have taken have changed, until a caller clears it."""
+        """This is set when rows that a model may have taken change, and the caller clears it."""
         self.adopt(drive, until)
 
     def adopt(self, drive: Drive, until: int) -> None:
@@ -56,24 +56,24 @@ class LiveJudge:
         self.judge, self.jacks = copy.deepcopy(record.judge), jack_groups(record.log)
         self.present: Present = record.present
         self.keyed = drive.ordered_by is not None
-        """Whether the log has a time or a ring. If not, it takes neither from a sample."""
+        """A log that has neither times nor rings takes neither from a sample."""
         strokes = (
             self.present[name].value for name in numbered("jack_stroke", self.present.channels)
         )
         self.extended = min((each for each in strokes if each > 0), default=0.0)
-        """How far the jacks have come out in this ring, mm."""
+        """The jacks have come out this far in this ring, in mm."""
 
     @property
     def by_ring(self) -> bool:
-        """Whether the log is known to have a row for each ring."""
+        """This is true once the log is known to have a row for each ring."""
         return self.judge.by_ring and self.judge.seen >= OPENING_ROWS
 
     @property
     def readings(self) -> dict[str, float]:
-        """The newest sample's, as they came."""
+        """These are the newest sample's readings, as they came."""
         return dict(zip(self.judge.layout.columns[2:], self.judge.newest[2:].tolist(), strict=True))
 
-    def hear(self, deliveries: Sequence[Delivery]) -> Iterator[None]:
+    def take(self, deliveries: Sequence[Delivery]) -> Iterator[None]:
         """Judge some deliveries, and pause at each moment that alarms should be checked at."""
         stored = [each.last for each in deliveries if each.last is not None]
         for delivery in deliveries:
@@ -84,19 +84,19 @@ class LiveJudge:
                 continue
             else:
                 samples, self.unstored = samples[max(self.until - last, -len(samples)) :], []
-            if (young := OPENING_ROWS - self.judge.seen) > 0 and last and len(samples) > young:
-                samples = samples[young:]
-                self._afresh(last - len(samples))
+            if last and 0 < (opening := OPENING_ROWS - self.judge.seen) < len(samples):
+                samples = samples[opening:]
+                self._judge_afresh(last - len(samples))
                 yield
             if delivery.retimed or not self._follow_on(samples, stored=last is not None):
-                self._afresh(max(stored, default=self.until) if last else self.until)
+                self._judge_afresh(max(stored, default=self.until) if last else self.until)
                 yield
                 continue
             rows = self.judge.in_order(self._rows(samples))
             yield from self._push(rows) if len(rows) else [None]
             self.until = last or self.until
             if last and self.judge.counter.revised:
-                self._afresh(last)
+                self._judge_afresh(last)
                 yield
 
     def _push(self, rows: Array) -> Iterator[None]:
@@ -107,6 +107,7 @@ class LiveJudge:
             yield
 
     def _follow_on(self, samples: Sequence[Stored], *, stored: bool) -> bool:
+        """Tell whether samples can be judged without looking again at earlier rows."""
         judge = self.judge
         names = {name for sample in samples for name in sample.readings}
         known = {*judge.layout.columns} - ({"ring"} if self.present.ring is None else set())
@@ -143,7 +144,7 @@ class LiveJudge:
         rows[:, TIME] = [each.time / 1e6 for each in samples]
         return rows
 
-    def _afresh(self, until: int) -> None:
+    def _judge_afresh(self, until: int) -> None:
         self.adopt(replace(self.drive, until=until), until)
         self.revised = True
 
