@@ -1,11 +1,16 @@
-from contextlib import contextmanager
+import shutil
+from concurrent.futures import wait
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import pytest
+from serve import begun
 from serving import as_samples, until
 
 import shieldcast
+from shieldcast.live import adviser, models
 from shieldcast.settings import document
+from shieldcast.tasks import WorkerPool
 
 
 class Site:
@@ -22,6 +27,8 @@ class Site:
         """Return the state, once every sample is dealt with and a condition holds."""
 
         def settled():
+            if self.monitor.state.sample != self.monitor.journal.newest:
+                return None
             state = self.http.get("/api/state").json()
             done = state["outlook"] and state["sample"] == self.monitor.journal.newest
             return done and condition(state) and state
@@ -30,6 +37,20 @@ class Site:
 
     def events(self, kind):
         return self.http.get("/api/journal", params={"kind": kind}).json()[::-1]
+
+
+class Lease:
+    """A monitor's share of worker processes that are running already, which saves starting any."""
+
+    def __init__(self, pool):
+        self.pool, self.jobs = pool, []
+
+    def submit(self, *call):
+        self.jobs.append(self.pool.submit(*call))
+        return self.jobs[-1]
+
+    def close(self):
+        wait([job for job in self.jobs if not job.cancel()])
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +63,29 @@ def site():
             for section, values in sections.items():
                 toml = document.with_values(toml, section, values)
             path.write_text(toml, "utf-8")
-        with shieldcast.serve(folder, port=0) as served, (found := Site(served)).http:
+        with ExitStack() as stack:
+            with pytest.MonkeyPatch.context() as patch:
+                for module in (adviser, models):
+                    patch.setattr(module, "WorkerPool", lambda: Lease(pool))
+                found = Site(stack.enter_context(shieldcast.serve(folder, port=0)))
+            stack.enter_context(found.http)
             yield found
 
-    return serving
+    with closing(WorkerPool(2, nice=0)) as pool:
+        yield serving
+
+
+@pytest.fixture(scope="session")
+def sixty_rings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sixty rings")
+    rest = begun(folder, 64, imported=60)
+    shieldcast.fit_attitude(folder)
+    return folder, rest
+
+
+@pytest.fixture
+def rest(sixty_rings, tmp_path):
+    """Put a fitted drive of 60 simulated rings in `tmp_path`, and return its next four rings."""
+    folder, rest = sixty_rings
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    return rest

@@ -9,12 +9,11 @@ import polars as pl
 import psutil
 import pytest
 from mishaps import DEVIATIONS
-from serve import begun
 from serving import Server, as_samples, until
 
 import shieldcast
 from shieldcast.live import intake
-from shieldcast.live.alarms import Alarms, Watch
+from shieldcast.live.alarms import AlarmCondition, Alarms
 from shieldcast.settings import document
 
 
@@ -22,7 +21,7 @@ def alarms(state):
     return {alarm["key"]: alarm for alarm in state["alarms"]}
 
 
-def heard(live):
+def judged(live):
     """Return the state once every sample has been judged, whether or not there is a model."""
     monitor = live.monitor
     until(lambda: not monitor.intake.deliveries)
@@ -83,7 +82,9 @@ def test_alarms_stand_and_rise_from_the_first_moment_after_a_restart(site, tmp_p
         live.send(log[60:70])
         live.state(lambda state: "data" in alarms(state))
     edit(tmp_path, "live", stale_seconds=600)
-    monkeypatch.setattr("shieldcast.live.models.Models.tend", lambda _, cursor, newest: cursor)
+    monkeypatch.setattr(
+        "shieldcast.live.models.ModelRegistry.poll", lambda _, cursor, _newest: cursor
+    )
     with site(tmp_path) as live:
         state = live.http.get("/api/state").json()
         assert state["outlook"] is None
@@ -92,16 +93,16 @@ def test_alarms_stand_and_rise_from_the_first_moment_after_a_restart(site, tmp_p
         assert all(alarm["finding"] for alarm in state["alarms"])
         assert state["positions"]["head_horizontal"]["state"] == "unknown"
         live.send(log[70:71])
-        assert alarms(heard(live))["hard:head_vertical"]["level"] == "yellow"
+        assert alarms(judged(live))["hard:head_vertical"]["level"] == "yellow"
         live.send(log[71:])
-        assert [*alarms(heard(live))][:2] == ["hard:head_vertical", "head_vertical"]
-        assert "data" not in alarms(heard(live))
+        assert [*alarms(judged(live))][:2] == ["hard:head_vertical", "head_vertical"]
+        assert "data" not in alarms(judged(live))
 
 
 def test_an_empty_drive_has_a_position_and_an_alarm_from_its_first_sample(site, tmp_path):
     with site(tmp_path) as live:
         live.send(pl.DataFrame({"head_vertical": [70.0], "tail_vertical": [10.0]}))
-        state = heard(live)
+        state = judged(live)
         assert alarms(state)["head_vertical"]["level"] == "red"
         assert "guidance display" in alarms(state)["head_vertical"]["action"]["en"]
         assert [(each["now"], each["state"]) for each in state["positions"].values()] == [
@@ -192,10 +193,10 @@ def test_a_forecast_alarm_gives_way_to_a_standing_red(site, tmp_path):
 
 
 def test_an_alarm_that_keeps_coming_back_stays_until_it_has_settled():
-    book, seen = Alarms({}), []
+    active, seen = Alarms({}), []
     for tick, value in enumerate([2, 0] * 10 + [0] * 10):
-        watch = Watch("gap", value, 1, 3, 0.1, lambda: ("", ""), sure=True)
-        seen += [(tick, change) for change, _ in book.check([watch], tick, settling=5)]
+        condition = AlarmCondition("gap", value, 1, 3, 0.1, lambda: ("", ""), reliable=True)
+        seen += [(tick, change) for change, _ in active.check([condition], tick, off_delay=5)]
     assert seen == [
         (0, "raised"),
         (1, "cleared"),
@@ -216,8 +217,8 @@ def test_one_long_wait_does_not_delay_old_data(monkeypatch):
     assert fresh.stale_after == 10
 
 
-def test_advice_is_withdrawn_when_the_shield_sinks_or_its_pressures_shift(site, tmp_path):
-    rest = begun(tmp_path, 62, imported=60).filter(pl.col("advance_speed") > 1, ring=61)
+def test_advice_is_withdrawn_when_the_shield_sinks_or_its_pressures_shift(site, tmp_path, rest):
+    rest = rest.filter(pl.col("advance_speed") > 1, ring=61)
     with site(tmp_path, live={"stale_seconds": 600}) as live:
 
         def offered():
@@ -288,7 +289,7 @@ def test_a_late_sample_is_not_the_present_on_a_drive_against_chainage(site, tmp_
     with site(tmp_path) as live:
         live.send(pl.concat([log.head(5), log.slice(6)]))
         live.send(log[5:6])
-        assert alarms(heard(live))["head_vertical"]["level"] == "red"
+        assert alarms(judged(live))["head_vertical"]["level"] == "red"
     assert shieldcast.export(tmp_path)["time"].equals(log["time"])
 
 
@@ -308,7 +309,7 @@ def test_one_sample_some_hours_ahead_hides_no_excursion(site, tmp_path, paused):
         live.send(log[30:60])
         live.send(log[60:61].with_columns(pl.col("time") + timedelta(hours=8)))
         live.send(log.slice(61))
-        assert alarms(heard(live))["head_vertical"]["level"] == "red"
+        assert alarms(judged(live))["head_vertical"]["level"] == "red"
 
 
 def test_an_old_ring_sent_again_is_no_fresh_reading(site, tmp_path, ring_log):
@@ -326,12 +327,13 @@ def test_rings_that_are_counted_from_the_strokes_go_on_live(site, tmp_path, samp
     with site(tmp_path) as live:
         for part in log.slice(900).iter_slices(150):
             live.send(part)
-        assert heard(live)["ring"] == shieldcast.export(tmp_path)["ring"][-1] == 12
+        assert judged(live)["ring"] == shieldcast.export(tmp_path)["ring"][-1] == 12
 
 
 @pytest.mark.parametrize("hours", [3, 8, 48])
-def test_a_clock_that_is_set_back_for_a_while_loses_no_row_and_no_advice(site, tmp_path, hours):
-    rest = begun(tmp_path, 64, imported=60)
+def test_a_clock_that_is_set_back_for_a_while_loses_no_row_and_no_advice(
+    site, tmp_path, rest, hours
+):
     wrong = rest[40:240].with_columns(pl.col("time") - timedelta(hours=hours))
     with site(tmp_path, live={"stale_seconds": 600}) as live:
         for part in (rest[:40], wrong, rest[240:600]):

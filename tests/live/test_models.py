@@ -8,7 +8,7 @@ import shieldcast
 from shieldcast.drive.journal import Journal
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.live import models
-from shieldcast.live.models import Models
+from shieldcast.live.models import ModelRegistry
 from shieldcast.settings.schema import DriveSettings
 
 
@@ -18,11 +18,11 @@ def versions(*numbers):
 
 
 class Bench:
-    """`Models`, with a worker that ends each job only when it is told to."""
+    """`ModelRegistry`, with a worker that ends each job only when it is told to."""
 
     def __init__(self, folder, *line):
         journal = SimpleNamespace(mark=lambda name, _: versions(*line)[name])
-        self.models, self.jobs = Models(folder, journal, DriveSettings()), []
+        self.models, self.jobs = ModelRegistry(folder, journal, DriveSettings()), []
         self.models.worker = self
         self.settle()
 
@@ -30,8 +30,8 @@ class Bench:
         self.jobs.append((version, job := Future()))
         return job
 
-    def turn(self):
-        self.models.tend(0, 0)
+    def poll(self):
+        self.models.poll(0, 0)
 
     def finish(self, error=None):
         for version, job in self.jobs:
@@ -41,7 +41,7 @@ class Bench:
     def settle(self):
         while self.models.record().fitting:
             self.finish()
-            self.turn()
+            self.poll()
 
     def press(self, button):
         try:
@@ -57,19 +57,19 @@ class Bench:
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    def follower(version):
+    def running(version):
         layout = SimpleNamespace(cadence="ring")
         return SimpleNamespace(
-            version=version, cursor=0, scored=0, layout=layout, begin_score=lambda: None
+            version=version, cursor=0, scored=0, layout=layout, reset_score=lambda: None
         )
 
-    monkeypatch.setattr(models, "Follower", follower)
-    monkeypatch.setattr(models, "Worker", lambda: None)
+    monkeypatch.setattr(models, "RunningModel", running)
+    monkeypatch.setattr(models, "WorkerPool", lambda: None)
     return lambda *line: Bench(tmp_path, *line)
 
 
 STEPS = {
-    "turn": Bench.turn,
+    "poll": Bench.poll,
     "finish": Bench.finish,
     "import": lambda bench: bench.models.adopt(DriveSettings()),
     "roll back": lambda bench: bench.press("roll_back"),
@@ -78,9 +78,9 @@ STEPS = {
 
 
 @pytest.mark.parametrize("line", [(1, 2), (1, 2, 3)])
-@pytest.mark.parametrize("before", [(), ("refit",), ("refit", "turn"), ("import", "turn")])
+@pytest.mark.parametrize("before", [(), ("refit",), ("refit", "poll"), ("import", "poll")])
 def test_a_roll_back_goes_back_once_whatever_comes_after_it(bench, line, before):
-    for after in product(["turn", "finish", "import", "roll back"], repeat=4):
+    for after in product(["poll", "finish", "import", "roll back"], repeat=4):
         site = bench(*line)
         for step in (*before, "roll back", *after):
             STEPS[step](site)
@@ -92,7 +92,7 @@ def test_a_roll_back_goes_back_once_whatever_comes_after_it(bench, line, before)
 
 
 def test_a_refit_is_made_once_however_often_it_is_asked(bench):
-    for after in product(["turn", "finish", "refit"], repeat=4):
+    for after in product(["poll", "finish", "refit"], repeat=4):
         site = bench(1)
         for step in ("refit", *after):
             STEPS[step](site)
@@ -103,7 +103,7 @@ def test_a_refit_is_made_once_however_often_it_is_asked(bench):
 def test_a_change_of_model_during_a_roll_back_prevails(bench):
     site = bench(1, 2)
     site.press("roll_back")
-    site.turn()
+    site.poll()
     site.models.adopt(DriveSettings().overridden("forecast", model="persistence"))
     site.settle()
     assert site.models.record().in_use == "persistence v1"
@@ -113,7 +113,7 @@ def test_a_change_of_model_during_a_roll_back_prevails(bench):
 def test_a_roll_back_that_fails_changes_nothing_and_can_be_asked_again(bench):
     site = bench(1, 2)
     site.press("roll_back")
-    site.turn()
+    site.poll()
     site.finish(NotEnoughDataError("Too few rows."))
     site.settle()
     assert site.models.record().in_use == "online v2"

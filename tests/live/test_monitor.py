@@ -3,6 +3,7 @@ import sys
 from concurrent.futures import Future
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 import psutil
 import pytest
@@ -11,7 +12,9 @@ from serve import begun, killed
 from serving import Server, as_samples, until
 
 import shieldcast
-from shieldcast.errors import DriveError
+from shieldcast.drive import journal
+from shieldcast.errors import DriveError, InputError
+from shieldcast.live import monitor
 
 KEYS = ["time", "ring", "step", "channel"]
 
@@ -66,8 +69,7 @@ def test_a_replayed_drive_by_ring_carries_on_from_its_imported_rings(site, tmp_p
     assert_as_backtest(folder, from_ring=101)
 
 
-def test_advice_follows_rings_and_surveys_and_stops_with_a_lost_target(site, tmp_path):
-    rest = begun(tmp_path, 62, imported=60)
+def test_advice_follows_rings_and_surveys_and_stops_with_a_lost_target(site, tmp_path, rest):
     advancing = rest.filter(pl.col("advance_speed") > 1, ring=61)
     with site(tmp_path) as live:
         assert "No sample has arrived" in live.state()["withheld"]["en"]
@@ -97,8 +99,8 @@ def test_advice_follows_rings_and_surveys_and_stops_with_a_lost_target(site, tmp
         decision = {"subject": "steering", "choice": "declined", "note": "<b>no</b>"}
         live.http.post("/api/decisions", json=decision).raise_for_status()
         assert live.events("decision")[0]["body"]["note"] == "<b>no</b>"
-    journal = shieldcast.export(tmp_path, "journal")
-    assert set(journal.filter(kind="advice")["model"].drop_nulls()) == {"online v1"}
+    events = shieldcast.export(tmp_path, "journal")
+    assert set(events.filter(kind="advice")["model"].drop_nulls()) == {"online v1"}
 
 
 def test_an_alarm_is_raised_acknowledged_kept_over_a_restart_and_cleared(site, tmp_path, ring_log):
@@ -129,8 +131,8 @@ def test_an_alarm_is_raised_acknowledged_kept_over_a_restart_and_cleared(site, t
     ]
 
 
-def test_advice_is_worked_out_again_when_the_thrust_moves(site, tmp_path):
-    advancing = begun(tmp_path, 62, imported=60).filter(pl.col("advance_speed") > 1, ring=61)
+def test_advice_is_worked_out_again_when_the_thrust_moves(site, tmp_path, rest):
+    advancing = rest.filter(pl.col("advance_speed") > 1, ring=61)
     with site(tmp_path) as live:
 
         def advised_at(sample):
@@ -259,7 +261,10 @@ def test_a_full_disk_is_refused_in_the_open_and_outlived(tmp_path):
 
 
 def test_the_live_demo_moves_and_leaves_a_real_drive_alone(tmp_path, ring_log):
-    with shieldcast.demo_live(tmp_path / "demo", rings=9, language="zh", port=0) as served:
+    nine, any_port = np.array([9, 0])
+    with shieldcast.demo_live(
+        tmp_path / "demo", rings=nine, language="zh", port=any_port
+    ) as served:
         assert until(lambda: served.monitor.state.sample > 2 and served.monitor.state).simulated
         assert served.monitor.settings.language == "zh"
     shieldcast.simulate(tmp_path / "demo", rings=2)
@@ -267,3 +272,26 @@ def test_the_live_demo_moves_and_leaves_a_real_drive_alone(tmp_path, ring_log):
     shieldcast.import_files(tmp_path / "real", ring_log)
     with pytest.raises(DriveError, match="real drive"), shieldcast.demo_live(tmp_path / "real"):
         pass
+
+
+def test_only_a_folder_can_be_served(ring_log):
+    for drive in (ring_log, [ring_log], shieldcast.from_frames(ring_log)):
+        with pytest.raises(InputError, match="Only a drive's folder"):
+            shieldcast.serve(drive, port=0)
+
+
+def test_the_server_archives_by_itself_and_outlives_a_failure(
+    site, tmp_path, sample_log, monkeypatch, caplog
+):
+    monkeypatch.setattr(journal, "ARCHIVED_TOGETHER", 50)
+    monkeypatch.setattr(monitor, "UNARCHIVED_SAMPLES", 20)
+    monkeypatch.setattr(monitor, "ARCHIVE_SECONDS", 0.05)
+    (obstacle := tmp_path / "samples").touch()
+    with site(tmp_path) as live:
+        live.send(sample_log[:100])
+        until(lambda: "Archiving failed" in caplog.text)
+        live.send(sample_log[100:160])
+        obstacle.unlink()
+        until(lambda: len(list(obstacle.glob("*.parquet"))) == 2)
+        assert live.state()["sample"] == 160
+    assert shieldcast.export(tmp_path)["time"].equals(sample_log["time"][:160])
