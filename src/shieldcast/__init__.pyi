@@ -18,6 +18,7 @@ from .api.drives import report as report
 from .api.drives import run as run
 from .api.drives import undo as undo
 from .api.drives import withdraw as withdraw
+from .api.figures import figures as figures
 from .api.fleet import backtest_fleet as backtest_fleet
 from .api.fleet import fit_fleet as fit_fleet
 from .api.live import demo_live as demo_live

@@ -1,4 +1,4 @@
-"""Sentences that can be said again in another language."""
+"""Sentences that can be said again in another language, and results as JSON in any of them."""
 
 import dataclasses
 import math
@@ -55,8 +55,16 @@ def template_in(language: Language, template: str) -> str:
     return template if language == "en" else catalogue(language).get(template, template)
 
 
+@cache
+def catalogue(language: Language) -> dict[str, str]:
+    """Return a language's translations, by their English templates."""
+    folder = files("shieldcast") / "locale" / language
+    pages = (tomllib.loads(page.read_text(encoding="utf-8")) for page in folder.iterdir())
+    return {template: text for page in pages for template, text in page.items()}
+
+
 def sentences(*parts: str | None) -> str:
-    """Join those that are given."""
+    """Join the sentences that are given, and skip those that are empty or None."""
     return _joined(filter(None, parts), lambda a, b: Phrase("{first} {rest}", first=a, rest=b))
 
 
@@ -72,13 +80,6 @@ def clauses(items: Iterable[str]) -> str:
     return _joined(items, lambda a, b: Phrase("{first}; {rest}", first=a, rest=b))
 
 
-@cache
-def catalogue(language: Language) -> dict[str, str]:
-    folder = files("shieldcast") / "locale" / language
-    pages = (tomllib.loads(page.read_text(encoding="utf-8")) for page in folder.iterdir())
-    return {template: said for page in pages for template, said in page.items()}
-
-
 def _joined(items: Iterable[str], pair: Callable[[str, str], str]) -> str:
     parts = list(items)
     if len(parts) < 2:
@@ -87,27 +88,37 @@ def _joined(items: Iterable[str], pair: Callable[[str, str], str]) -> str:
     return pair(_joined(parts[:half], pair), _joined(parts[half:], pair))
 
 
-def to_json(value: object, *, bilingual: bool = False) -> Any:
-    """NaN is null, and a field with no `repr` is left out.
+def to_json(value: object, language: Language = "en", *, bilingual: bool = False) -> Any:
+    """Return a result or a figure as JSON's own types, with its phrases in a language.
 
-    With `bilingual`, a sentence is an object with one entry for each language.
+    With `bilingual`, each phrase becomes an object with an entry for every language. NaN becomes
+    null, and a dataclass's fields with no `repr` are left out. No JSON library can be asked for
+    this, since each writes a subclass of `str` as it is.
     """
-    match value:
-        case float():
-            return value if math.isfinite(value) else None
-        case Phrase() if bilingual:
-            return {language: str(translated(value, language)) for language in get_args(Language)}
-        case list() | tuple():
-            return [to_json(item, bilingual=bilingual) for item in value]
-        case Mapping():
-            return {key: to_json(item, bilingual=bilingual) for key, item in value.items()}
-        case datetime():
-            return value.isoformat()
-        case Path():
-            return str(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump()
-    if dataclasses.is_dataclass(value):
-        shown = (field.name for field in dataclasses.fields(value) if field.repr)
-        return {name: to_json(getattr(value, name), bilingual=bilingual) for name in shown}
-    return value
+
+    def convert(value: object) -> Any:
+        match value:
+            case float():
+                return float(value) if math.isfinite(value) else None
+            case Phrase() if bilingual:
+                return {each: str(translated(value, each)) for each in get_args(Language)}
+            case Phrase():
+                return str(translated(value, language))
+            case int() | str() | None:
+                return value
+            case list() | tuple():
+                return [convert(item) for item in value]
+            case Mapping():
+                return {key: convert(item) for key, item in value.items()}
+            case datetime():
+                return value.isoformat()
+            case Path():
+                return str(value)
+        if hasattr(value, "model_dump"):
+            return value.model_dump()
+        if dataclasses.is_dataclass(value):
+            shown = (field.name for field in dataclasses.fields(value) if field.repr)
+            return {name: convert(getattr(value, name)) for name in shown}
+        return value
+
+    return convert(value)

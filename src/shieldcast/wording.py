@@ -1,4 +1,4 @@
-"""Figures as a crew would say them."""
+"""Numbers, units and directions, as a crew would say them."""
 
 import math
 from collections.abc import Iterable
@@ -14,19 +14,19 @@ def amount(value: float, unit: str) -> str:
     return DASH if math.isnan(value) else f"{value:z.1f}" if unit == "mm" else f"{value:z.3f}"
 
 
-def with_unit(figure: str, unit: str) -> str:
-    return f"{figure}°" if unit == "deg" else f"{figure} {unit}"
+def with_unit(number: str, unit: str) -> str:
+    return f"{number}°" if unit == "deg" else f"{number} {unit}"
 
 
 def error(value: float) -> str:
-    """Return an error to three figures, never in scientific notation."""
+    """Return an error to three significant figures, never in scientific notation."""
     if math.isnan(value):
         return DASH
     return f"{value:.{min(max(2 - math.floor(math.log10(value or 1)), 0), 6)}f}"
 
 
 def figure(value: float) -> str:
-    """Return any value to three figures."""
+    """Return a value of either sign to three significant figures."""
     return "-" * (value < 0) + error(abs(value))
 
 

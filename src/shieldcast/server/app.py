@@ -20,10 +20,9 @@ from shieldcast.live.intake import MOST_SAMPLES
 from shieldcast.live.monitor import Monitor
 from shieldcast.live.state import Recent, State
 from shieldcast.sensing.record import Verdict
-from shieldcast.server import handlers
-from shieldcast.server.events import Broadcast, Figures, as_json
+from shieldcast.server import handlers, screens
+from shieldcast.server.events import Broadcast, Metrics, as_json
 from shieldcast.server.guard import Guard, Tokens
-from shieldcast.server.screens import add_pages
 from shieldcast.tasks import WorkerPool
 
 Result = TypeVar("Result")
@@ -44,43 +43,46 @@ SAMPLES = {
 }
 
 
-class Body(BaseModel):
+class RequestBody(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Acknowledgement(Body):
+class Acknowledgement(RequestBody):
     key: Name
     by: Name = ""
 
 
-class Decision(Body):
+class Decision(RequestBody):
     subject: Literal["steering", "grouting"]
     choice: Literal["followed", "changed", "declined"]
     review: Number | None = None
-    """The `number` of the advice that it answers. The latest otherwise."""
+    """This is the `number` of the advice that is answered. The default is the latest."""
     note: Annotated[str, Field(max_length=2000)] = ""
     by: Name = ""
 
 
-class Ruling(Body):
+class Ruling(RequestBody):
     id: Name
     unit: Name | None = None
-    """What accepted readings are in. As their size shows otherwise."""
+    """Accepted readings are in this unit. The default is the one that their size suggests."""
     by: Name = ""
 
 
-class Pressures(Body):
+class Pressures(RequestBody):
     plan: Annotated[
         list[Annotated[list[float], Field(max_length=99)]], Field(min_length=1, max_length=50)
     ]
-    """Each jack group's bar, for each hold."""
+    """The plan gives each jack group's pressure in bar, for each hold."""
 
 
-class Grouting(Body):
+class Grouting(RequestBody):
     settings: Annotated[dict[Name, float], Field(max_length=200)]
 
 
-def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens | None) -> FastAPI:
+def build(
+    monitor: Monitor, broadcast: Broadcast, worker: WorkerPool, tokens: Tokens | None
+) -> FastAPI:
+    """Return the application. The names and docstrings of its routes are in /openapi.json."""
     # The pages that FastAPI offers for browsing an API load their code from the internet.
     app = FastAPI(
         title="shieldcast",
@@ -91,17 +93,17 @@ def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens 
     )
     app.add_middleware(Guard, tokens=tokens)
 
-    async def ask(job: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.wrap_future(worker.submit(job, monitor.folder, *arguments))
+    async def in_worker(handler: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.wrap_future(worker.submit(handler, monitor.folder, *arguments))
 
     @app.exception_handler(ShieldcastError)
-    def refuse(request: Request, error: ShieldcastError) -> Response:
+    def refuse(_: Request, error: ShieldcastError) -> Response:
         return _json({"detail": str(error)}, 503 if isinstance(error, DriveError) else 422)
 
     @app.exception_handler(RequestValidationError)
-    def malformed(request: Request, error: RequestValidationError) -> Response:
-        fault = error.errors()[0]
-        return _json({"detail": f"{'.'.join(map(str, fault['loc']))[:200]}: {fault['msg']}."}, 422)
+    def malformed(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return _json({"detail": f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}."}, 422)
 
     @app.get("/health", tags=["watching"])
     def health() -> Response:
@@ -110,7 +112,7 @@ def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens 
         return _json({"status": "ok" if sound else "failing"}, 200 if sound else 503)
 
     registry = CollectorRegistry()
-    registry.register(Figures(feed))
+    registry.register(Metrics(broadcast))
 
     @app.get("/metrics", tags=["watching"])
     def metrics() -> Response:
@@ -120,18 +122,20 @@ def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens 
     @app.get("/api/state", tags=["watching"], response_model=State)
     async def state() -> Response:
         """The newest readings, the forecast, alarms and sensor health."""
-        return Response(feed.state, media_type="application/json")
+        return Response(broadcast.state, media_type="application/json")
 
     @app.get("/api/advice", tags=["watching"], response_model=Review | None)
     async def advice() -> Response:
         """Steering and uplift advice. Do not follow the former while the state has `withheld`."""
-        return Response(feed.advice, media_type="application/json")
+        return Response(broadcast.advice, media_type="application/json")
 
     @app.get("/api/events", tags=["watching"])
     async def events() -> Response:
         """Server-sent events: `state` at each sample and second, and `advice` as it changes."""
         return StreamingResponse(
-            feed.events(), media_type="text/event-stream", headers={"Cache-Control": "no-store"}
+            broadcast.events(),
+            media_type="text/event-stream",
+            headers={"Cache-Control": "no-store"},
         )
 
     @app.get("/api/recent", tags=["watching"], response_model=Recent)
@@ -149,7 +153,9 @@ def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens 
         """Events, the latest first. For more, give the last one's id as `before`."""
         return _json(monitor.journal.events(kind, ring, before, most))
 
-    @app.post("/api/samples", tags=["changing"], openapi_extra=_takes("application/json", SAMPLES))
+    @app.post(
+        "/api/samples", tags=["changing"], openapi_extra=_request_body("application/json", SAMPLES)
+    )
     async def samples(request: Request) -> Response:
         """Store samples, all or none. It answers once they are on disk."""
         content = await request.body()
@@ -169,7 +175,9 @@ def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens 
         return _json({"stored": await run_in_threadpool(store)})
 
     @app.post(
-        "/api/surveys", tags=["changing"], openapi_extra=_takes("application/octet-stream", {})
+        "/api/surveys",
+        tags=["changing"],
+        openapi_extra=_request_body("application/octet-stream", {}),
     )
     async def surveys(
         request: Request,
@@ -177,20 +185,20 @@ def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens 
         kind: Literal["survey", "ring-points"] = "survey",
     ) -> Response:
         """Import a surveyor's file, sent as the body."""
-        return _json(await ask(handlers.add_survey, name, await request.body(), kind))
+        return _json(await in_worker(handlers.add_survey, name, await request.body(), kind))
 
     @app.get("/api/doubts", tags=["watching"])
     async def doubts() -> Response:
         """The readings that are set aside."""
-        return _json(await ask(handlers.doubts))
+        return _json(await in_worker(handlers.doubts))
 
-    ruling = asyncio.Lock()
+    ruling_lock = asyncio.Lock()
 
     @app.post("/api/doubts/{verdict}", tags=["changing"])
     async def rule(verdict: Verdict, body: Ruling) -> Response:
         """Accept or withdraw the readings of one doubt. Asked twice, it is done once."""
-        async with ruling:
-            ruled = await ask(handlers.rule_on, body.id, verdict, body.unit)
+        async with ruling_lock:
+            ruled = await in_worker(handlers.rule_on, body.id, verdict, body.unit)
         await run_in_threadpool(monitor.note_ruling, ruled, body.by)
         return _json(ruled)
 
@@ -217,14 +225,14 @@ def build(monitor: Monitor, feed: Broadcast, worker: WorkerPool, tokens: Tokens 
     @app.post("/api/what-if/steering", tags=["asking"])
     async def try_pressures(body: Pressures) -> Response:
         """The path under pressures of your own."""
-        return _json(await ask(handlers.try_pressures, body.plan))
+        return _json(await in_worker(handlers.try_pressures, body.plan))
 
     @app.post("/api/what-if/uplift", tags=["asking"])
     async def try_grouting(body: Grouting) -> Response:
         """The uplift under grout settings of your own."""
-        return _json(await ask(handlers.try_grouting, body.settings))
+        return _json(await in_worker(handlers.try_grouting, body.settings))
 
-    add_pages(app, monitor, ask, tokens)
+    app.include_router(screens.routes(monitor, in_worker, tokens))
     return app
 
 
@@ -232,5 +240,5 @@ def _json(result: object, status: int = 200) -> Response:
     return Response(as_json(result), status, media_type="application/json")
 
 
-def _takes(media: str, schema: dict[str, Any]) -> dict[str, Any]:
+def _request_body(media: str, schema: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {media: {"schema": schema}}}}

@@ -1,4 +1,4 @@
-"""Pushes the state to every open screen. It is written out once, however many there are."""
+"""The live state as others watch it: an event stream for screens, and metrics for Prometheus."""
 
 import asyncio
 import json
@@ -14,12 +14,16 @@ from shieldcast.phrases import to_json
 
 
 def as_json(result: object) -> bytes:
+    """Encode a result, with each sentence in every language."""
     content = to_json(result, bilingual=True)
     return json.dumps(content, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
 
 
 class Broadcast:
-    """A slow screen skips to the latest state, so nothing ever queues up for it."""
+    """Pushes the state to every open screen, encoded once however many there are.
+
+    A slow screen skips to the latest state, so nothing ever queues up for it.
+    """
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor, self.screens, self.closed = monitor, 0, False
@@ -27,8 +31,8 @@ class Broadcast:
         self.loop: asyncio.AbstractEventLoop | None = None
         self.changed = asyncio.Event()
         with monitor.lock:
-            self._take(monitor.state)
-            monitor.listeners.append(self._take)
+            self._publish(monitor.state)
+            monitor.listeners.append(self._publish)
 
     def close(self) -> None:
         self.closed = True
@@ -49,7 +53,7 @@ class Broadcast:
         finally:
             self.screens -= 1
 
-    def _take(self, state: State) -> None:
+    def _publish(self, state: State) -> None:
         if state.review != self.review:
             self.review, self.advice = state.review, as_json(self.monitor.adviser.review)
         self.state = as_json(state)
@@ -57,35 +61,37 @@ class Broadcast:
 
     def _wake(self) -> None:
         def renew() -> None:
-            self.changed, passed = asyncio.Event(), self.changed
-            passed.set()
+            self.changed, awaited = asyncio.Event(), self.changed
+            awaited.set()
 
         if self.loop and not self.loop.is_closed():
             self.loop.call_soon_threadsafe(renew)
 
 
-class Figures(Collector):
-    def __init__(self, feed: Broadcast) -> None:
-        self.feed, self.monitor = feed, feed.monitor
+class Metrics(Collector):
+    """Reads the metrics from the latest state, whenever Prometheus asks."""
+
+    def __init__(self, broadcast: Broadcast) -> None:
+        self.broadcast, self.monitor = broadcast, broadcast.monitor
 
     def collect(self) -> Iterator[Metric]:
         monitor, state = self.monitor, self.monitor.state
         yield CounterMetricFamily(
             "shieldcast_samples", "Stored since the start.", monitor.intake.stored
         )
-        plain = {
+        gauges = {
             "backlog_samples": (
                 "Stored, but not yet forecast from.",
                 monitor.journal.newest - state.sample,
             ),
             "data_age_seconds": ("Since a new sample came.", state.age),
             "ring": ("The ring being driven.", state.ring),
-            "screens": ("Open event streams.", self.feed.screens),
+            "screens": ("Open event streams.", self.broadcast.screens),
             "health_concerns": ("Faults of sensors, links and disk, and drift.", len(state.health)),
         }
-        for name, (about, value) in plain.items():
+        for name, (help_text, value) in gauges.items():
             yield GaugeMetricFamily(
-                f"shieldcast_{name}", about, math.nan if value is None else value
+                f"shieldcast_{name}", help_text, math.nan if value is None else value
             )
 
         alarms = GaugeMetricFamily("shieldcast_alarms", "Active alarms.", labels=["level"])
@@ -97,8 +103,8 @@ class Figures(Collector):
             "skill": "Recent skill over persistence.",
             "coverage": "The share of recent readings inside their band.",
         }
-        for name, about in by_channel.items():
-            gauge = GaugeMetricFamily(f"shieldcast_{name}", about, labels=["channel"])
+        for name, help_text in by_channel.items():
+            gauge = GaugeMetricFamily(f"shieldcast_{name}", help_text, labels=["channel"])
             for each in state.outlook.channels if state.outlook else []:
                 gauge.add_metric([each.channel], getattr(each, name))
             yield gauge

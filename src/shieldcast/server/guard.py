@@ -1,4 +1,4 @@
-"""Who may look, and who may change things. Every request passes here first."""
+"""Access control: who may view, and who may change things. Every request is checked here first."""
 
 import hmac
 import ipaddress
@@ -18,12 +18,12 @@ VIEW_TOKEN, CHANGE_TOKEN = "SHIELDCAST_VIEW_TOKEN", "SHIELDCAST_CHANGE_TOKEN"
 SHORTEST_TOKEN = 16
 COOKIE = "shieldcast"
 MOST_BYTES = 32 * 2**20
+TOO_LARGE = f"A request may hold at most {MOST_BYTES // 2**20} MB. Send it in parts."
 
-OPEN = ("/health", "/login")
-ASKING = ("/api/what-if/steering", "/api/what-if/uplift")
-"""These are posted, but change nothing."""
+PUBLIC_PATHS = ("/health", "/login")
+READ_ONLY_POSTS = ("/api/what-if/steering", "/api/what-if/uplift")
 
-HEADERS = [
+SECURITY_HEADERS = [
     (
         b"content-security-policy",
         b"default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -45,12 +45,17 @@ def is_loopback(host: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Tokens:
+    """The two secrets of a server with a login: one may view, and the other may change too."""
+
     view: str = field(repr=False)
     change: str = field(repr=False)
 
     @classmethod
     def needed_on(cls, host: str) -> Self | None:
-        """Return None on loopback, unless tokens are set even so, as behind a proxy."""
+        """Read the tokens from the environment.
+
+        Loopback needs none, but uses any that are set, as it must behind a proxy.
+        """
         view, change = os.environ.get(VIEW_TOKEN, ""), os.environ.get(CHANGE_TOKEN, "")
         if is_loopback(host) and not (view or change):
             return None
@@ -69,6 +74,8 @@ class Tokens:
 
 
 class Guard:
+    """ASGI middleware that checks a request's host, origin, size and token."""
+
     def __init__(self, app: ASGIApp, tokens: Tokens | None) -> None:
         self.app, self.tokens = app, tokens
 
@@ -81,12 +88,12 @@ class Guard:
             nonlocal size
             message = await receive()
             if (size := size + len(message.get("body", b""))) > MOST_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
+                raise HTTPException(413, TOO_LARGE)
             return message
 
         async def secured(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", []), *HEADERS]
+                message["headers"] = [*message.get("headers", []), *SECURITY_HEADERS]
             await send(message)
 
         return await (self._refusal(Request(scope)) or self.app)(scope, limited, secured)
@@ -104,8 +111,8 @@ class Guard:
         if origin is not None and sender != host:
             return _refused(403, "Requests from other sites' pages are refused.")
         if (length := headers.get("content-length", "")).isdecimal() and int(length) > MOST_BYTES:
-            return _refused(413, _TOO_LARGE)
-        if not self.tokens or path in OPEN or path.startswith("/static/"):
+            return _refused(413, TOO_LARGE)
+        if not self.tokens or path in PUBLIC_PATHS or path.startswith("/static/"):
             return None
 
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
@@ -116,12 +123,13 @@ class Guard:
             refusal = _refused(401, "Give a token, as in Authorization: Bearer TOKEN.")
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
-        if right == "view" and request.method not in ("GET", "HEAD") and path not in ASKING:
+        if (
+            right == "view"
+            and request.method not in ("GET", "HEAD")
+            and path not in READ_ONLY_POSTS
+        ):
             return _refused(403, "This token may only view. Log in with the one that may change.")
         return None
-
-
-_TOO_LARGE = f"A request may hold at most {MOST_BYTES // 2**20} MB. Send it in parts."
 
 
 def _refused(status: int, reason: str) -> Response:

@@ -1,4 +1,4 @@
-"""Serves a monitor over HTTP."""
+"""Starts and stops the HTTP server, in a thread beside the monitor that follows the drive."""
 
 import socket
 import ssl
@@ -21,12 +21,30 @@ from shieldcast.tasks import WorkerPool
 
 @dataclass(frozen=True)
 class Served:
+    """A drive that is being followed and served, for as long as its `with` block lasts.
+
+    Attributes
+    ----------
+    url : str
+        The address of the operator's screen, with the port that was bound. The other screens and
+        the HTTP API are under it.
+    monitor : Monitor
+        What follows the drive. Its ``state`` holds what ``/api/state`` answers.
+
+    Examples
+    --------
+    >>> with shieldcast.serve("east", port=0) as served:
+    ...     print(served.url)
+    http://127.0.0.1:...
+    """
+
     url: str
     monitor: Monitor = field(repr=False)
 
 
 @contextmanager
 def serving(folder: Path, host: str, port: int, certificate: Path | None) -> Iterator[Served]:
+    """Bind the address, follow the drive and serve it. Leaving the block stops all of that."""
     tokens = Tokens.needed_on(host)
     with ExitStack() as stack:
         try:
@@ -39,10 +57,10 @@ def serving(folder: Path, host: str, port: int, certificate: Path | None) -> Ite
         # Accepted connections inherit this. Without it, a small event can wait 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         monitor = stack.enter_context(following(folder))
-        feed, worker = Broadcast(monitor), WorkerPool(2)
+        broadcast, worker = Broadcast(monitor), WorkerPool(2)
         stack.callback(worker.close)
         config = uvicorn.Config(
-            build(monitor, feed, worker, tokens),
+            build(monitor, broadcast, worker, tokens),
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -63,7 +81,7 @@ def serving(folder: Path, host: str, port: int, certificate: Path | None) -> Ite
         thread.start()
         stack.callback(thread.join)
         stack.callback(setattr, server, "should_exit", True)
-        stack.callback(feed.close)
+        stack.callback(broadcast.close)
         while thread.is_alive() and not server.started:
             time.sleep(0.01)
         yield Served(url, monitor)

@@ -1,1 +1,1 @@
-"""Figures and pages, drawn from results. Nothing here computes a forecast."""
+"""Figures, pages and text, made from results. Nothing here forecasts or opens a drive."""

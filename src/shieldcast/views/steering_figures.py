@@ -1,48 +1,47 @@
-"""The steering figures."""
+"""The figures of steering: the path ahead, the response to the jacks, and the heights so far."""
 
 import numpy as np
-import plotly.graph_objects as go
 import polars as pl
 
-from shieldcast.analysis.results import Assessment
-from shieldcast.channels import label
+from shieldcast.channels import PLANES, label
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.tunnel.rings import by_ring
-from shieldcast.uplift.advice import target_line
+from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
+from shieldcast.tunnel.rings import Rings, by_ring
+from shieldcast.uplift.advice import UpliftSummary, target_line
 from shieldcast.views import style
-from shieldcast.views.style import Spec
+from shieldcast.views.style import Figure
 
-TARGET = style.COLOURS["articulation"]
+PATH_TITLES = {
+    "horizontal": Phrase("Tail, right positive"),
+    "vertical": Phrase("Tail, up positive"),
+}
 
 
-def path(advice: SteeringAdvice, plane: str) -> go.Figure:
-    """Return the tail's path with and without the advice."""
+def of_advice(advice: SteeringAdvice, *, proposed: bool = False) -> dict[str, Figure]:
+    """Draw the tail's path in each plane, unless the advice is withheld.
+
+    With `proposed`, the pressures are the user's own, so their path is not called advised.
+    """
+    name = Phrase("if set") if proposed else Phrase("advised")
+    paths = {plane: _path(advice, plane, name) for plane in PLANES if advice.groups}
+    return style.grouped("path", paths)
+
+
+def _path(advice: SteeringAdvice, plane: str, name: str) -> Figure:
     tail = advice.frame().filter(channel=f"tail_{plane}").to_dict(as_series=False)
-    colour = style.COLOURS["tail"]
-    lines = {
-        "target": {"color": TARGET, "dash": "dot"},
-        "unchanged": {"color": style.FAINT, "dash": "dash"},
-        "advised": {"color": colour, "width": 2.5},
-    }
-    names = {
-        "target": Phrase("target"),
-        "unchanged": Phrase("unchanged"),
-        "advised": Phrase("advised"),
-    }
-    traces = [style.band(tail["metres"], tail["lower"], tail["upper"], colour)]
-    traces += [
-        {"x": tail["metres"], "y": tail[name], "name": names[name], "mode": "lines", "line": line}
-        for name, line in lines.items()
+    metres = tail["metres"]
+    traces = [
+        style.band(metres, tail["lower"], tail["upper"], style.GREEN),
+        style.line(Phrase("target"), metres, tail["target"], style.PURPLE, dash="dot"),
+        style.line(Phrase("unchanged"), metres, tail["unchanged"], style.FAINT, dash="dash"),
+        style.line(name, metres, tail["advised"], style.GREEN, width=2.5),
     ]
     return style.figure(
         traces,
-        title=Phrase("Tail, right positive")
-        if plane == "horizontal"
-        else Phrase("Tail, up positive"),
+        title=PATH_TITLES[plane],
         simulated=advice.simulated,
-        width=style.WIDTH // 2,
+        width=style.HALF_WIDTH,
         height=240,
         legend={"orientation": "h", "x": 0, "y": -0.3, "yanchor": "top", "font": {"size": 10}},
         xaxis=style.axis(Phrase("metres ahead")),
@@ -50,66 +49,80 @@ def path(advice: SteeringAdvice, plane: str) -> go.Figure:
     )
 
 
-def heights(assessment: Assessment, drive: JudgedTunnel) -> go.Figure | None:
-    """Return the design axis, the target line, the shield's path and the built rings together."""
-    first, last = assessment.rings
+def of_response(response: LearnedResponse) -> dict[str, Figure]:
+    """Draw each plane's response with its standard error, in grey if it is not pinned down."""
+    planes = response.planes
+    bars = {
+        "type": "bar",
+        "x": [label(each.plane) for each in planes],
+        "y": [each.per_ring for each in planes],
+        "error_y": {"array": [abs(each.per_ring) * each.error for each in planes]},
+        "marker": {"color": [style.GREEN if each.pinned_down else style.FAINT for each in planes]},
+    }
+    drawn = style.figure(
+        [bars],
+        title=Phrase("Head less tail, with the thrust 0.1 radii to the right, or up"),
+        simulated=response.simulated,
+        height=240,
+        xaxis=style.axis(""),
+        yaxis=style.axis(Phrase("mm a ring")),
+    )
+    return {"response": drawn}
+
+
+def heights(tunnel: JudgedTunnel, rings: Rings, uplift: UpliftSummary | None) -> dict[str, Figure]:
+    """Draw the design axis, the target line, the tail's path and the built rings together.
+
+    There is no figure unless both the tail's height and some ring's are known.
+    """
+    if not {"ring", "tail_vertical"} <= set(tunnel.log.columns):
+        return {}
+    first, last = rings
     chosen = pl.col("ring").is_between(first or -np.inf, np.inf if last is None else last)
-    if not {"ring", "tail_vertical"} <= set(drive.log.columns):
-        return None
-    believed = drive.judged.believed.filter(chosen)
-    tail = by_ring(believed, drive.cadence, ["tail_vertical"]).drop_nulls()
-    built = drive.built_rings.filter(chosen).unique("ring", keep="last").select("ring", "vertical")
-    if tail.is_empty() or not (assessment.uplift or built["vertical"].count()):
-        return None
-    rings = tail.select(pl.int_range(pl.min("ring"), pl.max("ring") + 1).alias("ring"))
-    tail = rings.join(tail, on="ring", how="left", maintain_order="left")
-
-    def trace(name: str, table: pl.DataFrame, **look: object) -> Spec:
-        x, y = table.to_series(0).to_list(), table.to_series(1).round(1).to_list()
-        return {
-            "x": x,
-            "y": y,
-            "name": name,
-            "mode": "markers" if "marker" in look else "lines",
-        } | look
-
-    axis = rings[[0, -1]].with_columns(height=0.0)
+    believed = tunnel.judged.believed.filter(chosen)
+    tail = by_ring(believed, tunnel.cadence, ["tail_vertical"]).drop_nulls()
+    built = tunnel.built_rings.filter(chosen).unique("ring", keep="last")
+    built = built.select("ring", "vertical").drop_nulls()
+    if tail.is_empty() or not (uplift or built.height):
+        return {}
+    every = tail.select(pl.int_range(pl.min("ring"), pl.max("ring") + 1).alias("ring"))
+    tail = every.join(tail, on="ring", how="left", maintain_order="left")
+    axis = every[[0, -1]].with_columns(height=0.0)
     traces = [
-        trace(Phrase("design axis"), axis, line={"color": style.INK, "width": 1.5}),
-        trace(label("tail"), tail, line={"color": style.COLOURS["tail"], "width": 1}),
+        style.line(Phrase("design axis"), *_points(axis), style.INK, width=1.5),
+        style.line(label("tail"), *_points(tail), style.GREEN, width=1),
     ]
-    if uplift := assessment.uplift:
-        walk = uplift.walk
-        by_row = (
-            walk.fused.table[: walk.last + 1]
-            .with_columns(
-                target=target_line(walk),
-                risen=pl.Series(walk.actual[: walk.last + 1], nan_to_null=True),
-            )
-            .filter(chosen)
-        )
+    if uplift:
+        record = _record(uplift).filter(chosen)
         if uplift.advice.rings:
-            line = {"color": TARGET, "dash": "dot"}
-            traces.append(trace(Phrase("target line"), by_row.select("ring", "target"), line=line))
-        risen = by_row.select("ring", pl.col("tail_vertical") + pl.col("risen")).drop_nulls()
-        marker = {"color": style.COLOURS["head"], "size": 3}
-        traces.append(
-            trace(
-                Phrase("tail plus uplift"),
-                risen.join(built.drop_nulls(), on="ring", how="anti"),
-                marker=marker,
-            )
-        )
-    if built["vertical"].count():
-        marker = {"color": style.INK, "size": 4, "symbol": "diamond"}
-        traces.append(trace(Phrase("built rings"), built.drop_nulls(), marker=marker))
-    return style.figure(
+            target = _points(record.select("ring", "target"))
+            traces.append(style.line(Phrase("target line"), *target, style.PURPLE, dash="dot"))
+        risen = record.select("ring", pl.col("tail_vertical") + pl.col("uplift")).drop_nulls()
+        unsurveyed = _points(risen.join(built, on="ring", how="anti"))
+        traces.append(style.markers(Phrase("tail plus uplift"), *unsurveyed, style.BLUE, size=3))
+    if built.height:
+        name = Phrase("built rings")
+        traces.append(style.markers(name, *_points(built), style.INK, size=4, symbol="diamond"))
+    drawn = style.figure(
         traces,
         title=Phrase("Heights"),
-        simulated=drive.simulated,
-        width=style.WIDTH,
+        simulated=tunnel.simulated,
         height=260,
-        shapes=style.limit_lines(drive.settings.tolerance.plane("vertical")),
+        shapes=style.limit_lines(tunnel.settings.tolerance.plane("vertical")),
         xaxis=style.axis(label("ring"), zeroline=False),
         yaxis=style.axis(Phrase("mm above the design axis")),
     )
+    return {"heights": drawn}
+
+
+def _record(uplift: UpliftSummary) -> pl.DataFrame:
+    """Return each ring so far, with `tail_vertical`, its stable `uplift` and the `target` line."""
+    walk = uplift.walk
+    return walk.fused.table[: walk.last + 1].with_columns(
+        target=target_line(walk), uplift=pl.Series(walk.actual[: walk.last + 1], nan_to_null=True)
+    )
+
+
+def _points(table: pl.DataFrame) -> tuple[list[int], list[float]]:
+    rings, millimetres = table.get_columns()
+    return rings.to_list(), millimetres.round(1).to_list()

@@ -1,111 +1,49 @@
-"""The look that every figure shares. Shape and dash repeat what colour says, for print."""
+"""The look that every figure shares. Shape and dash repeat what colour says, for print.
 
-from itertools import chain, repeat
+A figure is built in Plotly's JSON form, with phrases for its text, and is translated when it is
+written out. Pages hand that JSON straight to plotly.js, so they need none of Plotly's classes.
+"""
+
+import json
+from collections.abc import Mapping
 from typing import Any
 
-import plotly.graph_objects as go
 import polars as pl
-from plotly.io.json import to_json_plotly
 
 from shieldcast.channels import label
-from shieldcast.phrases import Language, Phrase, translated
+from shieldcast.phrases import Language, Phrase, to_json
 from shieldcast.settings.schema import Corridor
 
 WIDTH = 700
-"""Pixels across an A4 page inside its margins. Figures keep this size, so they print as shown."""
+"""An A4 page has this many pixels between its margins, so figures print as they are shown."""
+HALF_WIDTH = WIDTH // 2
 
 INK, FAINT, GRID = "#1c2430", "#6b7685", "#e4e8ee"
+BLUE, PURPLE, GREEN = "#1240b8", "#b0509e", "#11a183"
 LIMIT, CAUTION = "#c62828", "#d99100"
 
-COLOURS = {"head": "#1240b8", "articulation": "#b0509e", "tail": "#11a183"}
-COLOURS |= {"front": COLOURS["head"], "rear": COLOURS["tail"]}
+COLOURS = {"head": BLUE, "articulation": PURPLE, "tail": GREEN, "front": BLUE, "rear": GREEN}
 SYMBOLS = {"head": "circle", "articulation": "diamond", "tail": "square"}
 
-Spec = dict[str, Any]
-
-
-class Figure(go.Figure):  # type: ignore[misc]
-    """Plotly makes plain text of phrases, so `spec` keeps the figure as it was given."""
-
-    spec: Spec | None = None
-
-
-def as_json(drawn: go.Figure, language: Language = "en") -> str:
-    """Return a figure's `data` and `layout` in a language, safe to put in a script element."""
-
-    def reworded(shown: Any, given: Any) -> Any:
-        if isinstance(shown, dict) and isinstance(given, dict):
-            return {key: reworded(item, given.get(key)) for key, item in shown.items()}
-        if isinstance(shown, list | tuple) and isinstance(given, list | tuple):
-            return [*map(reworded, shown, chain(given, repeat(None)))]
-        unchanged = isinstance(given, Phrase) and isinstance(shown, str) and shown == given
-        return translated(given, language) if unchanged else shown
-
-    spec = None if language == "en" else getattr(drawn, "spec", None)
-    return str(to_json_plotly(reworded(drawn.to_plotly_json(), spec)))
-
-
-def flagged(title: str, simulated: bool) -> str:
-    return Phrase("{title} (simulated)", title=title) if simulated else title
-
-
-def part(channel: str) -> str:
-    """Return the part of the shield that a channel measures."""
-    return channel.partition("_")[0]
-
-
-def tint(colour: str, opacity: float) -> str:
-    return f"rgba({','.join(str(int(colour[at : at + 2], 16)) for at in (1, 3, 5))},{opacity})"
-
-
-def axis(title: str, **settings: Any) -> Spec:
-    plain = {
-        "gridcolor": GRID,
-        "linecolor": FAINT,
-        "zerolinecolor": FAINT,
-        "exponentformat": "none",
-    }
-    heading = {"text": title, "standoff": 5, "font": {"size": 11}}
-    return plain | {"automargin": True, "title": heading} | settings
-
-
-def level_line(value: float, colour: str, dash: str) -> Spec:
-    line = {"color": colour, "width": 1.2, "dash": dash}
-    return {
-        "type": "line",
-        "xref": "paper",
-        "x0": 0,
-        "x1": 1,
-        "y0": value,
-        "y1": value,
-        "line": line,
-    }
-
-
-def limit_lines(corridor: Corridor | None) -> list[Spec]:
-    if not corridor:
-        return []
-    limits = (level_line(limit, LIMIT, "solid") for limit in (corridor.low, corridor.high))
-    return [*limits, *(level_line(caution, CAUTION, "dash") for caution in corridor.cautions)]
-
-
-def band(x: list[Any], low: list[Any], high: list[Any], colour: str) -> Spec:
-    return {
-        "x": x + x[::-1],
-        "y": low + high[::-1],
-        "fill": "toself",
-        "fillcolor": tint(colour, 0.18),
-        "mode": "none",
-        "hoverinfo": "skip",
-        "showlegend": False,
-    }
+Attributes = dict[str, Any]
+"""These describe a trace, an axis or a shape, by the names in Plotly's figure reference."""
+Figure = dict[str, Any]
+"""A figure has its traces under `data`, and all else under `layout`."""
 
 
 def figure(
-    traces: list[Spec], *, title: str, simulated: bool, width: int, height: int, **layout: Any
-) -> go.Figure:
-    plain = {
-        "template": {},
+    traces: list[Attributes],
+    *,
+    title: str,
+    simulated: bool,
+    height: int,
+    width: int = WIDTH,
+    **layout: Any,
+) -> Figure:
+    """Return a figure whose title says if its data is simulated. Its size is in pixels."""
+    defaults = {
+        # This is Plotly's empty template, which keeps a notebook's theme off the figure.
+        "template": {"data": {"scatter": [{"type": "scatter"}]}},
         "width": width,
         "height": height,
         "title": {
@@ -118,27 +56,97 @@ def figure(
         "margin": {"l": 62, "r": 10, "t": 30, "b": 38},
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
     }
-    spec = {"data": [{"type": "scatter", **trace} for trace in traces], "layout": plain | layout}
-    drawn = Figure(**spec)
-    drawn.spec = spec
-    return drawn
+    return {"data": [{"type": "scatter", **trace} for trace in traces], "layout": defaults | layout}
 
 
-def heatmap(matrix: pl.DataFrame, *, title: str, simulated: bool, **trace: Any) -> go.Figure:
-    """Draw a table whose first column names its rows."""
-    names, *_ = matrix.columns
+def heatmap(
+    matrix: pl.DataFrame, *, title: str, simulated: bool, colours: str, **trace: Any
+) -> Figure:
+    """Draw a table whose first column names its rows, in one of Plotly's named colour scales."""
+    from plotly.colors import get_colorscale  # plotly.js has other colours under the same names.
+
+    names, *columns = matrix.columns
     cells = {
-        "x": [*map(label, matrix.columns[1:])],
+        "type": "heatmap",
+        "x": [*map(label, columns)],
         "y": [*map(label, matrix[names])],
         "z": matrix.drop(names).rows(),
+        "colorscale": get_colorscale(colours),
+        "colorbar": {"thickness": 10},
     }
     small = {"dtick": 1, "tickfont": {"size": 8}, "showgrid": False}
     return figure(
-        [{"type": "heatmap", "colorbar": {"thickness": 10}, **cells, **trace}],
+        [cells | trace],
         title=title,
         simulated=simulated,
-        width=WIDTH,
         height=200 + 11 * max(matrix.height, 6),
         xaxis=axis("", tickangle=-60, **small),
         yaxis=axis("", autorange="reversed", **small),
     )
+
+
+def grouped(group: str, figures: Mapping[str, Figure]) -> dict[str, Figure]:
+    """Name each figure as `group.name`, by which a page draws the whole group at once."""
+    return {f"{group}.{name}": each for name, each in figures.items()}
+
+
+def as_json(figure: Figure, language: Language = "en") -> str:
+    """Return a figure's `data` and `layout` in a language, safe to put in a script element."""
+    return json.dumps(to_json(figure, language), separators=(",", ":")).replace("<", "\\u003c")
+
+
+def flagged(title: str, simulated: bool) -> str:
+    return Phrase("{title} (simulated)", title=title) if simulated else title
+
+
+def shield_part(channel: str) -> str:
+    """Return the part of the shield that a channel measures, such as `head` or `rear`."""
+    return channel.partition("_")[0]
+
+
+def tint(colour: str, opacity: float) -> str:
+    return f"rgba({','.join(str(int(colour[at : at + 2], 16)) for at in (1, 3, 5))},{opacity})"
+
+
+def axis(title: str, **attributes: Any) -> Attributes:
+    return {
+        "title": {"text": title, "standoff": 5, "font": {"size": 11}},
+        "automargin": True,
+        "gridcolor": GRID,
+        "linecolor": FAINT,
+        "zerolinecolor": FAINT,
+        "exponentformat": "none",
+        **attributes,
+    }
+
+
+def line(name: str, x: list[Any], y: list[Any], colour: str, **stroke: Any) -> Attributes:
+    return {"x": x, "y": y, "name": name, "mode": "lines", "line": {"color": colour, **stroke}}
+
+
+def markers(name: str, x: list[Any], y: list[Any], colour: str, **marker: Any) -> Attributes:
+    return {"x": x, "y": y, "name": name, "mode": "markers", "marker": {"color": colour, **marker}}
+
+
+def band(x: list[Any], low: list[Any], high: list[Any], colour: str) -> Attributes:
+    return {
+        "x": x + x[::-1],
+        "y": low + high[::-1],
+        "fill": "toself",
+        "fillcolor": tint(colour, 0.18),
+        "mode": "none",
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+
+
+def level_line(value: float, colour: str = LIMIT, dash: str = "solid") -> Attributes:
+    ends = {"xref": "paper", "x0": 0, "x1": 1, "y0": value, "y1": value}
+    return {"type": "line", **ends, "line": {"color": colour, "width": 1.2, "dash": dash}}
+
+
+def limit_lines(corridor: Corridor | None) -> list[Attributes]:
+    if not corridor:
+        return []
+    cautions = (level_line(caution, CAUTION, "dash") for caution in corridor.cautions)
+    return [level_line(corridor.low), level_line(corridor.high), *cautions]

@@ -1,171 +1,161 @@
-"""The uplift figures."""
+"""The figures of uplift: readings and forecasts by ring, and the SHAP values that explain them."""
 
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 import polars as pl
 
 from shieldcast import wording as say
+from shieldcast.arrays import Array, Indices
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase
-from shieldcast.uplift.advice import UpliftSummary
-from shieldcast.uplift.explanation import Contribution, UpliftExplanation
+from shieldcast.sensing.record import JudgedTunnel
+from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
+from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import FEATURES
+from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.grouting import WhatIf
 from shieldcast.views import style
-from shieldcast.views.style import Spec
+from shieldcast.views.style import Attributes, Figure
 
-SHOWN = 10
-"""Features in a ranking, beeswarm or waterfall."""
-
+MOST_FEATURES = 10
+"""A ranking, beeswarm or waterfall shows this many features."""
+DEPENDENCE_PLOTS = 4
 RECENT_RINGS = 60
-FORECAST, CREW = style.COLOURS["head"], style.COLOURS["articulation"]
+
+UPLIFT = label("uplift").capitalize()
 
 
-def course(summary: UpliftSummary, *, recent: bool) -> go.Figure:
-    """Return the readings beside each ring's forecast as it was built, and then the rings ahead."""
-    walk, outlook = summary.walk, summary.advice.outlook
-    known, first = walk.now.known, walk.fused.first_ring
-    start = max(walk.last - RECENT_RINGS, 0) if recent else 0
-    rows = np.arange(start, walk.last + 1)
-    shown = known[known.row >= start]
-    early, ahead = shown[shown.variance > 0], outlook.frame().to_dict(as_series=False)
+def of_summary(summary: UpliftSummary) -> dict[str, Figure]:
+    """Draw the uplift lately and over the whole drive, and its causes where those are known."""
+    figures = {"recent": _history(summary, recent=True), "record": _history(summary, recent=False)}
+    if (explanation := summary.explanation) and explanation.ranking:
+        figures |= {"ranking": _ranking(explanation), "beeswarm": _beeswarm(explanation)}
+    return style.grouped("uplift", figures)
 
-    def marks(name: str, row: list[int], uplift: list[float], **marker: object) -> Spec:
-        return {"x": row, "y": uplift, "name": name, "mode": "markers", "marker": marker}
 
+def of_outlook(outlook: UpliftOutlook) -> dict[str, Figure]:
+    traces = _ahead(outlook.frame(), Phrase("forecast"))
+    return {"uplift": _by_ring(traces, UPLIFT, outlook.simulated, outlook.limit)}
+
+
+def of_what_if(what_if: WhatIf) -> dict[str, Figure]:
+    traces = _ahead(what_if.outlook.frame(), Phrase("if set"))
+    return {"uplift": _by_ring(traces, UPLIFT, what_if.simulated, what_if.outlook.limit)}
+
+
+def of_advice(advice: UpliftAdvice) -> dict[str, Figure]:
+    """Draw the uplift expected, as advised where the grouting should change, and the target."""
+    outlook, coming = advice.outlook, advice.frame()
+    traces = _ahead(outlook.frame(), Phrase("forecast"))
+    if advice.settings:
+        unchanged = _columns(outlook.frame(), "forecast")
+        traces = _ahead(coming, Phrase("advised"))
+        traces.append(style.line(Phrase("unchanged"), *unchanged, style.FAINT, dash="dash"))
+    if advice.rings:
+        target = _columns(coming, "target")
+        traces.append(style.line(Phrase("target line"), *target, style.PURPLE, dash="dot"))
+    return {"uplift": _by_ring(traces, UPLIFT, advice.simulated, outlook.limit)}
+
+
+def of_backtest(backtest: UpliftBacktest) -> dict[str, Figure]:
+    """Draw each scored ring's forecast and band, beside its reading and the naive forecast."""
+    rows = backtest.predictions
+    naive = Phrase("mean of the last 5")
     traces = [
-        style.band(ahead["ring"], ahead["lower"], ahead["upper"], FORECAST),
-        marks(
-            Phrase("stable reading"),
-            (first + shown.stable.row).tolist(),
-            shown.stable.uplift.round(1).tolist(),
-            color=style.INK,
-            size=5 if recent else 3,
-        ),
-        {
-            "x": (first + rows).tolist(),
-            "y": walk.record.forecast[rows, 0].round(1).tolist(),
-            "name": Phrase("forecast as built"),
-            "mode": "lines",
-            "line": {"color": FORECAST, "width": 1},
-        },
-        {
-            "x": ahead["ring"],
-            "y": ahead["forecast"],
-            "name": Phrase("ahead"),
-            "mode": "lines",
-            "line": {"color": FORECAST, "width": 3},
-        },
+        *_ahead(rows, Phrase("forecast as built"), width=1),
+        style.line(naive, *_columns(rows, "naive"), style.FAINT, dash="dash", width=1),
+        style.markers(Phrase("stable reading"), *_columns(rows, "actual"), style.INK, size=3),
     ]
-    # A ring just out of the tail says little, and its projection would only stretch the scale.
-    early = early[early.variance < (outlook.rings[0].upper - outlook.rings[0].forecast) ** 2]
-    if recent and len(early):
-        projected = ((first + early.row).tolist(), early.uplift.round(1).tolist())
-        traces.append(marks(Phrase("projected"), *projected, color=style.INK, symbol="circle-open"))
+    return {"uplift": _by_ring(traces, UPLIFT, backtest.simulated)}
+
+
+def of_survey(tunnel: JudgedTunnel) -> dict[str, Figure]:
+    """Draw each ring's latest reading, if there is a survey."""
+    latest = tunnel.survey.unique("ring", keep="last", maintain_order=True)
+    if latest.is_empty():
+        return {}
+    points = latest["ring"].to_list(), latest["uplift"].round(1).to_list()
+    traces = [style.markers(label("uplift"), *points, style.INK, size=4)]
+    title = Phrase("Uplift at each ring's latest reading")
+    return {"uplift": _by_ring(traces, title, tunnel.simulated, tunnel.settings.uplift.limit)}
+
+
+def of_explanation(explanation: UpliftExplanation) -> dict[str, Figure]:
+    return {"waterfall": _waterfall(explanation)} | style.grouped("shap", causes(explanation))
+
+
+def causes(explanation: UpliftExplanation) -> dict[str, Figure]:
+    """Draw the SHAP values over a span of rings, if the model uses any feature."""
+    if not explanation.ranking:
+        return {}
+    leading = [part.feature for part in explanation.ranking[:DEPENDENCE_PLOTS]]
+    dependence = {feature: _dependence(explanation, feature) for feature in leading}
+    overview = {"ranking": _ranking(explanation), "beeswarm": _beeswarm(explanation)}
+    return overview | style.grouped("dependence", dependence)
+
+
+def _by_ring(
+    traces: list[Attributes], title: str, simulated: bool, limit: float | None = None
+) -> Figure:
     return style.figure(
         traces,
-        title=Phrase("Uplift lately") if recent else label("uplift").capitalize(),
-        simulated=outlook.simulated,
-        width=style.WIDTH,
+        title=title,
+        simulated=simulated,
         height=230,
-        shapes=[style.level_line(outlook.limit, style.LIMIT, "solid")],
+        shapes=[] if limit is None else [style.level_line(limit)],
         xaxis=style.axis(label("ring"), zeroline=False),
         yaxis=style.axis("mm", rangemode="tozero"),
     )
 
 
-def explained(found: UpliftExplanation) -> list[go.Figure]:
-    leading = [part.feature for part in found.ranking[:4]]
-    return [ranking(found), beeswarm(found), *(dependence(found, name) for name in leading)]
+def _columns(rows: pl.DataFrame, name: str) -> tuple[list[int], list[float]]:
+    return rows["ring"].to_list(), rows[name].to_list()
 
 
-def ranking(found: UpliftExplanation) -> go.Figure:
-    top = found.ranking[:SHOWN][::-1]
-    traces = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": Phrase("crew's") if controlled else Phrase("not the crew's"),
-            "x": [part.shap for part in top if part.controlled == controlled],
-            "y": [label(part.feature) for part in top if part.controlled == controlled],
-            "marker": _paint(controlled),
-        }
-        for controlled in (True, False)
+def _ahead(rows: pl.DataFrame, name: str, width: float = 3) -> list[Attributes]:
+    """Return the band and the line of a table with `ring`, `forecast`, `lower` and `upper`."""
+    return [
+        style.band(*_columns(rows, "lower"), rows["upper"].to_list(), style.BLUE),
+        style.line(name, *_columns(rows, "forecast"), style.BLUE, width=width),
     ]
-    return _half(
-        traces,
-        Phrase("Causes"),
-        found,
-        showlegend=True,
-        barmode="overlay",
-        legend={"x": 1, "xanchor": "right", "y": 0.02, "yanchor": "bottom"},
-        xaxis=style.axis(Phrase("mean |SHAP|, mm")),
-        yaxis=_features(top),
-    )
 
 
-def beeswarm(found: UpliftExplanation) -> go.Figure:
-    top = found.ranking[:SHOWN][::-1]
-    places = {part.feature: place for place, part in enumerate(top)}
-    shap, value = pl.col("shap"), pl.col("value")
-    # Points that would overlap fan out to either side of their row.
-    crowd = pl.int_range(pl.len()).over("feature", (shap / (shap.abs().max() + 1e-9) * 25).round())
-    fan = (crowd + 1) // 2 * (1 - 2 * (crowd % 2))
-    points = found.shap.filter(pl.col("feature").is_in(list(places))).with_columns(
-        fan=fan, height=(value.rank() / value.count()).over("feature").fill_null(0.5)
-    )
-    spread = 0.4 * pl.col("fan") / pl.col("fan").abs().max().clip(4).over("feature")
-    points = points.with_columns(y=pl.col("feature").replace_strict(places) + spread)
-    bar = {
-        "thickness": 6,
-        "tickvals": [0.05, 0.95],
-        "ticktext": [Phrase("low"), Phrase("high")],
-        "xpad": 2,
-    }
-    marker = {
-        "size": 4,
-        "color": points["height"].to_list(),
-        "colorscale": [[0, FORECAST], [1, "#f08a00"]],
-        "cmin": 0,
-        "cmax": 1,
-        "colorbar": bar,
-    }
-    trace = {
-        "x": points["shap"].to_list(),
-        "y": points["y"].to_list(),
-        "text": [Phrase("ring {ring}", ring=ring) for ring in points["ring"]],
-        "hoverinfo": "x+text",
-        "mode": "markers",
-        "marker": marker,
-    }
-    names = {"tickvals": list(places.values()), "ticktext": [*map(label, places)]}
-    yaxis = style.axis("", tickfont={"size": 9}, zeroline=False, **names)
-    return _half(
-        [trace], Phrase("Each ring"), found, xaxis=style.axis(Phrase("SHAP, mm")), yaxis=yaxis
-    )
+def _history(summary: UpliftSummary, *, recent: bool) -> Figure:
+    """Draw the readings beside each ring's forecast as it was built, and then the rings ahead."""
+    walk, outlook = summary.walk, summary.advice.outlook
+    start = max(walk.last - RECENT_RINGS, 0) if recent else 0
+    rows = np.arange(start, walk.last + 1)
+    readings = walk.now.known[walk.now.known.row >= start]
+
+    def points(rows: Indices, uplift: Array) -> tuple[list[int], list[float]]:
+        return (walk.fused.first_ring + rows).tolist(), uplift.round(1).tolist()
+
+    stable = points(readings.stable.row, readings.stable.uplift)
+    as_built = points(rows, walk.record.forecast[rows, 0])
+    band, ahead = _ahead(outlook.frame(), Phrase("ahead"))
+    traces = [
+        band,
+        style.markers(Phrase("stable reading"), *stable, style.INK, size=5 if recent else 3),
+        style.line(Phrase("forecast as built"), *as_built, style.BLUE, width=1),
+        ahead,
+    ]
+    # A ring just out of the tail says little, and its projection would only stretch the scale.
+    half_width = outlook.rings[0].upper - outlook.rings[0].forecast
+    early = readings[(readings.variance > 0) & (readings.variance < half_width**2)]
+    if recent and len(early):
+        projected = points(early.row, early.uplift)
+        traces.append(
+            style.markers(Phrase("projected"), *projected, style.INK, symbol="circle-open")
+        )
+    title = Phrase("Uplift lately") if recent else UPLIFT
+    return _by_ring(traces, title, outlook.simulated, outlook.limit)
 
 
-def dependence(found: UpliftExplanation, feature: str) -> go.Figure:
-    rows, unit = found.shap.filter(feature=feature), FEATURES[feature].unit
-    trace = {
-        "x": rows["value"].to_list(),
-        "y": rows["shap"].to_list(),
-        "text": [Phrase("ring {ring}", ring=ring) for ring in rows["ring"]],
-        "mode": "markers",
-        "marker": {"size": 4, "color": FORECAST},
-    }
-    axes = {
-        "xaxis": style.axis(say.unit(unit), zeroline=False),
-        "yaxis": style.axis(Phrase("SHAP, mm")),
-    }
-    return _half([trace], label(feature).capitalize(), found, height=180, **axes)
-
-
-def waterfall(found: UpliftExplanation) -> go.Figure:
-    ring = found.ring
-    top, rest = ring.parts[:SHOWN], ring.parts[SHOWN:]
-    steps = [
+def _waterfall(explanation: UpliftExplanation) -> Figure:
+    ring = explanation.ring
+    top, rest = ring.parts[:MOST_FEATURES], ring.parts[MOST_FEATURES:]
+    bars = [
         (
             Phrase("{feature} = {value}", feature=label(p.feature), value=say.figure(p.value)),
             p.shap,
@@ -173,10 +163,9 @@ def waterfall(found: UpliftExplanation) -> go.Figure:
         )
         for p in top
     ]
-    steps += [(Phrase("{count} others", count=len(rest)), sum(p.shap for p in rest), False)] * bool(
-        rest
-    )
-    starts = ring.base + np.cumsum([0.0, *(shap for _, shap, _ in steps)])
+    if rest:
+        bars.append((Phrase("{count} others", count=len(rest)), sum(p.shap for p in rest), False))
+    starts = ring.base + np.cumsum([0.0, *(shap for _, shap, _ in bars)])
     traces = [
         {
             "type": "bar",
@@ -187,9 +176,9 @@ def waterfall(found: UpliftExplanation) -> go.Figure:
             "text": [f"{shap:+z.1f}"],
             "textposition": "outside",
             "cliponaxis": False,
-            "marker": _paint(controlled),
+            "marker": _fill(controlled),
         }
-        for (name, shap, controlled), start in zip(steps, starts.tolist(), strict=False)
+        for (name, shap, controlled), start in zip(bars, starts[:-1].tolist(), strict=True)
     ]
     room = 0.12 * np.ptp(starts) + 0.5
     return style.figure(
@@ -200,9 +189,8 @@ def waterfall(found: UpliftExplanation) -> go.Figure:
             base=ring.base,
             forecast=ring.forecast,
         ),
-        simulated=found.simulated,
-        width=style.WIDTH,
-        height=110 + 17 * len(steps),
+        simulated=explanation.simulated,
+        height=110 + 17 * len(bars),
         showlegend=False,
         barmode="overlay",
         xaxis=style.axis("mm", range=[starts.min() - room, starts.max() + room], zeroline=False),
@@ -210,73 +198,99 @@ def waterfall(found: UpliftExplanation) -> go.Figure:
     )
 
 
-def gains(table: pl.DataFrame, simulated: bool) -> go.Figure:
-    trace = {
-        "type": "bar",
-        "x": [*map(label, table["feature"])],
-        "y": table["gain"].to_list(),
-        "marker": {"color": [FORECAST if kept else style.FAINT for kept in table["kept"]]},
-    }
-    return style.figure(
-        [trace],
-        title="Candidates by gain; the last, in grey, are dropped",
-        simulated=simulated,
-        width=style.WIDTH,
-        height=290,
-        xaxis=style.axis("", tickangle=-45, tickfont={"size": 9}, dtick=1),
-        yaxis=style.axis("mean gain"),
+def _ranking(explanation: UpliftExplanation) -> Figure:
+    top = explanation.ranking[:MOST_FEATURES][::-1]
+    traces = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": Phrase("crew's") if controlled else Phrase("not the crew's"),
+            "x": [part.shap for part in top if part.controlled == controlled],
+            "y": [label(part.feature) for part in top if part.controlled == controlled],
+            "marker": _fill(controlled),
+        }
+        for controlled in (True, False)
+    ]
+    order = {"categoryorder": "array", "categoryarray": [label(part.feature) for part in top]}
+    return _half_width(
+        traces,
+        Phrase("Causes"),
+        explanation.simulated,
+        showlegend=True,
+        barmode="overlay",
+        legend={"x": 1, "xanchor": "right", "y": 0.02, "yanchor": "bottom"},
+        xaxis=style.axis(Phrase("mean |SHAP|, mm")),
+        yaxis=style.axis("", dtick=1, tickfont={"size": 9}, **order),
     )
 
 
-def rivals(predictions: pl.DataFrame, simulated: bool) -> list[go.Figure]:
-    """Return some models' forecasts beside the readings, and then their errors."""
-    looks = ((FORECAST, "solid"), (CREW, "dot"), (style.FAINT, "dash"))
-    models = predictions.sort("ring").partition_by("model")
-    read = models[0]
-    marks = {"mode": "markers", "name": "reading", "marker": {"color": style.INK, "size": 4}}
-    error = (pl.col("forecast") - pl.col("actual")).abs()
-    return [
-        style.figure(
-            [
-                {
-                    "x": rows["ring"].to_list(),
-                    "y": rows.select(shown).to_series().to_list(),
-                    "name": rows["model"][0],
-                    "mode": "lines",
-                    "line": {"color": colour, "dash": dash, "width": 1.5},
-                }
-                for rows, (colour, dash) in zip(models, looks, strict=False)
-            ]
-            + readings,
-            title=title,
-            simulated=simulated,
-            width=style.WIDTH,
-            height=200,
-            xaxis=style.axis("ring"),
-            yaxis=style.axis("mm"),
-        )
-        for title, shown, readings in (
-            (
-                "Walking forward",
-                pl.col("forecast"),
-                [{"x": read["ring"].to_list(), "y": read["actual"].to_list(), **marks}],
-            ),
-            ("Absolute error", error, []),
-        )
-    ]
+def _beeswarm(explanation: UpliftExplanation) -> Figure:
+    top = explanation.ranking[:MOST_FEATURES][::-1]
+    rows = {part.feature: row for row, part in enumerate(top)}
+    shap, value = pl.col("shap"), pl.col("value")
+    # Points that share a bin fan out to alternate sides of their row.
+    bin_number = (shap / (shap.abs().max() + 1e-9) * 25).round()
+    in_bin = pl.int_range(pl.len()).over("feature", bin_number)
+    points = explanation.shap.filter(pl.col("feature").is_in(list(rows))).with_columns(
+        offset=(in_bin + 1) // 2 * (1 - 2 * (in_bin % 2)),
+        quantile=(value.rank() / value.count()).over("feature").fill_null(0.5),
+    )
+    jitter = 0.4 * pl.col("offset") / pl.col("offset").abs().max().clip(4).over("feature")
+    points = points.with_columns(y=pl.col("feature").replace_strict(rows) + jitter)
+    ends = {"tickvals": [0.05, 0.95], "ticktext": [Phrase("low"), Phrase("high")]}
+    trace = {
+        "x": points["shap"].to_list(),
+        "y": points["y"].to_list(),
+        "text": [Phrase("ring {ring}", ring=ring) for ring in points["ring"]],
+        "hoverinfo": "x+text",
+        "mode": "markers",
+        "marker": {
+            "size": 4,
+            "color": points["quantile"].to_list(),
+            "colorscale": [[0, style.BLUE], [1, "#f08a00"]],
+            "cmin": 0,
+            "cmax": 1,
+            "colorbar": {"thickness": 6, "xpad": 2, **ends},
+        },
+    }
+    features = {"tickvals": list(rows.values()), "ticktext": [*map(label, rows)]}
+    return _half_width(
+        [trace],
+        Phrase("Each ring"),
+        explanation.simulated,
+        xaxis=style.axis(Phrase("SHAP, mm")),
+        yaxis=style.axis("", tickfont={"size": 9}, zeroline=False, **features),
+    )
 
 
-def _paint(controlled: bool) -> Spec:
-    return {"color": CREW, "pattern": {"shape": "/"}} if controlled else {"color": style.FAINT}
+def _dependence(explanation: UpliftExplanation, feature: str) -> Figure:
+    rows = explanation.shap.filter(feature=feature)
+    trace = {
+        "x": rows["value"].to_list(),
+        "y": rows["shap"].to_list(),
+        "text": [Phrase("ring {ring}", ring=ring) for ring in rows["ring"]],
+        "mode": "markers",
+        "marker": {"size": 4, "color": style.BLUE},
+    }
+    return _half_width(
+        [trace],
+        label(feature).capitalize(),
+        explanation.simulated,
+        height=180,
+        xaxis=style.axis(say.unit(FEATURES[feature].unit), zeroline=False),
+        yaxis=style.axis(Phrase("SHAP, mm")),
+    )
 
 
-def _features(parts: list[Contribution]) -> Spec:
-    order = [label(part.feature) for part in parts]
-    return style.axis("", categoryorder="array", categoryarray=order, dtick=1, tickfont={"size": 9})
+def _fill(controlled: bool) -> Attributes:
+    """Hatch the bars of what the crew controls."""
+    hatched = {"color": style.PURPLE, "pattern": {"shape": "/"}}
+    return hatched if controlled else {"color": style.FAINT}
 
 
-def _half(
-    traces: list[Spec], title: str, found: UpliftExplanation, height: int = 260, **layout: Any
-) -> go.Figure:
-    size: Spec = {"simulated": found.simulated, "width": style.WIDTH // 2, "height": height}
-    return style.figure(traces, title=title, **size, **layout)
+def _half_width(
+    traces: list[Attributes], title: str, simulated: bool, height: int = 260, **layout: Any
+) -> Figure:
+    return style.figure(
+        traces, title=title, simulated=simulated, width=style.HALF_WIDTH, height=height, **layout
+    )

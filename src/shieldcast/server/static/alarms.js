@@ -1,6 +1,6 @@
 // Alarms and sensor health. A row is kept while its alarm lasts, so no button moves under a finger.
-import { order } from "./requests.js";
-import { byId, fit, said, unbroken, word, write, writeList } from "./words.js";
+import { submit } from "./requests.js";
+import { byId, nonBreaking, setList, setText, shrinkToFit, translated, word } from "./text.js";
 
 const rows = new Map();
 
@@ -8,7 +8,7 @@ function rowOf(key) {
   if (!rows.has(key)) {
     const row = byId("alarm").content.firstElementChild.cloneNode(true);
     row.dataset.key = key;
-    row.querySelector("button").addEventListener("click", () => order("/api/alarms/acknowledge", { key }));
+    row.querySelector("button").addEventListener("click", () => submit("/api/alarms/acknowledge", { key }));
     rows.set(key, row);
   }
   return rows.get(key);
@@ -27,18 +27,18 @@ export function showAlarms({ alarms, health, watching }, lost) {
     if (list.children[at] !== row) list.insertBefore(row, list.children[at] ?? null);
     row.className = alarm.acknowledged ? `${alarm.level} seen` : alarm.level;
     button.disabled = alarm.acknowledged;
-    write(level, `${word(alarm.level)} ${alarm.since.slice(11, 16)}`);
-    write(button, word(alarm.acknowledged ? "acknowledged" : "acknowledge"));
-    write(finding, unbroken(said(alarm.finding)));
-    write(action, said(alarm.action));
+    setText(level, `${word(alarm.level)} ${alarm.since.slice(11, 16)}`);
+    setText(button, word(alarm.acknowledged ? "acknowledged" : "acknowledge"));
+    setText(finding, nonBreaking(translated(alarm.finding)));
+    setText(action, translated(alarm.action));
   });
   const counts = ["red", "yellow"].map((level) => [level, alarms.filter((alarm) => alarm.level === level).length]);
-  write(byId("alarm-count"), counts.flatMap(([level, count]) => (count ? `${word(level)} ${count}` : [])).join("\u2003"));
-  byId("calm").hidden = lost || alarms.length > 0 || !watching;
-  byId("blind").hidden = lost || alarms.length > 0 || watching;
+  setText(byId("alarm-count"), counts.flatMap(([level, count]) => (count ? `${word(level)} ${count}` : [])).join("\u2003"));
+  byId("no-alarms").hidden = lost || alarms.length > 0 || !watching;
+  byId("position-unknown").hidden = lost || alarms.length > 0 || watching;
 
-  const concerns = lost ? [word("offline")] : health.map(({ sentence }) => said(sentence));
-  writeList(byId("health"), concerns.length ? concerns.map((text) => `◆ ${text}`) : [word("sound")]);
-  byId("health").classList.toggle("troubled", concerns.length > 0);
-  fit(list, 85);
+  const concerns = lost ? [word("offline")] : health.map(({ sentence }) => translated(sentence));
+  setList(byId("health"), concerns.length ? concerns.map((text) => `◆ ${text}`) : [word("sound")]);
+  byId("health").classList.toggle("faulty", concerns.length > 0);
+  shrinkToFit(list, 85);
 }

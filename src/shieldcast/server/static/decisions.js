@@ -1,5 +1,5 @@
 // Journals what the crew did about the advice. The button stays ticked until the advice changes.
-import { order } from "./requests.js";
+import { submit } from "./requests.js";
 
 const buttons = [...document.querySelectorAll("[data-choice]")];
 let current;
@@ -8,7 +8,7 @@ for (const button of buttons) {
   button.addEventListener("click", async () => {
     const { subject, choice } = button.dataset;
     const review = current;
-    if (!(await order("/api/decisions", { subject, choice, review })) || review !== current) return;
+    if (!(await submit("/api/decisions", { subject, choice, review })) || review !== current) return;
     for (const each of button.parentElement.children) each.setAttribute("aria-pressed", each === button);
   });
 }

@@ -1,5 +1,5 @@
 // Accepts or withdraws doubted readings. The buttons stay off until the page has been drawn again.
-import { order } from "./requests.js";
+import { submit } from "./requests.js";
 
 const buttons = document.querySelectorAll("[data-verdict]");
 const enable = (on) => buttons.forEach((button) => (button.disabled = !on));
@@ -11,7 +11,7 @@ for (const button of buttons) {
     const { verdict } = button.dataset;
     const unit = (verdict === "accept" && row.querySelector("[name=unit]")?.value.trim()) || null;
     enable(false);
-    if (await order(`/api/doubts/${verdict}`, { id: row.dataset.doubt, unit })) location.reload();
+    if (await submit(`/api/doubts/${verdict}`, { id: row.dataset.doubt, unit })) location.reload();
     else enable(true);
   });
 }

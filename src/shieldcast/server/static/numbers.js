@@ -1,17 +1,17 @@
 // The large numbers: each deviation from the design axis, with its side.
-import { byId, duration, word, write } from "./words.js";
+import { byId, duration, setText, word } from "./text.js";
 
 const SIDES = { horizontal: [["◀", "left"], ["▶", "right"]], vertical: [["▼", "low"], ["▲", "high"]] };
 
-function sided(value, plane) {
+function withSide(value, plane) {
   const size = Math.abs(Math.round(value));
   const [arrow, side] = SIDES[plane][Number(value > 0)];
   return size ? { size, arrow, side: word(side) } : { size, arrow: "", side: "" };
 }
 
-function lastSound({ value, seconds }, plane, shown) {
+function lastSoundReading({ value, seconds }, plane, shown) {
   if (shown || value == null) return word("doubted");
-  const { size, side } = sided(value, plane);
+  const { size, side } = withSide(value, plane);
   return seconds == null ? word("last sound", `${size} ${side}`) : word("ago", `${size} ${side}`, duration(seconds));
 }
 
@@ -22,20 +22,20 @@ export function showNumbers(channels, beliefs) {
     if (!each) continue;
     const plane = each.channel.split("_")[1];
     const { state, doubted, now, corridor } = each;
-    const [axis, off] = [sided(now, plane), Math.round(now - corridor.target)];
+    const [axis, off] = [withSide(now, plane), Math.round(now - corridor.target)];
     const [, verdict, number, side, aside] = tile.children;
     const shown = now != null && !(doubted && state === "unknown");
     tile.dataset.state = state;
     number.classList.toggle("long", axis.size > 99);
-    write(verdict, state === "clear" ? "" : word(state));
-    write(number, shown ? `${axis.size}` : "–");
-    write(side, shown ? `${axis.arrow} ${axis.side}` : "");
+    setText(verdict, state === "clear" ? "" : word(state));
+    setText(number, shown ? `${axis.size}` : "–");
+    setText(side, shown ? `${axis.arrow} ${axis.side}` : "");
     const fromTarget = shown && corridor.target && off ? word(off > 0 ? "above target" : "below target", Math.abs(off)) : "";
-    write(aside, doubted ? lastSound(beliefs[each.channel], plane, shown) : fromTarget);
+    setText(aside, doubted ? lastSoundReading(beliefs[each.channel], plane, shown) : fromTarget);
   }
   const angles = ["roll", "pitch"].flatMap((angle) => {
     const each = beliefs[`front_${angle}`] ?? beliefs[`rear_${angle}`];
     return each?.value == null ? [] : `${word(angle)} ${each.fault ? "–" : `${each.value.toFixed(2)}°`}`;
   });
-  write(byId("angles"), angles.join("\u2003"));
+  setText(byId("angles"), angles.join("\u2003"));
 }

@@ -1,5 +1,5 @@
 // What the engineer's pages share: figures, printing, and a sign that the next page is on its way.
-import { byId, word } from "./words.js";
+import { byId, word } from "./text.js";
 
 document.querySelector("[data-print]")?.addEventListener("click", () => print());
 document.querySelector("[data-back]")?.addEventListener("click", () => history.back());

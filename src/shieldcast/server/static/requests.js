@@ -1,5 +1,5 @@
 // Asks the server to change something, and says so if it would not.
-import { byId, word } from "./words.js";
+import { byId, word } from "./text.js";
 
 const NOTICE_MS = 8000;
 let timer;
@@ -22,7 +22,7 @@ export async function post(address, body, type = "application/json") {
 }
 
 /** Resolves to whether it was done. */
-export const order = (address, content = {}) =>
+export const submit = (address, content = {}) =>
   post(address, JSON.stringify(content)).then(
     () => true,
     (error) => (notify(error.message), false),

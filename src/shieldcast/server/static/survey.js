@@ -1,10 +1,10 @@
 // Uploads a survey, and shows what the import found or refused.
 import { post } from "./requests.js";
-import { byId, said, word, writeList } from "./words.js";
+import { byId, setList, translated, word } from "./text.js";
 
 function show(outcome, lines = []) {
   Object.assign(byId("outcome"), { textContent: outcome, hidden: false });
-  writeList(byId("found"), lines);
+  setList(byId("found"), lines);
 }
 
 function summary({ offered, used, waiting, readings, built_rings }) {
@@ -22,11 +22,11 @@ byId("upload").addEventListener("submit", async (event) => {
   button.disabled = true;
   show(word("working"));
   try {
-    const found = await (await post(`/api/surveys?${query}`, file, "application/octet-stream")).json();
-    show(summary(found), [
-      ...found.mapped.map(({ header, channel, unit }) => `${header} → ${channel}${unit ? ` (${unit})` : ""}`),
-      ...found.left_out.map((column) => word("left out", said(column))),
-      ...found.notes.map(said),
+    const upload = await (await post(`/api/surveys?${query}`, file, "application/octet-stream")).json();
+    show(summary(upload), [
+      ...upload.mapped.map(({ header, channel, unit }) => `${header} → ${channel}${unit ? ` (${unit})` : ""}`),
+      ...upload.left_out.map((column) => word("left out", translated(column))),
+      ...upload.notes.map(translated),
     ]);
   } catch (error) {
     show(word("refused", error.message));

@@ -5,25 +5,25 @@ const FETCH_MS = 2000;
 
 const isAfter = (step, other) => (step.time && other.time ? step.time > other.time : step.ring > other.ring);
 
-export class Past {
+export class RecentSteps {
   steps = [];
-  #seen = NaN;
-  #whole = false;
-  #fetched = -Infinity;
+  #stepsSeen = NaN;
+  #complete = false;
+  #fetchedAt = -Infinity;
 
-  take(outlook) {
+  update(outlook) {
     if (!outlook) return;
-    if (outlook.steps_seen !== this.#seen) {
-      this.#whole &&= outlook.steps_seen === this.#seen + 1;
-      this.#seen = outlook.steps_seen;
+    if (outlook.steps_seen !== this.#stepsSeen) {
+      this.#complete &&= outlook.steps_seen === this.#stepsSeen + 1;
+      this.#stepsSeen = outlook.steps_seen;
       const readings = outlook.channels.map((each) => [each.channel, each.age ? null : each.level]);
       this.steps.push({ time: outlook.time, ring: outlook.ring, ...Object.fromEntries(readings) });
       if (this.steps.length > KEPT) this.steps.shift();
     }
-    if (!this.#whole && performance.now() - this.#fetched > FETCH_MS) {
-      this.#whole = true;
-      this.#fetched = performance.now();
-      this.#fetch().catch(() => (this.#whole = false));
+    if (!this.#complete && performance.now() - this.#fetchedAt > FETCH_MS) {
+      this.#complete = true;
+      this.#fetchedAt = performance.now();
+      this.#fetch().catch(() => (this.#complete = false));
     }
   }
 

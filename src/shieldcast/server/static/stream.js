@@ -1,21 +1,21 @@
 // The event stream. Whether it is alive is judged by this browser's clock alone.
 
-const LOST_SECONDS = 5; // The server speaks every second.
+const LOST_SECONDS = 5; // The server sends a state every second.
 
-export class Link {
+export class StateStream {
   state = null;
   advice = null;
-  #heard = performance.now();
+  #lastMessage = performance.now();
   #source;
 
-  constructor(changed) {
-    this.changed = changed;
+  constructor(onState) {
+    this.onState = onState;
     this.#open();
     setInterval(() => this.lost && this.#reopen(), 1000 * LOST_SECONDS);
   }
 
   get silence() {
-    return (performance.now() - this.#heard) / 1000;
+    return (performance.now() - this.#lastMessage) / 1000;
   }
 
   get lost() {
@@ -27,8 +27,8 @@ export class Link {
     this.#source.addEventListener("advice", ({ data }) => (this.advice = JSON.parse(data)));
     this.#source.addEventListener("state", ({ data }) => {
       this.state = JSON.parse(data);
-      this.#heard = performance.now();
-      this.changed();
+      this.#lastMessage = performance.now();
+      this.onState();
     });
   }
 

@@ -1,29 +1,29 @@
 // Text in the page's language, and the only ways in which it is put on the page.
 
 const language = document.documentElement.lang.slice(0, 2);
-const given = new Map(
+const words = new Map(
   [...document.querySelectorAll("[data-word]")].map((each) => [each.dataset.word, each.textContent.trim()]),
 );
 
-/** One of the template's words, with values in place of {0}, {1} and so on. */
-export const word = (key, ...values) => given.get(key).replace(/\{(\d)\}/g, (_, at) => values[at]);
+/** Return one of the template's words, with values in place of {0}, {1} and so on. */
+export const word = (key, ...values) => words.get(key).replace(/\{(\d)\}/g, (_, at) => values[at]);
 
-/** A sentence from the server, which is either plain or in every language. */
-export const said = (sentence) => sentence?.[language] ?? sentence ?? "";
+/** Return a sentence from the server in the page's language. It comes plain, or in every language. */
+export const translated = (sentence) => sentence?.[language] ?? sentence ?? "";
 
 export const byId = (id) => document.getElementById(id);
 
-export function write(element, text) {
+export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
 /** Keep each number with its unit, and each group with its pressure. */
-export const unbroken = (text) => text.replace(/(group )?(\d+) (to |区调至 )(?=\d)|(\d) (?=mm|m |bar|环)/g, (all) => all.replaceAll(" ", "\u00a0"));
+export const nonBreaking = (text) => text.replace(/(group )?(\d+) (to |区调至 )(?=\d)|(\d) (?=mm|m |bar|环)/g, (all) => all.replaceAll(" ", "\u00a0"));
 
 const fitted = new WeakMap();
 
 /** Shrink the text in a box until none is cut off, but not below `least` per cent. */
-export function fit(box, least) {
+export function shrinkToFit(box, least) {
   const basis = `${box.clientHeight} ${innerWidth} ${box.textContent}`;
   if (fitted.get(box) === basis) return;
   fitted.set(box, basis);
@@ -33,9 +33,9 @@ export function fit(box, least) {
   }
 }
 
-export function writeList(list, texts) {
+export function setList(list, texts) {
   while (list.children.length > texts.length) list.lastChild.remove();
-  texts.forEach((text, at) => write(list.children[at] ?? list.appendChild(document.createElement("li")), text));
+  texts.forEach((text, at) => setText(list.children[at] ?? list.appendChild(document.createElement("li")), text));
 }
 
 export function duration(seconds) {

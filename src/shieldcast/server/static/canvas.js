@@ -7,18 +7,18 @@ export const DOTTED = [0.15, 0.25];
 /** Return a function that maps one span onto another. */
 export const scale = (from, to, low, high) => (value) => low + ((value - from) / (to - from)) * (high - low);
 
-export class Pen {
-  constructor(canvas) {
-    this.canvas = canvas;
-    this.context = canvas.getContext("2d");
+export class Canvas {
+  constructor(element) {
+    this.element = element;
+    this.context = element.getContext("2d");
     this.style = getComputedStyle(document.documentElement);
   }
 
   /** Clear the canvas, and take its present size. */
-  begin() {
-    const { canvas, context } = this;
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
-    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  clear() {
+    const { element, context } = this;
+    const [width, height] = [element.clientWidth, element.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+    if (element.width !== width || element.height !== height) Object.assign(element, { width, height });
     this.rem = parseFloat(this.style.fontSize) * devicePixelRatio;
     this.width = width / this.rem;
     this.height = height / this.rem;
@@ -31,13 +31,13 @@ export class Pen {
 
   /** A null point breaks the line, and a point on its own is a dot. */
   line(points, colour, { width = 0.1, dash = [] } = {}) {
-    this.#trace(points);
+    this.#path(points);
     this.#stroke(colour, width, dash);
-    points.forEach((point, at) => point && !points[at - 1] && !points[at + 1] && this.mark(...point, "circle", colour, width));
+    points.forEach((point, at) => point && !points[at - 1] && !points[at + 1] && this.marker(...point, "circle", colour, width));
   }
 
   area(points, colour, opacity = 0.25) {
-    this.#trace(points);
+    this.#path(points);
     this.context.globalAlpha = opacity;
     this.#fill(colour);
     this.context.globalAlpha = 1;
@@ -50,27 +50,27 @@ export class Pen {
     this.#stroke(colour, width);
   }
 
-  mark(x, y, symbol, colour, size, { open = false } = {}) {
+  marker(x, y, symbol, colour, size, { open = false } = {}) {
     const corners = { square: [[-1, -1], [1, -1], [1, 1], [-1, 1]], diamond: [[0, -1.3], [1.3, 0], [0, 1.3], [-1.3, 0]] }[symbol];
-    if (corners) this.#trace(corners.map(([right, down]) => [x + 0.9 * size * right, y + 0.9 * size * down]));
+    if (corners) this.#path(corners.map(([right, down]) => [x + 0.9 * size * right, y + 0.9 * size * down]));
     else this.arc(x, y, size, 0, 2 * Math.PI, colour, 0.01);
     this.context.closePath();
     if (open) this.#stroke(colour, 0.14);
     else this.#fill(colour);
   }
 
-  text(words, x, y, { colour = "faint", size = 0.85, align = "center", weight = 400 } = {}) {
+  text(text, x, y, { colour = "faint", size = 0.85, align = "center", weight = 400 } = {}) {
     const font = `${weight} ${size * this.rem}px ${this.style.fontFamily}`;
     Object.assign(this.context, { font, textAlign: align, fillStyle: this.#colour(colour) });
-    this.context.fillText(words, x * this.rem, y * this.rem);
+    this.context.fillText(text, x * this.rem, y * this.rem);
   }
 
   /** Say why there is nothing to draw. */
-  blank(words) {
-    this.text(words, this.width / 2, this.height / 2, { size: 1.1 });
+  placeholder(text) {
+    this.text(text, this.width / 2, this.height / 2, { size: 1.1 });
   }
 
-  #trace(points) {
+  #path(points) {
     this.context.beginPath();
     points.forEach((point, at) => point && this.context[points[at - 1] ? "lineTo" : "moveTo"](point[0] * this.rem, point[1] * this.rem));
   }
