@@ -4,6 +4,8 @@ import json
 import pickle
 import tomllib
 from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from string import Formatter
 from typing import get_args, get_type_hints
@@ -17,7 +19,7 @@ from shieldcast import wording as say
 from shieldcast.attitude import features
 from shieldcast.attitude.attribution import BLEND
 from shieldcast.channels import Fault, label
-from shieldcast.phrases import Phrase, catalogue, listed, sentences, translated
+from shieldcast.phrases import Phrase, catalogue, listed, sentences, to_json, translated
 from shieldcast.tunnel.alignment import SECTIONS
 from shieldcast.uplift.features import FEATURES, Cause
 from shieldcast.uplift.grouting import Verdict
@@ -110,3 +112,18 @@ def test_a_users_text_is_neither_a_template_nor_translated():
     assert translated("tail", "zh") == "tail"
     assert translated(Phrase("{title} (simulated)", title="{tail}"), "zh").startswith("{tail}")
     assert label("{0.real}") == translated(label("{0.real}"), "zh") == "{0.real}"
+
+
+def test_a_result_becomes_json_in_one_language_or_in_both():
+    @dataclass
+    class Result:
+        name: str
+        values: tuple[float, ...]
+        times: dict[str, datetime]
+        model: object = field(repr=False)
+
+    result = Result(label("tail"), (1.5, float("nan")), {"tail": datetime(2024, 5, 1)}, object())
+    rest = {"values": [1.5, None], "times": {"tail": "2024-05-01T00:00:00"}}
+    assert to_json(result) == {"name": "tail", **rest}
+    assert to_json(result, "zh") == {"name": "盾尾", **rest}
+    assert to_json(result, bilingual=True) == {"name": {"en": "tail", "zh": "盾尾"}, **rest}

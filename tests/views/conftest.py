@@ -3,6 +3,26 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+import shieldcast
+
+
+@pytest.fixture(scope="session")
+def floating(tmp_path_factory):
+    """The run of a simulated drive that is long enough for advice on uplift and steering."""
+    folder = tmp_path_factory.mktemp("floating")
+    shieldcast.simulate(folder, rings=100, seed=4)
+    return shieldcast.run(folder)
+
+
+@pytest.fixture(scope="session")
+def drive(floating):
+    return floating.report.parent
+
+
+@pytest.fixture(scope="session")
+def uplift_study(drive):
+    return shieldcast.study_uplift(drive)
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -17,17 +37,17 @@ def browser():
 def visit(browser):
     """Opens a report offline, and fails the test if it errs or asks for any other file."""
     context = browser.new_context(offline=True)
-    troubles = []
+    problems = []
 
     def page_of(report):
         page = context.new_page()
-        page.on("pageerror", troubles.append)
+        page.on("pageerror", problems.append)
         page.on(
-            "console", lambda message: message.type == "error" and troubles.append(message.text)
+            "console", lambda message: message.type == "error" and problems.append(message.text)
         )
         page.on(
             "request",
-            lambda request: request.url != report.as_uri() and troubles.append(request.url),
+            lambda request: request.url != report.as_uri() and problems.append(request.url),
         )
         page.goto(report.as_uri())
         page.wait_for_function(
@@ -37,4 +57,4 @@ def visit(browser):
 
     yield page_of
     context.close()
-    assert troubles == []
+    assert problems == []

@@ -1,8 +1,12 @@
 import json
 import socket
+from contextlib import contextmanager
+from types import SimpleNamespace
 
+import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from serving import as_samples, until
 
 import shieldcast
 from shieldcast.errors import InputError
@@ -10,17 +14,27 @@ from shieldcast.errors import InputError
 VIEW, CHANGE = "v" * 20, "c" * 20
 
 
+@contextmanager
+def connected(folder):
+    """Yield a served drive, and an HTTP client of it."""
+    with (
+        shieldcast.serve(folder, port=0) as served,
+        httpx.Client(base_url=served.url, timeout=60, trust_env=False) as client,
+    ):
+        yield SimpleNamespace(monitor=served.monitor, http=client)
+
+
 @pytest.fixture(scope="module")
-def live(site, tmp_path_factory, sample_log):
+def live(tmp_path_factory, sample_log):
     folder = tmp_path_factory.mktemp("served")
     shieldcast.import_files(folder, sample_log.head(300))
-    with site(folder) as found:
-        found.state()
-        yield found
+    with connected(folder) as live:
+        until(lambda: live.http.get("/api/state").json()["outlook"])
+        yield live
 
 
 @pytest.mark.parametrize(
-    ("body", "status", "said"),
+    ("body", "status", "words"),
     [
         (b"not json", 400, "not JSON"),
         (b"\xff\xfe\xfd", 400, "not JSON"),
@@ -42,10 +56,10 @@ def live(site, tmp_path_factory, sample_log):
     ],
     ids=lambda value: "body" if isinstance(value, bytes) else None,
 )
-def test_a_malformed_batch_is_refused_whole(live, body, status, said):
+def test_a_malformed_batch_is_refused_whole(live, body, status, words):
     before = live.monitor.journal.newest
     answer = live.http.post("/api/samples", content=body)
-    assert (answer.status_code, said in answer.json()["detail"]) == (status, True)
+    assert (answer.status_code, words in answer.json()["detail"]) == (status, True)
     assert live.monitor.journal.newest == before
 
 
@@ -84,7 +98,7 @@ def test_a_sample_is_pushed_to_an_open_stream(live, sample_log):
             json.loads(line[6:]) for line in stream.iter_lines() if line.startswith('data: {"name')
         )
         before = next(states)["sample"]
-        live.send(sample_log[300:301])
+        live.http.post("/api/samples", json=as_samples(sample_log[300:301])).raise_for_status()
         state = next(state for state in states if state["sample"] > before)
     assert state["time"] == sample_log["time"][300].isoformat()
 
@@ -107,10 +121,10 @@ def test_any_other_address_needs_tokens_before_it_is_bound(tmp_path, monkeypatch
         pass
 
 
-def test_one_token_views_and_the_other_changes(site, tmp_path, monkeypatch):
+def test_one_token_views_and_the_other_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("SHIELDCAST_VIEW_TOKEN", VIEW)
     monkeypatch.setenv("SHIELDCAST_CHANGE_TOKEN", CHANGE)
-    with site(tmp_path) as live:
+    with connected(tmp_path) as live:
 
         def statuses(token):
             headers = {"Authorization": f"Bearer {token}"}
