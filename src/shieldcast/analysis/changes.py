@@ -127,9 +127,8 @@ def _is_of_the_log(table: Table, plain: Mapping[str, Column], drive: Drive) -> b
     if drive.ordered_by == "time" and (span := span_of(frame)):
         own = drive.logbook.between(*span)
     elif set(frame.columns) == set(judged(drive).log.columns):
-        own = judged(drive).log.slice(
-            table.row_numbers[0] - 2, frame.height
-        )  # Under one row of headers.
+        first = table.row_numbers[0] - 2  # Rows count from 1, under one row of headers.
+        own = judged(drive).log.slice(first, frame.height)
     else:
         return False
     if own.height != frame.height:
@@ -184,9 +183,10 @@ def rule(drive: Drive, name: str, verdict: Verdict, unit: str | None = None) -> 
 
 @dataclass(frozen=True)
 class Upload(ImportSummary):
+    """The import of a surveyor's file, with what became of its readings."""
+
     offered: int = 0
-    """This counts the file's readings, or its surveys of rings. It is 0 if the drive had the
-    file."""
+    """This counts the file's readings or ring surveys. It is 0 if the drive had the file."""
     used: int = 0
     waiting: int = 0
     """These are readings of rings that the log does not have yet."""
@@ -203,8 +203,7 @@ def upload(folder: Path, tables: Sequence[Table], kind: str) -> Upload:
             after, found = _staged(before, tables, kind)
             save(after, before)
         except DriveError:
-            now = Drive.open(folder)
-            if (now.toml, now.entries) == (before.toml, before.entries):
+            if Drive.open(folder).snapshot == before.snapshot:
                 raise
         else:
             return found

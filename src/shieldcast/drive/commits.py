@@ -44,6 +44,8 @@ def _known_kind(kind: str) -> str:
 
 
 class Entry(BaseModel):
+    """One imported table, as the manifest lists it."""
+
     name: str
     digest: str = Field(pattern=r"^[0-9a-f]+$")
     thousands: str = Field(pattern=r"^[.,]?$")
@@ -60,6 +62,8 @@ class Entry(BaseModel):
 
 
 class Version(BaseModel):
+    """The part of a manifest that every format has."""
+
     format: int = FORMAT
 
 
@@ -93,6 +97,8 @@ def read_manifest(folder: Path) -> tuple[Entry, ...] | None:
 
 
 class Snapshot(NamedTuple):
+    """The text of drive.toml, and the tables that are in force with it."""
+
     toml: str
     entries: tuple[Entry, ...]
 

@@ -134,6 +134,8 @@ class UnreadCells:
 
 @dataclass(frozen=True)
 class Outline:
+    """A summary of a table, which spares the reading of all its rows."""
+
     rows: int
     span: tuple[int, int] | None = None
     """The times run from the first of these to the second, in microseconds since 1970."""

@@ -74,7 +74,9 @@ def stage_tables(
     everything = [*drive.tables, *(table for _, table in new)] if asked or new else []
     drive = _with_asked(drive, everything, asked, notes)
     read, columns = _interpreted([table for _, table in new], everything, drive, kind, notes)
-    _refuse_the_unrecognised(read, drive, kind, notes, any_held=len(offered) > len(new))
+    left_out = {_left_out(table, kind) for table, _ in read}
+    hints = [note for note in notes if note not in left_out]
+    _refuse_the_unrecognised(read, drive, kind, hints, any_held=len(offered) > len(new))
 
     batch = 1 + max((entry.batch for entry in drive.entries), default=0)
     kept = {}
@@ -96,7 +98,7 @@ def stage_tables(
         staged = with_step(staged, notes)
     if tunnel_of(staged).log.height and not tunnel_of(staged).has_attitude:
         if asked and not kind and _had_attitude(before, tunnel_of):
-            raise _no_attitude(staged.tables[-1], notes)
+            raise _no_attitude(staged.tables[-1], [note for note in notes if note not in left_out])
         notes.append(
             "The log has no attitude channel, so only uplift can be forecast. If it has "
             f"deviations, name each as in {mapping.option('COLUMN', 'head_horizontal')}."
@@ -132,10 +134,14 @@ def _interpreted(
             columns |= reading.lines
             notes += table.notes
         else:
-            what = kind or "log, survey, ground or alignment"
-            notes.append(f"{table.name} holds no {what} that is recognised, so it is left out.")
+            notes.append(_left_out(table, kind))
         read.append((table, reading))
     return read, columns
+
+
+def _left_out(table: Table, kind: str | None) -> str:
+    what = kind or "log, survey, ground or alignment"
+    return f"{table.name} holds no {what} that is recognised, so it is left out."
 
 
 def _with_tables(
@@ -210,7 +216,7 @@ def _advice(table: Table, notes: Sequence[str], example: str) -> str:
     more = f" and {len(headers) - 30} more" if len(headers) > 30 else ""
     return (
         f"Its columns are {mapping.quoted(h[:40] for h in headers[:30])}{more}. "
-        + "".join(f"{note} " for note in notes if " holds no " not in note)
+        + "".join(f"{note} " for note in notes)
         + f"Name each with an option such as {mapping.option('COLUMN', example)}. "
         "`shieldcast channels` lists the names."
     )
@@ -292,6 +298,7 @@ def _had_attitude(drive: Drive, tunnel_of: TunnelOf) -> bool:
 
 
 def with_step(drive: Drive, notes: list[str]) -> Drive:
+    """Return the drive with `log.step_seconds` set, if its rows come too fast to forecast by."""
     interval = row_interval(drive.logbook.opening)
     if drive.settings.log.step_seconds or not interval or interval >= FAST_SECONDS:
         return drive

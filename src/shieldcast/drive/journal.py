@@ -57,6 +57,8 @@ CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 
 class Stored(NamedTuple):
+    """One live sample, as a row of the table `samples`."""
+
     time: int
     zoned: bool
     stated: int | None
@@ -73,6 +75,8 @@ class Retiming(NamedTuple):
 
 
 class Forecast(NamedTuple):
+    """One live forecast, as it was made."""
+
     time: datetime | None
     ring: int | None
     model: str
@@ -82,6 +86,8 @@ class Forecast(NamedTuple):
 
 
 class Event(NamedTuple):
+    """An alarm, a piece of advice or a decision."""
+
     kind: str
     body: Any
     time: datetime | None = None
@@ -246,7 +252,7 @@ class Journal:
         )
         return [dict(zip(names, (*row[:-1], json.loads(row[-1])), strict=True)) for row in rows]
 
-    def diary(self) -> pl.DataFrame:
+    def event_table(self) -> pl.DataFrame:
         """Return every event, oldest first, with its body as JSON."""
         events = [
             event | {"body": json.dumps(event["body"], ensure_ascii=False)}

@@ -45,7 +45,7 @@ Folder = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Drive:
-    """A drive as it is on disk or, until `save`, as an import would leave it."""
+    """A drive as it is on disk or, until `commit`, as a change would leave it."""
 
     folder: Path
     toml: str
@@ -218,7 +218,16 @@ class Drive:
 
     @cached_property
     def ground(self) -> Ground | None:
-        """The ground along the drive, or None if no table describes it."""
+        """The ground along the drive, or None if no table describes it.
+
+        Examples
+        --------
+        >>> from shieldcast.drive.store import Drive
+        >>> soil = pl.DataFrame({"chainage": [1000, 1100], "water_content": [30, 40]})
+        >>> _ = shieldcast.import_files("west", soil)
+        >>> Drive.open("west").ground.channels
+        ['water_content']
+        """
         return read_ground(self.mapped, self.settings, read_alignment(self.mapped, self.settings))
 
     def once(self, derive: Callable[[Self], T]) -> T:

@@ -7,14 +7,15 @@ apart would otherwise give a straight the curvature of a 1 km radius.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.linalg import solveh_banded
 
 from shieldcast.arrays import Array
 from shieldcast.geometry.elements import HorizontalAlignment, Places, Stationing, VerticalAlignment
+
+if TYPE_CHECKING:  # SciPy is slow to import, so each function that needs it does that itself.
+    from scipy.interpolate import CubicSpline
 
 LEVEL_REACH = 0.05
 """A profile holds for this many metres beyond its ends, which are written rounded."""
@@ -40,6 +41,8 @@ WINDOW = 2.4
 
 
 class Pose(NamedTuple):
+    """Where the axis is, and which way it heads, at some stations."""
+
     place: Places
     """A place is northing + i easting, in m."""
     azimuth: Array
@@ -81,6 +84,8 @@ class Designed:
 
 @dataclass(frozen=True)
 class Alignment:
+    """A design axis: its shape, and how its chainage is counted."""
+
     name: str
     shape: Shape
     stationing: Stationing
@@ -176,6 +181,8 @@ class Traced:
 
 
 def _through(station: Array, values: Array) -> "CubicSpline[np.float64]":
+    from scipy.interpolate import CubicSpline
+
     least = CROWDED * np.median(np.diff(station))
     kept = [0]
     for number in range(1, len(station) - 1):
@@ -197,6 +204,8 @@ def _smoothing(station: Array, values: Places | Array) -> float:
 
 def _smoothed(values: Array, samples: float) -> Array:
     """Apply Whittaker's smoother, which leaves a steady rise, and so an arc, as it is."""
+    from scipy.linalg import solveh_banded
+
     ones = np.ones(len(values) - 2)
     bands = samples**4 * np.array(
         [np.convolve(ones, weights) for weights in ([1, 4, 1], [-2, -2, 0], [1, 0, 0])]

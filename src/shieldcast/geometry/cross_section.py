@@ -76,6 +76,8 @@ class NoCircleError(ValueError):
 
 @dataclass(frozen=True)
 class Circle:
+    """A circle fitted to a ring's points, in m."""
+
     centre: Array
     radius: float
     misfit: float

@@ -62,6 +62,8 @@ class PlanElement:
 
 @dataclass(frozen=True)
 class HorizontalAlignment:
+    """The axis in plan: straights, arcs and clothoids, end to end."""
+
     start: float
     """The first element starts at this station."""
     elements: Sequence[PlanElement]
@@ -136,6 +138,8 @@ class Vertex:
 
 @dataclass(frozen=True)
 class VerticalAlignment:
+    """The axis in profile: grades, and the curves between them."""
+
     vertices: Sequence[Vertex]
     """There are at least two, in order. The first and last have no curve."""
 
@@ -154,6 +158,8 @@ class VerticalAlignment:
 
 
 class Equation(NamedTuple):
+    """A station equation: a point at which the chainage jumps."""
+
     station: float
     ahead: float
     """The chainage goes on from this value."""
@@ -163,6 +169,8 @@ class Equation(NamedTuple):
 
 @dataclass(frozen=True)
 class Stationing:
+    """The chainage at each station, through any equations."""
+
     start: float
     end: float
     equations: Sequence[Equation] = ()

@@ -39,8 +39,7 @@ FAR = {
 """The leap that makes a spike lies between these two sizes, in each channel's unit."""
 
 CUT_OFF, ROLL_CUT_OFF = 25.0, 1.0
-"""A reading that falls to exactly zero from this many mm or bar, or degrees, has lost its
-signal."""
+"""A reading that falls to exactly zero from this many mm or bar, or degrees, is cut off."""
 LEAD_STEP = 25.0
 """Head less tail cannot change by this many mm at once unless the pitch does."""
 SAMPLED_DRIFTS, SPARSE_DRIFTS = (5.0, 12.0), (8.0, 16.0)
@@ -63,8 +62,7 @@ class Verdicts:
         self.believed = rows.copy()
         """A doubted reading is NaN here."""
         self.meant = rows.copy()
-        """This is each reading in its channel's unit, doubted or not, or NaN if it has no
-        meaning."""
+        """Each reading is in its channel's unit, doubted or not, or NaN if it has no meaning."""
         self.fault = np.isnan(rows) * np.int8(Fault.MISSING)
 
     def doubt(
@@ -185,8 +183,7 @@ class SizeCheck:
         self.megapascals = sizes.Megapascals(len(self.pressures), stated=stated(self.pressures))
 
     def push(self, found: Verdicts, movement: Movement, balanced: Mask, after_gap: Mask) -> None:
-        """Doubt readings by their size. `balanced` marks where the thrust bears out the
-        pressures."""
+        """Doubt readings by size. `balanced` marks where the thrust bears out the pressures."""
         believed = found.believed
         meant = sizes.unwrapped(believed[:, self.deviations])
         found.doubt(Fault.WRAPPED, self.deviations, meant < 0, meant)

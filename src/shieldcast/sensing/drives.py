@@ -105,7 +105,7 @@ EXPORTS: dict[str, Callable[[Drive], pl.DataFrame]] = {
     "ring-points": _ring_points,
     "set-aside": lambda drive: judged(drive).judged.set_aside(),
     "forecasts": lambda drive: _journalled(drive, Journal.forecasts),
-    "journal": lambda drive: _journalled(drive, Journal.diary),
+    "journal": lambda drive: _journalled(drive, Journal.event_table),
 }
 """Each of these makes one of a drive's tables, as it is exported."""
 

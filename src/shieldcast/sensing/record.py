@@ -153,6 +153,8 @@ def name_of(fault: FaultName, first: int | datetime, channels: Sequence[str]) ->
 
 @dataclass(frozen=True)
 class JudgedLog:
+    """A whole log, with the verdict on each of its readings."""
+
     recorded: pl.DataFrame
     """Every row is as it came, with `STRAY` if some have no place."""
     site: Installation
@@ -322,7 +324,7 @@ class JudgedLog:
             times=times,
             ongoing=ongoing,
             sentence=sentences(where, described(name, channels)),
-            if_accepted=_if_accepted(name, example, by_ring=by_ring, ongoing=ongoing),
+            if_accepted=_if_accepted(name, example, ongoing=ongoing),
             span=(span[0], span[1]),
             depth=int((judgement.stray & (judgement.place == span[0])).sum())
             if shares_place
@@ -342,10 +344,9 @@ class JudgedTunnel(Tunnel):
 
 
 def _if_accepted(
-    fault: FaultName, example: tuple[str, float, float] | None, *, by_ring: bool, ongoing: bool
+    fault: FaultName, example: tuple[str, float, float] | None, *, ongoing: bool
 ) -> str:
-    """Say what accepting would do. `example` is a channel, and a reading as it came and as
-    meant."""
+    """Say what accepting would do. `example` is a channel, a reading and its converted value."""
     if not example:
         if fault == "counter":
             return Phrase(

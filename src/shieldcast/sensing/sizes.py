@@ -16,8 +16,7 @@ TINY = 0.35
 """A deviation in metres is smaller than this."""
 BAR_IN_PSI = 0.0689476
 LEAST_PRESSURE, CLEARLY_BAR, MOST_PRESSURE = 25.0, 40.0, 700.0
-"""The groups' mean reads below the first in MPa, above the second only in bar, and below the
-third."""
+"""The groups' mean is under the first in MPa, and lies between the other two only in bar."""
 
 
 def unwrapped(deviations: Array) -> Array:
@@ -104,8 +103,7 @@ class Metres(Stream):
 
     def __init__(self, width: int, patience: int, *, stated: bool) -> None:
         self.patience, self.stated = patience, stated
-        """A channel may stay tiny for `patience` advancing rows. `stated` says its unit is
-        given."""
+        """A channel may stay tiny for `patience` steps. `stated` says that its unit is given."""
         self.before, self.tiny, self.metres = Previous(width), Tally(width), Latch(width)
         self.seen_mm, self.in_tenths = Latch(1), Tally(width)
 
@@ -146,8 +144,7 @@ class Rescaling(Stream):
     POWERS = np.log10([10, 25.4, 100, 1000])
     """These are the logarithms of the ratios of cm, inches, dm and m to mm."""
     CLOSE = 6.0
-    """One plane may come onto its axis by chance, so each deviation must fit within this many
-    mm."""
+    """One plane may reach its axis by chance, so each deviation must fit within this many mm."""
     ROUGH = 3.0
     """Two deviations seldom move by this many cm from one row to the next, so they are in mm."""
 
@@ -159,8 +156,7 @@ class Rescaling(Stream):
         self.grown = np.zeros(1, dtype=bool)
         """It is true if a ratio fitted that leap, so that the same ratio may undo it."""
         self.certain = np.zeros(1, dtype=bool)
-        """It is true if the last fall fitted its ratio too well to be a quick return to the
-        axis."""
+        """It is true if the last fall fitted its ratio too well to be a return to the axis."""
 
     def push(self, deviations: Array, explained: Mask) -> Array:
         """Return (rows, 1): what takes each row to the unit that the log had before.

@@ -147,7 +147,7 @@ class GroundSettings(Section):
 
 
 class AlignmentSettings(Section):
-    """Which to use, where a LandXML file holds several."""
+    """The alignment and the profile to use, where a LandXML file holds several."""
 
     name: str | None = None
     profile: str | None = None
@@ -184,8 +184,7 @@ class GroutSettings(Section):
 
 class SteeringSettings(Section):
     pressure: Span | None = None
-    """The span is in bar. The default is from zero to the highest that the drive has lately
-    used."""
+    """The span is in bar. The default is from zero to the highest that was lately used."""
     step: PositiveFloat = 5.0
     change: PositiveFloat = 20.0
     hold: float = Field(default=0.5, ge=0.5, le=5)
@@ -295,7 +294,7 @@ class Corridor:
 
 
 class Tolerance(Section):
-    """From the design axis. The defaults are the action limits of GB 50446-2017."""
+    """The limits, from the design axis. The defaults are the action limits of GB 50446-2017."""
 
     horizontal: Limit = 50.0
     vertical: Limit = 50.0
@@ -323,8 +322,7 @@ class ReadingRuling(Section):
     channels: tuple[ChannelName, ...] = ()
     """The list is empty for a fault of whole rows."""
     first: int | datetime
-    """It is a ring in a log by ring. In any other it is a time or, without times, a row's
-    number."""
+    """It is a ring in a log by ring. In any other it is a time or else a row's number."""
     last: int | datetime | None = None
     """Without it, the ruling holds for later readings with the same fault too."""
     rows: PositiveInt | None = None

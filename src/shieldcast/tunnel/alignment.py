@@ -13,7 +13,7 @@ from shieldcast import wording as say
 from shieldcast.arrays import Array, Mask
 from shieldcast.errors import InputError
 from shieldcast.files import fingerprint
-from shieldcast.geometry.alignment import Alignment
+from shieldcast.geometry.alignment import Alignment, Traced
 from shieldcast.geometry.elements import SLACK, Equation, Places, Stationing
 from shieldcast.readers.landxml import is_landxml, read_design
 from shieldcast.readers.mapping import Mapped, option
@@ -194,14 +194,12 @@ def _station(route: DesignAxis, chainage: float) -> float:
 
 
 def read_axis(mapped: Mapped) -> Alignment:
-    from shieldcast.geometry.alignment import Traced  # SciPy is slow to import.
-
+    """Return the alignment that a table of points gives."""
     name = mapped.table.name
     rows, notes = _rows(mapped)
     rows = min(_as_listed(rows), rows.sort("chainage", maintain_order=True), key=_length)
-    rows = rows.filter(
-        pl.any_horizontal(pl.col(NEEDED).diff().abs().fill_null(1) > 2 * SLACK)
-    )  # A point listed twice.
+    is_new_point = pl.any_horizontal(pl.col(NEEDED).diff().abs().fill_null(1) > 2 * SLACK)
+    rows = rows.filter(is_new_point)
     if rows.height < 2:
         raise InputError(
             f"{name} needs two or more points with a chainage, an easting and a northing. Check "

@@ -32,6 +32,8 @@ RING = pl.format("ring {}", ring)
 
 @dataclass(frozen=True)
 class RingSurveys:
+    """The points surveyed round the built rings, and the centres that they give."""
+
     points: pl.DataFrame
     """These are the points of every survey in force, outliers included."""
     centres: pl.DataFrame

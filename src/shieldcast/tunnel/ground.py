@@ -20,7 +20,13 @@ from shieldcast.settings.schema import DriveSettings
 LEAST_KNOWN = 0.5
 """Layers with a property stand for those without it, if they make up this share or more."""
 
-CHANNELS = (*SOIL, "overburden", "depth")
+FIGURES = (*GROUND, *LEVELS)
+SCHEMA = {
+    name: pl.String if name in NAMES else pl.Float64
+    for name in ("ring", "chainage", *GROUND, *SITE)
+}
+
+top, base, borehole = pl.col("top"), pl.col("base"), pl.col("borehole")
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,8 @@ class Level:
 
 @dataclass(frozen=True)
 class Borehole:
+    """The layers that one borehole passes through."""
+
     name: str
     chainage: float
     ground_level: float
@@ -95,7 +103,7 @@ class Borehole:
 def between(
     holes: list[Borehole], chainage: Array, level: Level, radius: float, reach: float
 ) -> dict[str, Array]:
-    """Return `CHANNELS` at each chainage, blended by distance from the two holes either side.
+    """Return `GROUND` at each chainage, blended by distance from the two holes either side.
 
     `holes` are in order of chainage. Where one of the two lacks a channel, the other's value holds
     as far as halfway. The end holes hold for `reach` metres beyond themselves.
@@ -103,7 +111,7 @@ def between(
     places = [hole.chainage for hole in holes]
     covered = (chainage >= places[0] - reach) & (chainage <= places[-1] + reach)
     position = np.where(covered, np.interp(chainage, places, np.arange(len(holes))), np.inf)
-    total, known = np.zeros((2, len(chainage), len(CHANNELS)))
+    total, known = np.zeros((2, len(chainage), len(GROUND)))
     for number, hole in enumerate(holes):
         near = np.flatnonzero(np.abs(position - number) < 1)
         share = 1 - np.abs(position[near, None] - number)
@@ -111,7 +119,7 @@ def between(
         total[near] += share * np.nan_to_num(values)
         known[near] += share * ~np.isnan(values)
     blended = total / np.where(known >= LEAST_KNOWN, known, np.nan)
-    return dict(zip(CHANNELS, blended.T, strict=True))
+    return dict(zip(GROUND, blended.T, strict=True))
 
 
 def _mean(shares: Array, values: Array) -> Array:
@@ -123,6 +131,8 @@ def _mean(shares: Array, values: Array) -> Array:
 
 @dataclass(frozen=True)
 class Ground:
+    """All that a drive's ground tables say."""
+
     profiles: list[Points | Stretches]
     """Where two give a value, the later one holds."""
     holes: pl.DataFrame
@@ -135,11 +145,28 @@ class Ground:
     alignment: Alignment | None = None
 
     def at(self, ring: Array, chainage: Array, axis_elevation: Array | None = None) -> pl.DataFrame:
-        """Return, row for row, the ground channels that are known anywhere. Null where not here.
+        """Return the ground at some rings. A table's value holds over one worked out from layers.
 
-        `chainage` is that of each ring's middle, or NaN. `axis_elevation` is the tunnel's level
-        there, where something knows it better than the alignment, tables and drive.toml do. A
-        value stated in a table holds over one worked out from layers.
+        Parameters
+        ----------
+        ring, chainage : array
+            Each ring's number, and the chainage of its middle in m. Either may be NaN.
+        axis_elevation : array, optional
+            The tunnel's level there, in m. Default: the alignment's, a table's or drive.toml's.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row for each ring, with each of `channels` in its unit. It is null where the ground
+            is not known.
+
+        Examples
+        --------
+        >>> from shieldcast.drive.store import Drive
+        >>> soil = pl.DataFrame({"chainage": [1000, 1100], "water_content": [30, 40]})
+        >>> _ = shieldcast.import_files("west", soil)
+        >>> Drive.open("west").ground.at([17, 90], [1025, 1140])["water_content"].to_list()
+        [32.5, None]
         """
         ring, chainage = np.asarray(ring, float), np.asarray(chainage, float)
         worked: dict[str, Array] = {}
@@ -208,6 +235,7 @@ class Ground:
 
     @cached_property
     def channels(self) -> list[str]:
+        """The ground channels that are known anywhere along the drive."""
         stated = {c.name for p in self.profiles for c in p.rows if c.count()}
         if self.settings.machine.diameter:
             if self.reaching:
@@ -245,15 +273,6 @@ def _first(*choices: Array | float) -> Array:
     return found
 
 
-FIGURES = (*GROUND, *LEVELS)
-SCHEMA = {
-    name: pl.String if name in NAMES else pl.Float64
-    for name in ("ring", "chainage", *GROUND, *SITE)
-}
-
-top, base, borehole = pl.col("top"), pl.col("base"), pl.col("borehole")
-
-
 def _given(*names: str) -> pl.Expr:
     return pl.all_horizontal(pl.col(names).is_not_null())
 
@@ -275,6 +294,7 @@ ROLE = (
     .when(_given("borehole", "ground_level")).then(pl.lit("hole"))
     .when(_given("stratum") & pl.col("of_strata")).then(pl.lit("stratum"))
 )  # fmt: skip
+"""A row's role is told from which of its cells are filled."""
 
 
 def read_ground(

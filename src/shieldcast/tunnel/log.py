@@ -77,6 +77,8 @@ class JoinCounts:
 
 @dataclass(frozen=True)
 class Joined:
+    """A log, and an account of how its files were joined."""
+
     log: pl.DataFrame
     counts: JoinCounts = field(default_factory=JoinCounts)
 

@@ -96,4 +96,5 @@ class Tunnel:
 
 
 def labelled(frame: pl.DataFrame, simulated: bool) -> pl.DataFrame:
+    """Return a table with the column `simulated`, if its data is."""
     return frame.with_columns(pl.lit(True).alias(SIMULATED)) if simulated else frame

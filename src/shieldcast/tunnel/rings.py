@@ -304,6 +304,8 @@ class RingSequence:
 
 
 class Counted(NamedTuple):
+    """The ring counter's verdict on some rows."""
+
     ring: Array
     """Each row has its ring as believed. A stray row has the ring that it came after."""
     fault: NDArray[np.int8]

@@ -67,7 +67,7 @@ class SurveyFilter:
         self._found: list[pl.DataFrame] = []
         self.note(pl.lit(False), "")
 
-    def run(self, arrived: Sequence[survey_checks.SheetArrival], log: pl.DataFrame) -> None:
+    def run(self, arrived: Sequence[SheetArrival], log: pl.DataFrame) -> None:
         self.keep_readings()
         self.set_aside(survey_checks.set_aside(self.rows, arrived))
         self.check_against(log)
@@ -325,6 +325,8 @@ class SurveyTally:
 
 @dataclass(frozen=True)
 class Survey:
+    """The accepted readings of uplift, and notes on those that were left out or corrected."""
+
     readings: pl.DataFrame
     notes: list[str]
     checked: SurveyFilter = field(repr=False)

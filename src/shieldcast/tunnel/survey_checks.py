@@ -29,21 +29,6 @@ DAY = 86_400e6
 """All times here are in microseconds."""
 SILENT_DAYS = 90
 
-FUTURE = "left out, as it is dated after the day of its import. Correct the date."
-LEAP = (
-    f"left out, as it is dated over {SILENT_DAYS} days after the log and the readings before it. "
-    "Correct the date."
-)
-FOREIGN = (
-    "left out, as it looks like another tunnel's: when it was imported the log ended at ring "
-    "{ring:.0f}, and it does not follow on from that. Check survey.ring_offset in drive.toml."
-)
-
-ring, time = pl.col("ring"), pl.col("time")
-
-POSITION = pl.max_horizontal(ring, pl.col("shield_ring") - LAG_RINGS)
-"""This ring must have been built, for the reading to be true."""
-
 TINY = 0.3
 """An uplift in metres, written as millimetres, is smaller than this."""
 
@@ -57,6 +42,15 @@ SAME = ("ring", "clock", "moment", "survey")
 LEAST_MIRRORED = 10.0
 """Readings that only change sign are in doubt if they had risen by this many mm in all."""
 
+FUTURE = "left out, as it is dated after the day of its import. Correct the date."
+LEAP = (
+    f"left out, as it is dated over {SILENT_DAYS} days after the log and the readings before it. "
+    "Correct the date."
+)
+FOREIGN = (
+    "left out, as it looks like another tunnel's: when it was imported the log ended at ring "
+    "{ring:.0f}, and it does not follow on from that. Check survey.ring_offset in drive.toml."
+)
 STAYS = "The earlier value stays in use."
 SCALED = f"left out, as it looks off by a factor of 1,000 from an earlier file. {STAYS}"
 SCALED_FILE = "left out, as most of the file is off by a factor of 1,000. Correct its unit."
@@ -65,8 +59,11 @@ SPOILING = (
 )
 MIRRORED = f"left out, as it is an earlier file's reading with down counted as positive. {STAYS}"
 
-order, figure, was = map(pl.col, ("order", "figure", "was"))
+ring, time, order, figure, was = map(pl.col, ("ring", "time", "order", "figure", "was"))
 built, was_built = pl.col("built_elevation"), pl.col("was_built")
+
+POSITION = pl.max_horizontal(ring, pl.col("shield_ring") - LAG_RINGS)
+"""This ring must have been built, for the reading to be true."""
 
 Measure = Callable[[pl.DataFrame], pl.DataFrame]
 """It gives the readings that some rows would leave in use."""
