@@ -109,7 +109,8 @@ def _is_export(table: Table, drive: Drive) -> bool:
     plain = {name: Column(channel=name) for name in frame.columns}
     if table.part and _is_of_the_log(table, plain, drive):
         return True
-    names = (name for name in EXPORTS if name != "log" or row_count(drive) == table.height)
+    possible = EXPORTS if set(ATTITUDE).isdisjoint(frame.columns) else ["log"]
+    names = (name for name in possible if name != "log" or row_count(drive) == table.height)
     shape = (table.height, frame.width)
     alike = [own for name in names if (own := EXPORTS[name](drive)).shape == shape]
     if alike:

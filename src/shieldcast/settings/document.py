@@ -4,7 +4,7 @@ An edit leaves the comments and the layout that the user wrote.
 """
 
 from collections.abc import Mapping, Set
-from functools import reduce
+from functools import lru_cache, reduce
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,15 @@ def read(path: Path) -> str:
         ) from None
 
 
+@lru_cache(maxsize=64)
+def content(text: str) -> Mapping[str, Any]:
+    """Return the values in a document. Callers share them, so none may be changed.
+
+    Parsing takes longer than the rest of a small import, which reads the same text many times.
+    """
+    return tomlkit.parse(text).unwrap()
+
+
 def explain(error: ValidationError) -> str:
     """Return the first fault as its key and a sentence."""
     fault = error.errors()[0]
@@ -53,6 +62,8 @@ def explain(error: ValidationError) -> str:
 
 
 def with_values(text: str, section: str, values: Mapping[str, Any]) -> str:
+    if not values:
+        return text
     document = tomlkit.parse(text)
     for key, value in values.items():
         document.setdefault(section, tomlkit.table())[key] = value
@@ -81,7 +92,7 @@ def with_key(text: str, key: str, value: str) -> str:
 
 
 def with_columns(text: str, columns: Mapping[str, Column]) -> str:
-    spelled = {fold(header): header for header in tomlkit.parse(text).get("columns", {})}
+    spelled = {fold(header): header for header in content(text).get("columns", {})}
     lines = {}
     for header, column in columns.items():
         line = lines[spelled.get(fold(header), header)] = tomlkit.inline_table()
@@ -91,6 +102,8 @@ def with_columns(text: str, columns: Mapping[str, Column]) -> str:
 
 def without_columns(text: str, folded: Set[str], spared: Set[str]) -> tuple[str, list[str]]:
     """Remove the lines of these headers, but for the `spared` channels. Also return which went."""
+    if not folded:
+        return text, []
     document = tomlkit.parse(text)
     lines = document.get("columns", {})
     gone = [

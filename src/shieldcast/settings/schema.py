@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
-import tomlkit
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -30,7 +29,7 @@ from shieldcast.phrases import Language
 from shieldcast.readers.headers import fold
 from shieldcast.readers.times import Cadence
 from shieldcast.readers.units import Column, factor
-from shieldcast.settings.document import Section, explain
+from shieldcast.settings.document import Section, content, explain
 from shieldcast.settings.sources import SourceSection
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -422,10 +421,10 @@ def aims_until(recorded: Aims, settings: DriveSettings, ring: int | None) -> Aim
 
 def parse_settings(text: str, path: Path, *, with_columns: bool = True) -> DriveSettings:
     try:
-        content = tomlkit.parse(text).unwrap()
-        if not with_columns and isinstance(content.get("columns"), dict):
-            del content["columns"]
-        return DriveSettings.model_validate(content)
+        values = dict(content(text))
+        if not with_columns and isinstance(values.get("columns"), dict):
+            del values["columns"]
+        return DriveSettings.model_validate(values)
     except TOMLKitError as error:
         raise DriveError(
             f"{path}: {error}. Correct that line; text and headers need quotes."

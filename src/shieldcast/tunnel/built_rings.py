@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -47,9 +48,20 @@ def read_rings(tables: Sequence[Mapped], log: pl.DataFrame, settings: DriveSetti
         for order, each in enumerate(tables)
         if each.kind == "ring-points"
     ]
+    clock = clock_of(parts, log, settings.log.time_zone)
+    return _fitted(parts, clock) if parts else _unsurveyed(clock)
+
+
+@cache
+def _unsurveyed(clock: pl.DataType) -> RingSurveys:
+    """Most drives have no such survey, and its queries take as long on empty frames."""
+    return _fitted([], clock)
+
+
+def _fitted(parts: Sequence[pl.DataFrame], clock: pl.DataType) -> RingSurveys:
     schema: dict[str, pl.DataType | type[pl.DataType]] = {
         "ring": pl.Int64,
-        "time": clock_of(parts, log, settings.log.time_zone),
+        "time": clock,
         **dict.fromkeys(("shield_ring", *XYZ), pl.Float64),
         **dict.fromkeys(("date_only", "date_lost"), pl.Boolean),
         **dict.fromkeys(("point", "file", "place"), pl.String),

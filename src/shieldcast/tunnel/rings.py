@@ -251,7 +251,7 @@ class RingSequence:
         if abs(surprise - self.offset) < min(abs(surprise), SLACK + 1):
             self.offset = 0.0  # The counter has been put right.
         visit = Visit(stated, stated + self.offset)
-        self.stride, self.front = np.nan_to_num(stated - self.front), stated
+        self.stride, self.front = 0.0 if math.isnan(surprise) else surprise + 1, stated
         self.counted, self.off = self.counted + 1, []
         if self.leap:
             self.leap[1].append(visit)
