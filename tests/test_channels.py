@@ -35,3 +35,9 @@ def test_channels_sort_by_glossary_and_then_by_number():
 def test_an_unknown_name_is_given_a_remedy(name, remedy):
     with pytest.raises(InputError, match=remedy):
         channels.channel(name)
+
+
+def test_a_covariate_is_a_channel_under_any_name_of_its_own():
+    names = ["covariate_water_head", "thrust", "covariate_grout_mix", "ring"]
+    assert channels.covariates(names) == ("covariate_grout_mix", "covariate_water_head")
+    assert not any(map(channels.is_channel, ["covariate_", "covariate_NAME", "covariate"]))

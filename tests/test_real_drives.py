@@ -34,7 +34,8 @@ def test_zj_keeps_its_skill_on_the_validation_rings(tmp_path, real_drives):
     assert 0.87 < score.coverage < 0.93
 
 
-def test_uplift_beats_every_moving_average_on_the_surveyed_drive(real_drives, tmp_path):
+@pytest.mark.usefixtures("real_drives")
+def test_uplift_beats_every_moving_average_on_the_surveyed_drive(tmp_path):
     shieldcast.import_files(tmp_path, *surveyed())
     found = shieldcast.backtest_uplift(tmp_path, from_ring=400, to_ring=700)
     assert found.overall.count == 246

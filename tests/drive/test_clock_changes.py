@@ -147,7 +147,7 @@ def test_so_is_the_second_hour_in_a_later_import_and_the_zone_then_mends_all(sit
 def test_a_drive_that_holds_both_hours_with_no_zone_still_opens(site, cut, monkeypatch):
     files = cut(log := night(), range(0, 240, 60))
     with monkeypatch.context() as patch:
-        patch.setattr(store, "with_clock_changes", lambda pages, fresh: pages)
+        patch.setattr(store, "with_clock_changes", lambda pages, **_: pages)
         import_files(site, *files)
     assert export(site).height == 180
     import_files(site, time_zone=BERLIN)

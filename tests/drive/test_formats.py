@@ -1,9 +1,11 @@
 """Drives that earlier versions wrote from simulated logs. Every version must open them."""
 
+import json
 import shutil
 from datetime import datetime
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from shieldcast import export, import_files, undo
@@ -45,3 +47,14 @@ def test_the_earliest_drive_opens_whole_and_takes_more(copy):
     assert import_files(folder, log[-1:].with_columns(time=datetime(2024, 3, 4, 8))).rows == 41
     undo(folder)
     assert export(folder).equals(log)
+
+
+def test_a_drive_made_before_there_were_kinds_still_opens(drive):
+    manifest = json.loads((drive / "manifest.json").read_text())
+    del manifest["logs"][0]["kind"]
+    (drive / "manifest.json").write_text(json.dumps(manifest))
+    (copy,) = (drive / "imports").iterdir()
+    pl.read_parquet(copy.read_bytes()).select("Ring", "Head vertical", "DX").write_parquet(copy)
+    import_files(drive, columns={"DX": "uplift"})
+    assert export(drive).rows() == [(1, 5), (2, 6), (3, 7)]
+    assert judged(Drive.open(drive)).survey["source"][0] == "first.csv, row 2"

@@ -152,7 +152,7 @@ def test_a_saved_model_carries_on_as_a_condensed_log_grows(tmp_path, write, log,
     forecast_attitude(folder)
     import_files(folder, write("more.csv", text_of(log[8007:8200])))
     totals = set()
-    carried = forecast_attitude(folder, progress=lambda _, done, total: totals.add(total))
+    carried = forecast_attitude(folder, progress=lambda _stage, _done, total: totals.add(total))
     assert 0 < max(totals) < 200
     shutil.rmtree(folder / "models")
     assert_frame_equal(carried.frame(), forecast_attitude(folder).frame())

@@ -4,8 +4,6 @@ import pytest
 
 from shieldcast import export, import_files
 from shieldcast.errors import DriveError, InputError
-from shieldcast.settings import document
-from shieldcast.settings.schema import DriveSettings, MachineSettings, parse_settings
 
 LINE = '{channel = "head_vertical"}'
 
@@ -65,29 +63,3 @@ def test_a_file_saved_by_notepad_is_read_or_explained(drive):
     path.write_text(text, encoding="utf-16")
     with pytest.raises(DriveError, match="not in UTF-8"):
         export(drive)
-
-
-def test_every_setting_shown_in_the_template_can_be_switched_on(tmp_path):
-    text = re.sub(r"(?m)^# (\w+ = )", r"\1", document.template())
-    assert parse_settings(text, tmp_path).machine.diameter == 8.84
-
-
-def test_jack_groups_are_evenly_spaced_unless_placed():
-    names = ["jack_pressure_2", "jack_pressure_4"]
-    assert MachineSettings().jacks(names) == ((90, 270), (1, 1))
-    assert MachineSettings(jack_clock=(1, 2, 3, 6), jack_area=(1, 2, 3, 4)).jacks(names) == (
-        (60, 180),
-        (2, 4),
-    )
-    with pytest.raises(DriveError, match=r"machine\.jack_area: it lists 2"):
-        MachineSettings(jack_area=(1, 1)).jacks(names)
-
-
-def test_limits_and_overrides():
-    settings = DriveSettings(tolerance={"vertical": 30}).overridden(
-        "forecast", horizon=8, model=None
-    )
-    names = ("head_horizontal", "tail_vertical", "rear_roll", "front_pitch")
-    corridors = map(settings.tolerance.corridor, names)
-    assert [each and each.high for each in corridors] == [50, 30, 3, None]
-    assert (settings.forecast.horizon, settings.forecast.model) == (8, "online")

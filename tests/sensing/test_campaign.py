@@ -19,5 +19,6 @@ def test_no_mishap_gives_a_false_clear_or_wrong_advice(route, mishaps):
     assert_safe(trial("simulated by ring", 1, route, mishaps))
 
 
-def test_nor_does_one_on_a_real_drive(real_drives):
+@pytest.mark.usefixtures("real_drives")
+def test_nor_does_one_on_a_real_drive():
     assert_safe(trial("ZJ", 4, "import", (*SERVED, "one pressure frozen", "another tunnel")))

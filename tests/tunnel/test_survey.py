@@ -1,5 +1,4 @@
 import csv
-import json
 from datetime import date, datetime, timedelta
 from itertools import count
 from pathlib import Path
@@ -60,8 +59,9 @@ def figures(readings):
     return readings.select("ring", "time", "uplift").rows()
 
 
-def test_a_drive_with_no_survey_has_no_readings_but_every_column(drive):
-    assert judged(Drive.open(drive)).survey.schema == {
+def test_a_drive_with_no_survey_has_no_readings_but_every_column(site):
+    import_files(site, LOG.drop("time"))
+    assert judged(Drive.open(site)).survey.schema == {
         "ring": pl.Int64,
         "uplift": pl.Float64,
         "time": pl.Datetime("us"),
@@ -69,9 +69,9 @@ def test_a_drive_with_no_survey_has_no_readings_but_every_column(drive):
         "partial": pl.Boolean,
         "source": pl.String,
     }
-    assert Drive.open(drive).ground is None
+    assert Drive.open(site).ground is None
     with pytest.raises(NotEnoughDataError, match="no survey to export"):
-        export(drive, "survey")
+        export(site, "survey")
 
 
 @pytest.mark.parametrize(
@@ -315,17 +315,6 @@ def test_a_table_can_be_read_anew_as_another_kind(site, write):
     assert figures(judged(Drive.open(site)).survey) == [(1, None, 5)]
     import_files(site, file, kind="survey")
     assert figures(judged(Drive.open(site)).survey) == [(1, night(14), 5)]
-
-
-def test_a_drive_made_before_there_were_kinds_still_opens(drive):
-    manifest = json.loads((drive / "manifest.json").read_text())
-    del manifest["logs"][0]["kind"]
-    (drive / "manifest.json").write_text(json.dumps(manifest))
-    (copy,) = (drive / "imports").iterdir()
-    pl.read_parquet(copy.read_bytes()).select("Ring", "Head vertical", "DX").write_parquet(copy)
-    import_files(drive, columns={"DX": "uplift"})
-    assert export(drive).rows() == [(1, 5), (2, 6), (3, 7)]
-    assert judged(Drive.open(drive)).survey["source"][0] == "first.csv, row 2"
 
 
 def test_the_public_drive_is_both_log_and_survey(real_drives, site):

@@ -2,9 +2,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from shieldcast.geometry.cross_section import NoCircleError, fit_ring
+from shieldcast.geometry.cross_section import (
+    NoCircleError,
+    clock_bearing,
+    even_bearings,
+    fit_ring,
+    jack_levers,
+    thrust_centre,
+)
 
 CENTRE = np.array([452_000.0, 4_539_000.0, -17.0])
 
@@ -53,3 +61,16 @@ def test_several_strays_are_all_left_out():
 def test_points_that_fix_no_centre_are_not_guessed_from(points, cause):
     with pytest.raises(NoCircleError, match=cause):
         fit_ring(points)
+
+
+def test_thrust_acts_towards_the_jacks_that_push_hardest():
+    levers = jack_levers(even_bearings(4))
+    force = np.array([[1, 1, 1, 1], [0, 5, 0, 0], [1, 2, 5, 2], [0, 0, 0, 0], [1, np.nan, 1, 1]])
+    expected = [[0, 0], [1, 0], [0, -0.4], [np.nan] * 2, [np.nan] * 2]
+    assert_allclose(thrust_centre(force, 1.0, levers), expected, atol=1e-12)
+
+
+def test_nine_o_clock_is_left_and_twelve_is_the_crown():
+    assert_allclose(
+        jack_levers([clock_bearing(9), clock_bearing(12)]), [[-1, 0], [0, 1]], atol=1e-12
+    )
