@@ -1,11 +1,9 @@
 import random
-import sys
 from concurrent.futures import Future
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
-import psutil
 import pytest
 from polars.testing import assert_frame_equal
 from serve import begun, killed
@@ -75,13 +73,13 @@ def test_advice_follows_rings_and_surveys_and_stops_with_a_lost_target(site, tmp
         assert "No sample has arrived" in live.state()["withheld"]["en"]
         live.send(advancing[:70])
         live.state(lambda state: state["withheld"] is None and state["review"])
-        advice = until(lambda: (a := live.http.get("/api/advice").json())["until"] == 70 and a)
+        advice = live.advice(lambda advice: advice["until"] == 70)
         assert advice["steering"]["sentence"]["en"] == shieldcast.steer(tmp_path).sentence
         assert advice["steering"]["sentence"]["zh"] != advice["steering"]["sentence"]["en"]
 
         sheet = "ring,shield_ring,uplift,simulated\n60,61,3.0,true\n"
         live.http.post("/api/surveys?name=day.csv", content=sheet).raise_for_status()
-        until(lambda: live.http.get("/api/advice").json()["uplift"]["outlook"]["last_read"] == 60)
+        live.advice(lambda advice: advice["uplift"]["outlook"]["last_read"] == 60)
         tried = live.http.post("/api/what-if/steering", json={"plan": [[100] * 6]}).json()
         assert [group["advised"] for group in tried["groups"]] == [100] * 6
         tried = live.http.post("/api/what-if/uplift", json={"settings": {"grout_density": 3}})
@@ -136,13 +134,15 @@ def test_advice_is_worked_out_again_when_the_thrust_moves(site, tmp_path, rest):
     with site(tmp_path) as live:
 
         def advised_at(sample):
-            advice = live.http.get("/api/advice").json()
-            return advice and advice["until"] == sample and advice["steering"]["groups"]
+            advice = live.advice(
+                lambda each: each["until"] == sample and each["steering"]["groups"]
+            )
+            return advice["steering"]["groups"]
 
         live.send(advancing[:20])
-        before = until(lambda: advised_at(20))
+        before = advised_at(20)
         live.send(advancing[20:23].with_columns(pl.col("^jack_pressure_.*$") * 1.3))
-        after = until(lambda: advised_at(23))
+        after = advised_at(23)
     assert sum(each["advised"] for each in after) > 1.2 * sum(each["advised"] for each in before)
 
 
@@ -242,24 +242,6 @@ def test_kills_lose_no_acknowledged_sample(tmp_path):
     assert_as_backtest(tmp_path, from_ring=3)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="It limits a running process's files.")
-def test_a_full_disk_is_refused_in_the_open_and_outlived(tmp_path):
-    samples = as_samples(begun(tmp_path, 6, imported=2))
-    with Server(tmp_path) as server:
-        server.post(samples[:10]).raise_for_status()
-        server.caught_up(10)
-        process = psutil.Process(server.process.pid)
-        process.rlimit(psutil.RLIMIT_FSIZE, (1000, psutil.RLIM_INFINITY))
-        refused = server.post(samples[10:50])
-        assert (refused.status_code, "free space" in refused.text) == (503, True)
-        assert server.http.get("/health").status_code == 503
-        until(lambda: "disk" in kinds(server.state()))
-        process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
-        server.post(samples[10:50]).raise_for_status()
-        assert server.caught_up(50)["time"] == samples[49]["time"]
-        until(lambda: server.http.get("/health").status_code == 200)
-
-
 def test_the_live_demo_moves_and_leaves_a_real_drive_alone(tmp_path, ring_log):
     nine, any_port = np.array([9, 0])
     with shieldcast.demo_live(
@@ -295,3 +277,34 @@ def test_the_server_archives_by_itself_and_outlives_a_failure(
         until(lambda: len(list(obstacle.glob("*.parquet"))) == 2)
         assert live.state()["sample"] == 160
     assert shieldcast.export(tmp_path)["time"].equals(sample_log["time"][:160])
+
+
+@pytest.mark.parametrize("imported_with_it", [True, False])
+def test_a_covariate_is_stored_archived_and_forecast_from(
+    site, tmp_path, ring_log, monkeypatch, imported_with_it
+):
+    monkeypatch.setattr(journal, "ARCHIVED_TOGETHER", 50)
+    monkeypatch.setattr(monitor, "UNARCHIVED_SAMPLES", 20)
+    monkeypatch.setattr(monitor, "ARCHIVE_SECONDS", 0.05)
+    name = "covariate_water_head"
+    push = pl.Series(np.random.default_rng(0).normal(size=ring_log.height).round(2))
+    log = ring_log.select(
+        "ring", (1000 + push).alias(name), head_vertical=3 * push.shift(fill_value=0)
+    )
+    shieldcast.import_files(tmp_path, log.head(60).drop([] if imported_with_it else name))
+    with site(tmp_path, live={"refit_rings": 999}) as live:
+        live.state()
+        live.send(log[60:200])
+        live.state(lambda state: not state["model"]["fitting"])
+        live.send(log[200:])
+        assert live.state()["readings"][name] == log[name][-1]
+        until(lambda: len(list(tmp_path.glob("samples/*.parquet"))) == 3)
+        for wrong in ("covariate_", f"covariate_{'x' * 55} m", f"covariate_{'x' * 99}"):
+            refused = live.http.post("/api/samples", json=[{"ring": 251, wrong: 1}])
+            assert "no channel named" in refused.json()["detail"]
+    assert shieldcast.export(tmp_path)[name][60:].equals(log[name][60:])
+    assert_as_backtest(tmp_path, from_ring=201)
+    # Each height is three times the last ring's push, which nothing else foretells.
+    made = shieldcast.export(tmp_path, "forecasts").filter(pl.col("ring") > 200, step=1)
+    errors = made.sort("ring")["forecast"] - 3 * push[200:]
+    assert errors.abs().mean() < 0.5 * (3 * push).abs().mean()

@@ -28,6 +28,8 @@ MOST_SAMPLES = 20_000
 
 LARGEST = 3.5e38
 """A PLC's float holds no more than this. A misread one is kept, and doubted."""
+LONGEST_NAME = 80
+"""A message quotes this much of a name. Every channel's is shorter, so a cut one is refused."""
 MOST_WAITING = 10_000
 """This many deliveries may wait for the judge."""
 
@@ -159,12 +161,12 @@ class Intake:
                     )
             if len(sample) == ("time" in sample):
                 raise InputError("It has no readings.")
-            return _stated(sample.get("time")), readings
+            return _parsed_time(sample.get("time")), readings
         except InputError as error:
             raise InputError(f"Sample {number}: {error}") from None
 
 
-def _stated(time: Any) -> datetime | None:
+def _parsed_time(time: Any) -> datetime | None:
     if time is None:
         return None
     try:
@@ -177,7 +179,7 @@ def _stated(time: Any) -> datetime | None:
 
 
 def _reading(name: Any, value: Any) -> float:
-    name = str(name)[:60]
+    name = str(name)[:LONGEST_NAME]
     channel(name)
     if family(name) not in LOG:
         raise InputError(f"{name} is not a channel of the machine's log.")

@@ -196,6 +196,7 @@ class ModelRegistry:
         """These versions have been in use since the last roll-back. The last is the champion."""
         self.configured, self.last_number = kept["set"], kept["made"]
         self.tried_until, self.next_try = 0, 0.0
+        self.reloaded_for: tuple[str, ...] = ()
         self.adopt(settings)
 
     def adopt(self, settings: DriveSettings) -> None:
@@ -205,6 +206,14 @@ class ModelRegistry:
             self.configured, self.restoring = settings.forecast.model, None
             self.line = [ModelVersion(1, self.configured)]
         self._resume()
+
+    def match_columns(self, columns: tuple[str, ...]) -> None:
+        """Load the champion again, once, if the log has gained a channel since it was loaded."""
+        if not self.champion or self.job or self.queued:
+            return
+        if columns not in (self.champion.layout.columns, self.reloaded_for):
+            self.reloaded_for = columns
+            self._resume()
 
     def refit(self) -> None:
         if self.challenger or self.job or self.queued:

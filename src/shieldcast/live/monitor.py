@@ -113,6 +113,8 @@ class Monitor:
             self._forecast(min(newest, self.cursor + BATCH))
             if self.models.champion and self.cursor < newest:
                 self.woken.set()
+            elif not self.judging.unstored:
+                self.models.match_columns(self.judging.judge.layout.columns)
             quiet = time.monotonic() - self.published < HEARTBEAT_SECONDS
             if arrived or review or not quiet or before != (self.cursor, self.models.record()):
                 self._publish(self._check_outlook())
@@ -134,9 +136,8 @@ class Monitor:
     def decide(self, decision: dict[str, Any]) -> None:
         """Journal what the crew did about the advice on the screen."""
         with self.lock:
-            self._record_event(
-                "decision", decision | {"review": decision["review"] or self.state.review}
-            )
+            review = decision["review"] or self.state.review
+            self._record_event("decision", decision | {"review": review})
             self._commit()
 
     def note_ruling(self, ruled: Ruled, by: str) -> None:
