@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 PORT = 8642
 DEMO_SPEED = 100
 """The demo runs this many times faster than real time, at about two samples a second."""
+SURVEY_SECONDS = 2.0
 
 
 def serve(
@@ -99,7 +101,21 @@ def demo_live(
     'http://127.0.0.1:...'
     """
     checked_language(language)
-    folder, rings, seed = _folder(drive), operator.index(rings), operator.index(seed)
+    folder = _folder(drive)
+    survey, imported_until = _stage_demo(
+        folder, operator.index(rings), operator.index(seed), language
+    )
+    with serve(folder, port=port) as served, _surveying(served, survey, imported_until):
+        yield served
+
+
+def _stage_demo(
+    folder: Path, rings: int, seed: int, language: str | None
+) -> tuple[pl.DataFrame, datetime]:
+    """Import two thirds of a simulation, with the rest as its source.
+
+    Return the whole survey, and the time of the last row that was imported.
+    """
     last_imported = max(rings * 2 // 3, 1)
     before = Drive.open(folder, create=True)
     if before.on_disk and not before.simulated:
@@ -110,12 +126,11 @@ def demo_live(
     whole = Drive.open(folder / "replayed", create=True)
     changes.save(simulation.staged(whole, made)[0], whole)
 
-    done = int((made.log["ring"] <= last_imported).sum())
-    read = made.log["time"][done - 1]
-    so_far = {name: getattr(made, name).head(done) for name in ("log", "grout", "gaps")}
-    after, _ = simulation.staged(
-        before, replace(made, survey=made.survey.filter(pl.col("time") <= read), **so_far)
-    )
+    rows = int((made.log["ring"] <= last_imported).sum())
+    until = made.log["time"][rows - 1]
+    so_far = {name: getattr(made, name).head(rows) for name in ("log", "grout", "gaps")}
+    so_far["survey"] = made.survey.filter(pl.col("time") <= until)
+    after, _ = simulation.staged(before, replace(made, **so_far))
     source = {
         "kind": "replay",
         "drive": "replayed",
@@ -125,26 +140,29 @@ def demo_live(
     toml = document.with_values(after.toml, "source", source)
     toml = document.with_key(toml, "language", language) if language else toml
     changes.save(replace(after, toml=toml), before)
+    return made.survey, until
 
-    with serve(folder, port=port) as served:
-        stop = threading.Event()
 
-        def survey() -> None:
-            sent = read
-            while not stop.wait(2.0):
-                now = served.monitor.state.time or sent
-                taken = made.survey.filter(pl.col("time").is_between(sent, now, "right"))
-                if taken.height:
-                    import_files(folder, labelled(taken, True), kind="survey")
-                    sent = now
+@contextmanager
+def _surveying(served: "Served", survey: pl.DataFrame, after: datetime) -> Iterator[None]:
+    """Import each later reading of a survey once the served log has reached its time."""
+    stop = threading.Event()
 
-        surveyor = threading.Thread(target=survey, name="surveyor")
-        surveyor.start()
-        try:
-            yield served
-        finally:
-            stop.set()
-            surveyor.join()
+    def import_due(sent: datetime) -> None:
+        while not stop.wait(SURVEY_SECONDS):
+            now = served.monitor.state.time or sent
+            taken = survey.filter(pl.col("time").is_between(sent, now, "right"))
+            if taken.height:
+                import_files(served.monitor.folder, labelled(taken, True), kind="survey")
+                sent = now
+
+    surveyor = threading.Thread(target=import_due, args=(after,), name="surveyor")
+    surveyor.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        surveyor.join()
 
 
 def _folder(drive: Folder) -> Path:

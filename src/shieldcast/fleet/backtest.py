@@ -166,7 +166,7 @@ class FleetBacktest:
                 "Choose others with --rings."
             )
         ends = curves.group_by("drive", "subject", maintain_order=True).last()
-        pinned = errors.filter(subject="response").select(
+        identified = errors.filter(subject="response").select(
             "drive", pl.col(ERRORS[1:]).cast(pl.Int64)
         )
         return cls(
@@ -174,7 +174,7 @@ class FleetBacktest:
             span=span,
             scores=[DriveScore(*row) for row in ends.rows()],
             learning=[_mean_score(part) for part in curves.partition_by("subject")],
-            responses={name: (alone, informed) for name, alone, informed in pinned.rows()},
+            responses={name: (alone, informed) for name, alone, informed in identified.rows()},
             curves=curves,
         )
 
@@ -220,31 +220,35 @@ def _names(fleet: Sequence[Member]) -> list[str]:
 
 
 def _score(drive: Drive, prior: Prior, rings: int) -> bytes:
-    """Return each ring's summed errors, and the rings until the response is pinned down."""
+    """Return each ring's summed errors, and the rings until the response is identified."""
     rows: list[tuple[object, ...]] = []
     tunnel = judged(drive)
     if "ring" in tunnel.log:
         first = tunnel.log.select(pl.min("ring")).item()
-        span, both = (first, first + rings - 1), (Prior(), drive.informed_by(prior).prior)
-        for subject, absolute_errors in {"attitude": _attitude, "uplift": _uplift}.items():
+        span, priors = (first, first + rings - 1), (Prior(), drive.informed_by(prior).prior)
+        subjects = {"attitude": _attitude_errors, "uplift": _uplift_errors}
+        for subject, absolute_errors in subjects.items():
             with suppress(NotEnoughDataError):
-                found = absolute_errors(tunnel, both, span)
+                found = absolute_errors(tunnel, priors, span)
                 errors = pl.DataFrame(found, ["driven", *ERRORS], orient="row").drop_nans()
                 summed = errors.group_by(pl.col("driven").cast(pl.Int64)).sum().sort("driven")
                 rows += [(subject, *row) for row in summed.rows()]
         with suppress(NotEnoughDataError):
             Situation.of(tunnel, (None, span[1]))  # A drive that cannot be steered gets no row.
-            rows.append(("response", 0, 0, *(_rings_to_pin(tunnel, each, span) for each in both)))
+            needed = (_rings_to_identify(tunnel, each, span) for each in priors)
+            rows.append(("response", 0, 0, *needed))
     pl.DataFrame(rows, SCHEMA, orient="row").write_parquet(content := io.BytesIO())
     return content.getvalue()
 
 
-def _attitude(tunnel: JudgedTunnel, both: tuple[Prior, Prior], span: tuple[int, int]) -> Array:
+def _attitude_errors(tunnel: JudgedTunnel, priors: Sequence[Prior], span: tuple[int, int]) -> Array:
     """Return a row for each origin: the rings driven, and then the absolute `ERRORS`."""
     if not set(DEVIATIONS) & set(tunnel.log.columns):
         raise NotEnoughDataError
     settings = tunnel.settings.overridden("forecast", model="online")
-    alone, informed = (replay(ForecastProblem(tunnel, settings, span, prior=each)) for each in both)
+    alone, informed = (
+        replay(ForecastProblem(tunnel, settings, span, prior=each)) for each in priors
+    )
     scored = np.isin(alone.tracker.layout.channels, DEVIATIONS)
     naive = alone.steps.level[alone.origins, :, None] + 0 * alone.made.forecast
     forecasts = (naive, alone.made.forecast, informed.made.forecast)
@@ -252,10 +256,10 @@ def _attitude(tunnel: JudgedTunnel, both: tuple[Prior, Prior], span: tuple[int, 
     return np.column_stack((alone.steps.rows[alone.origins, RING] - span[0] + 1, *errors))
 
 
-def _uplift(tunnel: JudgedTunnel, both: tuple[Prior, Prior], span: tuple[int, int]) -> Array:
+def _uplift_errors(tunnel: JudgedTunnel, priors: Sequence[Prior], span: tuple[int, int]) -> Array:
     """Return a row for each ring: the rings driven, and then the absolute `ERRORS`."""
     settings = tunnel.settings.overridden("uplift", model="local")
-    alone, informed = (WalkForward(tunnel, settings, span[1], prior=each) for each in both)
+    alone, informed = (WalkForward(tunnel, settings, span[1], prior=each) for each in priors)
     alone.run()
     informed.run()
     forecasts = np.column_stack(
@@ -265,8 +269,8 @@ def _uplift(tunnel: JudgedTunnel, both: tuple[Prior, Prior], span: tuple[int, in
     return np.column_stack((np.arange(len(forecasts)) + 1, errors))
 
 
-def _rings_to_pin(tunnel: JudgedTunnel, prior: Prior, span: tuple[int, int]) -> int | None:
-    """Return the first of `RESPONSE_RINGS` at which the response is pinned down in both planes."""
+def _rings_to_identify(tunnel: JudgedTunnel, prior: Prior, span: tuple[int, int]) -> int | None:
+    """Return the first of `RESPONSE_RINGS` at which the response is identified in both planes."""
     for driven in RESPONSE_RINGS:
         ring = min(span[0] + driven - 1, span[1])
         with suppress(NotEnoughDataError):

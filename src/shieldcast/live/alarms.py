@@ -106,9 +106,8 @@ class AlarmRules:
 
         def words() -> tuple[str, str]:
             if not advice:
-                return Phrase("The coming rings' uplift is not known yet."), Phrase(
-                    "See the engineer."
-                )
+                finding = Phrase("The coming rings' uplift is not known yet.")
+                return finding, Phrase("See the engineer.")
             finding = Phrase(
                 "The coming rings should rise {uplift} mm. The limit is {limit} mm.",
                 uplift=f"{expected:.0f}",
@@ -173,21 +172,19 @@ class AlarmRules:
             reading, (yellow, red, deadband) = belief.doubted, bounds
             value = worse if belief.persists else (yellow + red) / 2
 
-        def said() -> tuple[str, str]:
+        def qualified_words() -> tuple[str, str]:
             if math.isnan(reading):
                 return described(belief.fault or "missing", [name]), _sensor_check(name)
             finding, action = words(reading)
             if not belief.fault:
                 return finding, action
-            gauge = action if name.startswith("tail_gap") else None
-            return sentences(finding, _caveat(belief, reading)), sentences(
-                _sensor_check(name), gauge
-            )
+            also = action if name.startswith("tail_gap") else None
+            finding = sentences(finding, _caveat(belief, reading))
+            return finding, sentences(_sensor_check(name), also)
 
         doubted = bool(belief.fault)
-        return AlarmCondition(
-            key, value, yellow, red, deadband, said, self.fresh and not doubted, doubted
-        )
+        reliable = self.fresh and not doubted
+        return AlarmCondition(key, value, yellow, red, deadband, qualified_words, reliable, doubted)
 
     def _tolerance(self, name: str, corridor: Corridor) -> AlarmCondition:
         def severity(reading: float) -> tuple[float, float, float, float]:
@@ -197,16 +194,16 @@ class AlarmRules:
 
         def words(reading: float) -> tuple[str, str]:
             unit = GLOSSARY[name].unit
-            said = {
+            fields = {
                 "name": label(name),
                 "offset": say.offset(reading, name, unit),
                 "limit": say.with_unit(f"{abs(corridor.limit_for(reading)):g}", unit),
             }
             if name not in DEVIATIONS:
-                finding = Phrase("{name}: {offset}. The limit is {limit}.", **said)
+                finding = Phrase("{name}: {offset}. The limit is {limit}.", **fields)
                 return finding, Phrase("Reverse the cutterhead to roll the shield back.")
             finding = Phrase(
-                "{name}, from the design axis: {offset}. The limit is {limit}.", **said
+                "{name}, from the design axis: {offset}. The limit is {limit}.", **fields
             )
             if self.advised:
                 return finding, Phrase(
@@ -342,12 +339,12 @@ class Alarms:
         One that is chattering is lowered only when its cause has gone for `off_delay` ticks.
         """
         changes: list[tuple[Change, Alarm]] = []
-        idle = set(self.active)
+        unwatched = set(self.active)
         for condition in conditions:
-            idle.discard(condition.key)
+            unwatched.discard(condition.key)
             if change := self._check(condition, tick, off_delay):
                 changes.append(change)
-        for key in sorted(idle):
+        for key in sorted(unwatched):
             finding = Phrase("It is no longer watched: {name}.", name=label(key.rpartition(":")[2]))
             changes.append(("retired", replace(self.active.pop(key), finding=finding, action="")))
         return changes
@@ -385,6 +382,6 @@ class Alarms:
             lately = [at for at in self.raisings.get(key, ()) if 0 <= tick - at[1] < 3 * off_delay]
             self.raisings[key] = [*lately, (now, tick)]
         since = datetime.now().astimezone().isoformat(timespec="seconds")
-        seen = bool(old and old.acknowledged and now < was)
-        self.active[key] = alarm = Alarm(key, level, since, seen, **words)
+        acknowledged = bool(old and old.acknowledged and now < was)
+        self.active[key] = alarm = Alarm(key, level, since, acknowledged, **words)
         return "raised" if now > was else "eased", alarm

@@ -17,8 +17,10 @@ from shieldcast.drive.journal import Retiming, Stored
 from shieldcast.errors import InputError
 from shieldcast.tunnel.dates import CLOCK_LEAP, ONWARD, YEAR_LEAP
 
-EPOCH, TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
-MINUTE, FAR, YEAR = (each // TICK for each in (timedelta(minutes=1), CLOCK_LEAP, YEAR_LEAP))
+EPOCH, MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+MINUTE, YEAR = timedelta(minutes=1) // MICROSECOND, YEAR_LEAP // MICROSECOND
+FAR = CLOCK_LEAP // MICROSECOND
+"""A sample that is this far ahead of both this computer and the log is refused."""
 LEAP = 30 * MINUTE
 """A step forward of more than this may be a wrong date, and is watched."""
 LONGEST_WRONG_DATE = 4000
@@ -108,10 +110,8 @@ class Clock:
         if not self.latest.time or (len(times) and times[-1] > self.latest.time):
             time = times[-1] if len(times) else 0
             self.latest = self.latest._replace(time=time, stated=time, **ends)
-            if len(times) and "ring" in ends and (log["ring"] != ends["ring"]).any():
-                began = (
-                    log.filter(pl.col("ring") != ends["ring"])["time"].dt.epoch("us").drop_nulls()
-                )
+            if len(times) and "ring" in ends and (earlier := log["ring"] != ends["ring"]).any():
+                began = log["time"].filter(earlier).dt.epoch("us").drop_nulls()
                 self.latest = self.latest._replace(ring_began=began[-1] if len(began) else 0)
         if len(times):
             recent = log.tail(REMEMBERED).select(
@@ -140,10 +140,8 @@ class Clock:
                         time=stated - 1, stated=stated - 1, leap=outer, last_leap=None
                     )
                 before, (latest, time) = latest, self._placed(latest, stated, readings, assigned)
-                if abs(time - now) < LEAP and own is not None:
-                    latest = latest._replace(
-                        leap=None, last_leap=None
-                    )  # This computer bears it out.
+                if abs(time - now) < LEAP and own is not None:  # This computer's clock agrees.
+                    latest = latest._replace(leap=None, last_leap=None)
                 assigned[key], has_new = time, has_new or latest.time > before.time
             stored.append(
                 Stored(time, self.zone is not None, None if time == stated else stated, readings)
@@ -227,9 +225,8 @@ class Clock:
         )
         start = chainage if math.isnan(latest.start) else latest.start
         began = time if ring > latest.ring else latest.ring_began
-        return ClockState(
-            time, stated, ring, chainage, leap, start, began, last_leap=last_leap
-        ), time
+        after = ClockState(time, stated, ring, chainage, leap, start, began, last_leap=last_leap)
+        return after, time
 
     def _cannot_be_late(
         self, latest: ClockState, stated: int, readings: Readings, assigned: Mapping[Key, int]
@@ -252,11 +249,10 @@ class Clock:
             time = time.replace(tzinfo=time.tzinfo or self.zone).astimezone(UTC)
         elif time.tzinfo:
             time = time.astimezone()  # A log with no zone keeps the site's time, as its PC does.
-        return (time.replace(tzinfo=None) - EPOCH) // TICK
+        return (time.replace(tzinfo=None) - EPOCH) // MICROSECOND
 
 
 def _key(stated: int, readings: Readings) -> Key:
     values = ((name, readings.get(name)) for name in ATTITUDE)
-    return stated, hash(
-        tuple((name, round(value, 4)) for name, value in values if value is not None)
-    )
+    attitude = tuple((name, round(value, 4)) for name, value in values if value is not None)
+    return stated, hash(attitude)

@@ -127,9 +127,8 @@ class LiveJudge:
         layout = self.judge.layout
         strokes = rows[:, layout.family("jack_stroke")]
         moving = is_advancing(rows[:, layout.find(["advance_speed"])]).all(axis=1)
-        strokes = np.where(strokes == 0, np.nan, strokes)[
-            moving & (np.abs(strokes) > 0).any(axis=1)
-        ]
+        is_read = (np.abs(strokes) > 0).any(axis=1)
+        strokes = np.where(strokes == 0, np.nan, strokes)[moving & is_read]
         begins = False
         for stroke in np.nanmedian(strokes, axis=1).tolist() if len(strokes) else ():
             falls = stroke < self.extended - RETRACTION
