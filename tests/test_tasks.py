@@ -160,6 +160,12 @@ def test_a_script_needs_no_main_guard_and_its_workers_end_with_it(tmp_path):
     soon(has_ended)
 
 
+def test_importing_progress_loads_no_library_for_workers():
+    script = "import sys; from shieldcast.tasks import Progress; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"loky", "cloudpickle", "distributed", "multiprocessing"} & set(loaded)
+
+
 def test_a_cluster_that_cannot_be_had_gives_one_message(monkeypatch):
     monkeypatch.setattr(tasks, "CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:
@@ -168,7 +174,7 @@ def test_a_cluster_that_cannot_be_had_gives_one_message(monkeypatch):
         for given in (address, "pigeon://127.0.0.1", "tcp://127.0.0.1:port"):
             with pytest.raises(WorkerError, match="No Dask scheduler"), executor(given):
                 pass
-        monkeypatch.setattr(errors, "find_spec", lambda module: None)
+        monkeypatch.setattr(errors, "find_spec", lambda _: None)
         with pytest.raises(MissingExtraError, match=r"\[cluster\]"), executor(address):
             pass
     with pytest.raises(InputError, match="at least 1"), executor(workers=0):

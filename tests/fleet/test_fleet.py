@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from fleet import unlike_drive
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 from steering import real_log
 
 import shieldcast
@@ -27,7 +27,7 @@ def skill(backtest):
     return backtest.groups["position"].overall.skill
 
 
-def test_evidence_cut_down_to_some_inputs_is_the_regression_on_those_alone():
+def test_statistics_cut_down_to_some_inputs_give_the_regression_on_those_alone():
     table = np.random.default_rng(0).normal(size=(50, 4))
     halves = (
         SufficientStatistics(("a", "b", "c"), part[:, :3].T @ part) for part in np.split(table, 2)
@@ -91,9 +91,9 @@ def test_taking_a_drive_out_leaves_the_others_prior(fleet, tmp_path):
     left, expected = fitting.without(three, one), Prior.read(two.file)
     assert left.sources == expected.sources
     for model in ("attitude", "uplift"):
-        for name, evidence in statistics_in(expected[model]).items():
-            found = statistics_in(left[model])[name].on(evidence.names)
-            assert_allclose(found, evidence.equations, atol=1e-4 * np.abs(found).max())
+        for name, statistics in statistics_in(expected[model]).items():
+            found = statistics_in(left[model])[name].on(statistics.names)
+            assert_allclose(found, statistics.equations, atol=1e-4 * np.abs(found).max())
 
 
 def test_the_backtest_compares_drives_and_keeps_its_tasks(fleet, tmp_path):
@@ -108,6 +108,27 @@ def test_the_backtest_compares_drives_and_keeps_its_tasks(fleet, tmp_path):
     kept = {path: path.stat().st_mtime_ns for path in (tmp_path / "tasks").iterdir()}
     assert shieldcast.backtest_fleet(*drives, rings=(1, 30), out=tmp_path).scores == found.scores
     assert {path: path.stat().st_mtime_ns for path in (tmp_path / "tasks").iterdir()} == kept
+
+
+def test_drives_in_memory_and_numpy_numbers_give_what_folders_do(ring_log, tmp_path):
+    logs = ring_log.head(40), ring_log.tail(40)
+    folders = tmp_path / "first", tmp_path / "last"
+    for folder, log in zip(folders, logs, strict=True):
+        shieldcast.import_files(folder, log)
+    in_memory = logs[0], shieldcast.from_frames(logs[1])
+    priors, scores = [], []
+    for drives, rings, workers in (
+        (folders, (5, 30), 1),
+        (in_memory, np.array([5, 30]), np.int64(1)),
+    ):
+        out = tmp_path / str(len(priors))
+        priors.append(
+            Prior.read(shieldcast.fit_fleet(*drives, out=out / "p", workers=workers).file)
+        )
+        found = shieldcast.backtest_fleet(*drives, rings=rings, out=out, workers=workers)
+        scores.append([(each.rings, each.alone, each.informed) for each in found.scores])
+    assert_equal(priors[0].parts, priors[1].parts)
+    assert scores[0] == scores[1] != []
 
 
 def test_a_drive_is_no_prior_for_itself_and_a_wrong_file_is_named(fleet, tmp_path):
@@ -129,9 +150,8 @@ def test_a_prior_is_not_written_over_another_kind_of_file(fleet, tmp_path):
     assert file.read_text() == "ring\n1\n"
 
 
-def test_on_the_public_drives_a_prior_helps_and_a_misleading_one_costs_little(
-    real_drives, tmp_path
-):
+@pytest.mark.usefixtures("real_drives")
+def test_on_the_public_drives_a_prior_helps_and_a_misleading_one_costs_little(tmp_path):
     shieldcast.import_files(tmp_path / "tsjy", real_log("tsjy_uplift_rings.csv"))
     true = Prior.read(shieldcast.fit_fleet(tmp_path / "tsjy", out=tmp_path / "true").file)
     opposite = {
@@ -158,11 +178,11 @@ def test_the_report_uses_the_prior_and_refuses_a_missing_one(fleet, tmp_path):
         shieldcast.report(new, prior=tmp_path / "nowhere.prior")
 
 
-@pytest.mark.parametrize("told", ["plan", "as_proposed"])
-def test_a_prior_helps_a_backtest_that_is_told_the_pressures(fleet, told):
+@pytest.mark.parametrize("known", ["plan", "as_proposed"])
+def test_a_prior_helps_a_backtest_that_knows_the_pressures(fleet, known):
     (new, *_), fit = fleet
     alone, informed = (
-        shieldcast.backtest_attitude(new, from_ring=1, to_ring=12, prior=prior, **{told: True})
+        shieldcast.backtest_attitude(new, from_ring=1, to_ring=12, prior=prior, **{known: True})
         for prior in ((), fit.file)
     )
     assert skill(informed) > skill(alone)

@@ -17,23 +17,39 @@ class Site:
     """A server in this process, as its users reach it."""
 
     def __init__(self, served):
-        self.http = httpx.Client(base_url=served.url, timeout=60, trust_env=False)
+        # Plain HTTP needs no certificates, which are slow to load.
+        self.http = httpx.Client(base_url=served.url, timeout=60, trust_env=False, verify=False)
         self.monitor = served.monitor
 
     def send(self, log):
         return self.http.post("/api/samples", json=as_samples(log)).raise_for_status()
 
-    def state(self, condition=lambda state: True):
+    def state(self, condition=lambda _: True):
         """Return the state, once every sample is dealt with and a condition holds."""
 
+        fetched = None
+
         def settled():
-            if self.monitor.state.sample != self.monitor.journal.newest:
+            nonlocal fetched
+            published, newest = self.monitor.state, self.monitor.journal.newest
+            if published is fetched or not published.outlook or published.sample != newest:
                 return None
-            state = self.http.get("/api/state").json()
-            done = state["outlook"] and state["sample"] == self.monitor.journal.newest
-            return done and condition(state) and state
+            fetched, state = published, self.http.get("/api/state").json()
+            return state["outlook"] and state["sample"] == newest and condition(state) and state
 
         return until(settled)
+
+    def advice(self, condition):
+        """Return the advice, once there is some and a condition holds."""
+        advice = None
+
+        def holds(_state):
+            nonlocal advice
+            advice = self.http.get("/api/advice").json()
+            return advice and condition(advice)
+
+        self.state(holds)
+        return advice
 
     def events(self, kind):
         return self.http.get("/api/journal", params={"kind": kind}).json()[::-1]
@@ -78,14 +94,14 @@ def site():
 @pytest.fixture(scope="session")
 def sixty_rings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sixty rings")
-    rest = begun(folder, 64, imported=60)
+    rest = begun(folder, 62, imported=60)
     shieldcast.fit_attitude(folder)
     return folder, rest
 
 
 @pytest.fixture
 def rest(sixty_rings, tmp_path):
-    """Put a fitted drive of 60 simulated rings in `tmp_path`, and return its next four rings."""
+    """Put a fitted drive of 60 simulated rings in `tmp_path`, and return its next two rings."""
     folder, rest = sixty_rings
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     return rest

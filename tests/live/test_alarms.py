@@ -1,5 +1,6 @@
 """A site's mishaps, through the server."""
 
+import shutil
 import sys
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -9,6 +10,7 @@ import polars as pl
 import psutil
 import pytest
 from mishaps import DEVIATIONS
+from serve import begun
 from serving import Server, as_samples, until
 
 import shieldcast
@@ -167,15 +169,24 @@ def test_one_wild_spike_is_a_fault_and_no_alarm(site, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It limits a running process's files.")
-def test_samples_that_cannot_be_stored_still_raise_alarms(tmp_path):
+def test_a_full_disk_is_refused_in_the_open_and_outlived_and_alarms_still_rise(tmp_path):
     log = minutes(START, [0] * 60 + [20, 40, 60, 62])
     shieldcast.import_files(tmp_path, log.head(59))
+    samples = as_samples(log[60:].with_columns(tail_gap_1=1.0))
     with Server(tmp_path) as server:
         server.post(as_samples(log[59:60])).raise_for_status()
         server.caught_up(1)
-        psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_FSIZE, (1000, psutil.RLIM_INFINITY))
-        assert server.post(as_samples(log[60:].with_columns(tail_gap_1=1.0))).status_code == 503
+        process = psutil.Process(server.process.pid)
+        process.rlimit(psutil.RLIMIT_FSIZE, (1000, psutil.RLIM_INFINITY))
+        refused = server.post(samples)
+        assert (refused.status_code, "free space" in refused.text) == (503, True)
+        assert server.http.get("/health").status_code == 503
+        until(lambda: "disk" in [concern["kind"] for concern in server.state()["health"]])
         until(lambda: {"head_vertical", "tail_gap_1"} <= alarms(server.state()).keys())
+        process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+        server.post(samples).raise_for_status()
+        assert server.caught_up(5)["time"] == samples[-1]["time"]
+        until(lambda: server.http.get("/health").status_code == 200)
 
 
 def test_a_forecast_alarm_gives_way_to_a_standing_red(site, tmp_path):
@@ -221,15 +232,15 @@ def test_advice_is_withdrawn_when_the_shield_sinks_or_its_pressures_shift(site, 
     rest = rest.filter(pl.col("advance_speed") > 1, ring=61)
     with site(tmp_path, live={"stale_seconds": 600}) as live:
 
-        def offered():
-            state, advice = live.state(), live.http.get("/api/advice").json()
+        def offered(state):
+            advice = live.http.get("/api/advice").json()
             return not state["withheld"] and advice and advice["steering"]["groups"]
 
         live.send(rest[:20])
-        until(offered)
+        live.state(offered)
         shift = pl.col("jack_pressure_1") + 35, pl.col("jack_pressure_4") - 35
         live.send(shifted := rest[20:24].with_columns(shift))
-        for group in until(offered):
+        for group in offered(live.state(offered)):
             assert abs(group["advised"] - shifted[f"jack_pressure_{group['group']}"][-1]) < 26
 
         sunk = pl.int_range(1, 37) * 2
@@ -239,12 +250,8 @@ def test_advice_is_withdrawn_when_the_shield_sinks_or_its_pressures_shift(site, 
             advance_speed=0.0,
         )
         live.send(stop)
-        assert not offered()
-        until(
-            lambda: (
-                "has moved 7" in live.http.get("/api/advice").json()["steering"]["sentence"]["en"]
-            )
-        )
+        assert not offered(live.state())
+        live.advice(lambda advice: "has moved 7" in advice["steering"]["sentence"]["en"])
         assert "steering advice" not in alarms(live.state())["head_vertical"]["action"]["en"]
 
 
@@ -330,10 +337,20 @@ def test_rings_that_are_counted_from_the_strokes_go_on_live(site, tmp_path, samp
         assert judged(live)["ring"] == shieldcast.export(tmp_path)["ring"][-1] == 12
 
 
+@pytest.fixture(scope="module")
+def four_rings_to_come(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("begun")
+    rest = begun(folder, 64, imported=60)
+    shieldcast.fit_attitude(folder)
+    return folder, rest
+
+
 @pytest.mark.parametrize("hours", [3, 8, 48])
 def test_a_clock_that_is_set_back_for_a_while_loses_no_row_and_no_advice(
-    site, tmp_path, rest, hours
+    site, tmp_path, four_rings_to_come, hours
 ):
+    folder, rest = four_rings_to_come
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     wrong = rest[40:240].with_columns(pl.col("time") - timedelta(hours=hours))
     with site(tmp_path, live={"stale_seconds": 600}) as live:
         for part in (rest[:40], wrong, rest[240:600]):
