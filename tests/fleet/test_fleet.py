@@ -1,4 +1,6 @@
 import shutil
+from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -8,12 +10,22 @@ from numpy.testing import assert_allclose, assert_equal
 from steering import real_log
 
 import shieldcast
+from shieldcast import tasks
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.fleet import fitting
 from shieldcast.priors import Prior, SufficientStatistics, statistics_in
 from shieldcast.settings import document
 from shieldcast.views.text import describe
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_worker_for_all():
+    """Keep one worker process running, in place of new ones for each call."""
+    with closing(tasks.WorkerPool(nice=0)) as pool, pytest.MonkeyPatch.context() as patch:
+        shared = SimpleNamespace(submit=pool.submit, close=lambda: None)
+        patch.setattr(tasks, "WorkerPool", lambda *_, **_options: shared)
+        yield
 
 
 @pytest.fixture(scope="module")
