@@ -43,4 +43,5 @@ async def serve(port, certificates=None):
             print(flush=True)
 
 
-asyncio.run(serve(*sys.argv[1:]))
+if __name__ == "__main__":
+    asyncio.run(serve(*sys.argv[1:]))
