@@ -264,5 +264,7 @@ def guarded(frame: pl.DataFrame) -> pl.DataFrame:
 def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
     """Undo `guarded` in the cells."""
     return frame.with_columns(
-        pl.col(pl.String).str.replace_all(f"{CELL_START}'{FORMULA}", "${1}${2}")
+        cells.str.replace_all(f"{CELL_START}'{FORMULA}", "${1}${2}")
+        for cells in frame
+        if cells.dtype == pl.String and cells.str.contains("'", literal=True).any()
     )

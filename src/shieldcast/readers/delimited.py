@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self, TextIO
 
-import numpy as np
 import polars as pl
 from charset_normalizer import from_bytes
 
@@ -60,12 +59,21 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str]
         yield cells, reader.line_num
 
 
+def split_line(line: str, separator: str) -> list[str]:
+    """Return the trimmed cells of one line. A line that cannot be split is a single cell."""
+    try:
+        cells, _ = next(split_rows([line], separator))
+    except csv.Error:
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
 @dataclass(frozen=True)
 class TextFile:
+    """A file, and the encoding of its text."""
+
     file: File
     encoding: str
-    newline: str = "\n"
-    """A piece of the file ends at this, which is CR in a file that has no LF."""
 
     @classmethod
     def of(cls, file: File) -> Self:
@@ -81,10 +89,10 @@ class TextFile:
         best = next((each for each in fitting if each.encoding == "utf_8"), fitting.best())
         if best is None:
             raise _not_a_table(file.name)
-        return cls(file, best.encoding, "\n" if b"\n" in opening else "\r")
+        return cls(file, best.encoding)
 
     def open(self) -> TextIO:
-        return self.file.path.open(encoding=self.encoding, errors="replace", newline=self.newline)
+        return self.file.path.open(encoding=self.encoding, errors="replace")
 
     def opening(self) -> str:
         with self.open() as stream:
@@ -133,15 +141,18 @@ class TextLayout:
             len(lines) > body > top
             and lines[top:body] == self.heading
             and _without_digits(lines[:top]) == self.titles
-            and is_data([cell.strip('" ') for cell in lines[body].split(self.separator)])
+            and is_data(split_line(lines[body], self.separator))
         )
 
-    def row_pattern(self) -> str:
-        """Return the pattern of a line that is blank, or is one whole row as RFC 4180 has it."""
+    def irregular(self, lines: list[str]) -> pl.Series:
+        """Return the places of the lines that are neither blank nor one row as RFC 4180 has it."""
         mark = re.escape(self.separator)
-        cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
+        # Over all of Unicode, the pattern for thousands of columns would be too large to compile.
+        in_ascii = pl.Series([line.encode("ascii", "replace") for line in lines]).cast(pl.String)
+        cell = f'(?:"(?:[[:ascii:]--"]|"")*"|[[:ascii:]--["{mark}]]*)'
         further = f"{{{self.header.named - 1},{self.header.width - 1}}}"
-        return f'^(?:{cell}(?:{mark}{cell}){further}| *)(?:{mark}(?: *|""))*$'
+        row = f'^(?:{cell}(?:{mark}{cell}){further}| *)(?:{mark}(?: *|""))*$'
+        return (~in_ascii.str.contains(row)).arg_true()
 
 
 def read(text: TextFile) -> list[Table]:
@@ -188,19 +199,29 @@ class _Splitter:
 
     def next_block(self) -> Cells | None:
         self.short_lines, self.notes = [], []
-        if not (frames := list(self._pieces())):
+        # A blank first line stops Polars from taking a cell such as x^2 for a zlib header.
+        if (block := b"".join([b"\n", *self._pieces()])) == b"\n":
             return None
+        frame = pl.read_csv(
+            block,
+            has_header=False,
+            separator=self.layout.separator,
+            quote_char='"' if b'"' in block else None,
+            schema=dict.fromkeys(self.layout.header.names, pl.String),
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+        )[1:]
         if short := self.short_lines:
             self.notes.append(
                 f"{self.name}: some lines have fewer cells than the header ({len(short):,}, from "
                 f"line {short[0]}). The missing cells are taken to be their last ones."
             )
-        frame, end = pl.concat(frames), self.lines_read + 1
-        rows = pl.int_range(end - frame.height, end, eager=True)
+        rows = pl.int_range(self.lines_read - frame.height + 1, self.lines_read + 1, eager=True)
         return Cells(self.name, frame, rows, tuple(self.notes)).data()
 
-    def _pieces(self) -> Iterator[pl.DataFrame]:
-        """Yield the next block, in frames that have one row for each line."""
+    def _pieces(self) -> Iterator[bytes]:
+        """Yield the next block in UTF-8, with one well-formed row on each line."""
         room = BLOCK_BYTES
         while room >= 0:
             if not (piece := self.stream.read(min(room, CAREFUL_BYTES)) + self.stream.readline()):
@@ -210,28 +231,28 @@ class _Splitter:
                 *above, piece = piece.split("\n", remaining)
                 self.lines_read += len(above)
             if piece and self.lines_read >= self.layout.lines_above:
-                frame = self._split(piece if self._is_plain(piece) else self._rewritten(piece))
-                self.lines_read += frame.height
                 room -= len(piece)
-                yield frame
+                if not (count := self._plain_lines(data := piece.encode())):
+                    lines = self._rewritten(piece)
+                    count, data = len(lines), "\n".join([*lines, ""]).encode()
+                self.lines_read += count
+                yield data
 
-    def _is_plain(self, piece: str) -> bool:
-        """Tell quickly that there is no quote, and that every line is as wide as the header."""
-        if '"' in piece or not piece.endswith("\n"):
-            return False
-        data = np.frombuffer(piece.encode(), np.uint8)
-        starts = np.flatnonzero(data[:-1] == ord("\n")) + 1
-        marks = np.add.reduceat(
-            data == ord(self.layout.separator), np.r_[0, starts], dtype=np.int32
-        )
-        return bool((marks == self.layout.header.width - 1).all())
+    def _plain_lines(self, data: bytes) -> int:
+        """Count the lines if all are finished, unquoted and as wide as the header, else give 0."""
+        if b'"' in data or not data.endswith(b"\n"):
+            return 0
+        row = f"{self.layout.separator * (self.layout.header.width - 1)}\n".encode()
+        marks = data.translate(None, bytes(range(256)).translate(None, row))
+        count = len(marks) // len(row)
+        return count if marks == row * count else 0
 
-    def _rewritten(self, piece: str) -> str:
+    def _rewritten(self, piece: str) -> list[str]:
         """Make each line a well-formed row. One that runs over several leaves the rest blank."""
         lines = piece.removesuffix("\n").split("\n")
         unfinished = None if piece.endswith("\n") else len(lines) - 1
         separator, end = self.layout.separator, 0
-        for at in (~pl.Series(lines).str.contains(self.layout.row_pattern())).arg_true():
+        for at in self.layout.irregular(lines):
             if at < end:
                 continue
             line = self.lines_read + at + 1
@@ -239,7 +260,7 @@ class _Splitter:
             cells = self._checked(cells, line, unfinished=at == unfinished)
             row = separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
             lines[at : (end := at + span)] = [row, *[""] * (span - 1)]
-        return "\n".join([*lines, ""])
+        return lines
 
     def _onwards(self, lines: list[str], start: int) -> Iterator[str]:
         """Yield the lines from `start`, and lengthen the piece if a quoted cell runs beyond it."""
@@ -264,18 +285,6 @@ class _Splitter:
                 return []
             self.short_lines.append(line)
         return cells
-
-    def _split(self, piece: str) -> pl.DataFrame:
-        # The blank first line stops Polars from taking a cell such as x^2 for a zlib header.
-        return pl.read_csv(
-            f"\n{piece}".encode(),
-            has_header=False,
-            separator=self.layout.separator,
-            schema=dict.fromkeys(self.layout.header.names, pl.String),
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-        )[1:]
 
 
 def _rows(

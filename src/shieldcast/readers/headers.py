@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from shieldcast.channels import BODIES, GROUND, LOG, PLANES, SITE, SURVEY, family, is_channel
+from shieldcast.channels import BODIES, COVARIATE, GROUND, LOG, PLANES, SITE, SURVEY, family, is_channel
 from shieldcast.readers.units import is_unit
 
 UNITLESS = ("time", "date", "ring")
@@ -256,7 +256,12 @@ def split_unit(header: str) -> tuple[str, str | None]:
 
 
 def recognise(header: str, vocabulary: Vocabulary = LOG_WORDS) -> Guess | None:
+    """Return the channel and the unit that a header names, if it is made of known words."""
     header = _DECORATION.sub("", unicodedata.normalize("NFKC", header)).strip()
+    # A covariate is never converted, so the whole of its name counts and its unit does not.
+    own = re.sub(r"\s*[(\[【].*[)\]】]$", "", header).lower()
+    if family(own) == COVARIATE and COVARIATE in vocabulary.channels:
+        return Guess(own, None, rank=3)
     name, unit = split_unit(header)
     # A last word may be a unit or part of the name, as in "Cutterhead RPM" or "Stroke M".
     if guess := _named(name.strip(), vocabulary):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 from pydantic import ValidationError
 
-from shieldcast.channels import DEVIATIONS, NAMES, PLANES, channel
+from shieldcast.channels import COVARIATE, DEVIATIONS, NAMES, PLANES, channel, family
 from shieldcast.errors import InputError
 from shieldcast.readers.cells import as_number, measured
 from shieldcast.readers.headers import (
@@ -119,7 +119,7 @@ def propose(
 
 
 def _has_unit(channel: str) -> bool:
-    return channel not in (*UNITLESS, *NAMES, IGNORE)
+    return family(channel) not in (*UNITLESS, *NAMES, COVARIATE, IGNORE)
 
 
 def _line(guess: Guess) -> Column | None:
@@ -301,7 +301,7 @@ def _led(lead: pl.DataFrame | None, cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _counts_rings(channel: str) -> bool:
-    return "ring" in channel.split("_")
+    return "ring" in family(channel).split("_")
 
 
 def _values(table: Table, header: str, column: Column) -> pl.Expr:

@@ -33,15 +33,18 @@ READERS: dict[bytes, Callable[[File], list[Table]]] = {
 """A file's first four bytes choose its reader. Any other file is taken for text."""
 
 MOST_LISTED = 10
+FRAME_NAME = "the data frame"
 
 
 class PandasFrame(Protocol):
+    """A pandas DataFrame, described so that pandas need not be installed."""
+
     index: Any
 
     def reset_index(self) -> Any: ...
 
 
-Source = str | os.PathLike[str] | pl.DataFrame | PandasFrame
+Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
 Location = str | os.PathLike[str] | File
 
 
@@ -66,7 +69,29 @@ def read_all(sources: Iterable[Source | File]) -> tuple[list[Table], list[str]]:
     return tables, notes
 
 
-def from_pandas(frame: Any) -> pl.DataFrame:
+def _read_frame(source: object) -> Table:
+    frame = _as_polars(source)
+    check_columns(FRAME_NAME, frame.width)
+    return Table.of(FRAME_NAME, frame)
+
+
+def _as_polars(source: object) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame):
+        return source
+    if isinstance(source, pl.LazyFrame):
+        try:
+            return source.collect()
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"The LazyFrame cannot be collected: {error}") from error
+    if hasattr(type(source), "iloc") and hasattr(type(source), "columns"):
+        return _from_pandas(source)
+    kind = "None" if source is None else f"A {type(source).__name__.replace('ndarray', 'NumPy array')}"
+    raise InputError(
+        f"{kind} cannot be imported. Give each file's name, or a Polars or pandas DataFrame."
+    )
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
     """Return the frame's columns, and its index where that has a name or holds times."""
     if frame.index.dtype.kind == "M" and frame.index.name is None:
         frame = frame.rename_axis("time")
@@ -75,27 +100,16 @@ def from_pandas(frame: Any) -> pl.DataFrame:
         frame = frame.reset_index(levels)
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame]
     frame = frame.set_axis(distinct(names), axis="columns")
-    types = {name: _plain_type(dtype) for name, dtype in frame.dtypes.items()}
-    return pl.from_pandas(frame.astype(types))
+    return pl.DataFrame({name: pl.from_pandas(_uniform(cells)) for name, cells in frame.items()})
 
 
-def _plain_type(dtype: Any) -> str:
-    """Arrow refuses columns of mixed cells, and Polars some time zones, so those become text."""
-    if dtype.kind in "iuf":
-        return "float64"
-    return "datetime64[us]" if dtype.kind == "M" and not getattr(dtype, "tz", None) else "string"
-
-
-def _read_frame(source: object) -> Table:
-    if not isinstance(source, pl.DataFrame):
-        if not (hasattr(source, "iloc") and hasattr(source, "columns")):
-            raise InputError(
-                f"A {type(source).__name__} cannot be imported. "
-                "Give each file's name, or a Polars or pandas DataFrame."
-            )
-        source = from_pandas(source)
-    check_columns("the data frame", source.width)
-    return Table.of("the data frame", source)
+def _uniform(column: Any) -> Any:
+    """Return floats, local times or text. Arrow refuses mixed cells, and Polars some time zones."""
+    if column.dtype.kind in "iuf":
+        return column.astype("float64")
+    if column.dtype.kind == "M" and column.dt.tz is None:
+        return column.astype("datetime64[us]")
+    return column.astype(object).map(str, na_action="ignore").astype("string")
 
 
 def _read_files(locations: Sequence[Location], notes: list[str]) -> list[Table]:

@@ -3,7 +3,6 @@
 No file is held open between reads, since on Windows that would stop the logger renaming it.
 """
 
-import csv
 import glob
 import hashlib
 import os
@@ -27,7 +26,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.live.sources.source import Link, Reconnecting, reason
 from shieldcast.phrases import Phrase
-from shieldcast.readers.delimited import SEPARATORS, cleaned, split_rows
+from shieldcast.readers.delimited import SEPARATORS, cleaned, split_line
 from shieldcast.readers.grid import OPENING_ROWS, VALUE, Header, find_header
 from shieldcast.readers.headers import meanings
 from shieldcast.readers.mapping import columns_of, in_channels
@@ -82,7 +81,7 @@ class CsvLayout:
             lines = list(whole_lines(head, encoding))[:OPENING_ROWS]
             texts = [_text(line, encoding) for line in lines]
             for separator in filter("".join(texts).__contains__, SEPARATORS):
-                rows = [_cells(text, separator) for text in texts]
+                rows = [split_line(text, separator) for text in texts]
                 header = find_header(rows)
                 columns = _mapped(header.names, known)
                 fit = len(columns), -"".join(texts).count("\ufffd")
@@ -102,7 +101,7 @@ class CsvLayout:
 
         Times are as written. `last` gives the day, where a date is written once for each.
         """
-        given = [_cells(_text(line, self.encoding), self.separator) for line in lines]
+        given = [split_line(_text(line, self.encoding), self.separator) for line in lines]
         given = [cells for cells in given if any(cells)]
         rows = self._even(given)
         lost = len(given) - len(rows)
@@ -149,14 +148,6 @@ class CsvLayout:
 
 def _text(line: bytes, encoding: str) -> str:
     return cleaned(line.decode(encoding, "replace")).rstrip("\n")
-
-
-def _cells(text: str, separator: str) -> list[str]:
-    try:
-        cells, _ = next(split_rows([text], separator))
-    except csv.Error:
-        cells = text.split(separator)
-    return [cell.strip() for cell in cells]
 
 
 def _mapped(names: list[str], known: Mapping[str, Column]) -> dict[str, Column]:
