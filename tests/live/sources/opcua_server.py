@@ -12,7 +12,7 @@ from asyncua.crypto.permission_rules import User, UserRole
 
 
 class Users:
-    def get_user(self, _, username=None, password=None, certificate=None):
+    def get_user(self, _, username=None, password=None, **_certificate):
         return User(UserRole.User) if (username, password) == ("crew", "hunter2") else None
 
 

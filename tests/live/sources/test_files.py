@@ -78,7 +78,7 @@ def test_decimal_commas_are_remembered_in_a_log_without_times(log, follow, sink)
     assert sink.gets(ring=2) == {"ring": 2, "head_vertical": 1.234}
 
 
-def test_bad_lines_are_reported_and_passed(log, follow, sink):
+def test_bad_lines_are_reported_and_skipped(log, follow, sink):
     append(log, HEADER + rows(1))
     follow()
     sink.gets(ring=1)

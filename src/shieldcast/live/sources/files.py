@@ -36,11 +36,13 @@ from shieldcast.readers.units import Column
 from shieldcast.settings.sources import FileSettings
 
 ENCODINGS = ("utf_8", "utf_16_le", "utf_16_be", "gb18030", "cp1252")
-WITNESSES = 20
+"""Lines are decoded from the middle of a file, so each of these has a fixed byte order."""
+
+CONTEXT_ROWS = 20
 
 CHUNK = 2**18
 HEAD = 2**16
-SEAM = 256
+CHECKSUM_BYTES = 256
 """This many bytes before a cursor must be unchanged, or the file has been written afresh."""
 
 REMEMBERED = 32
@@ -62,16 +64,18 @@ def whole_lines(data: bytes, encoding: str) -> Iterator[bytes]:
 
 @dataclass
 class CsvLayout:
+    """How one file's lines are decoded, split and mapped to channels."""
+
     encoding: str
     separator: str
     header: Header
     columns: dict[str, Column]
     start: int
-    """The byte at which the rows begin."""
+    """The rows begin at this byte."""
     signature: bytes
-    """Everything up to the end of the first row. It tells the file under any name."""
-    witnesses: list[list[str]] = field(default_factory=list)
-    """The first rows. Read beside new ones, they show what a comma in a number means."""
+    """This is everything up to the end of the first row, and tells the file under any name."""
+    context: list[list[str]] = field(default_factory=list)
+    """The first rows are read beside new ones, to show what a comma in a number means."""
 
     @classmethod
     def of(cls, head: bytes, known: Mapping[str, Column]) -> Self | None:
@@ -90,7 +94,7 @@ class CsvLayout:
                 if columns and data and fit > most:
                     start, signature = b"".join(lines[: data[0]]), b"".join(lines[: data[0] + 1])
                     best = cls(encoding, separator, header, columns, len(start), signature)
-                    best.witnesses = best._even([rows[at] for at in data[:WITNESSES]])
+                    best.context = best._padded([rows[at] for at in data[:CONTEXT_ROWS]])
                     most = fit
         return best
 
@@ -103,15 +107,15 @@ class CsvLayout:
         """
         given = [split_line(_text(line, self.encoding), self.separator) for line in lines]
         given = [cells for cells in given if any(cells)]
-        rows = self._even(given)
+        rows = self._padded(given)
         lost = len(given) - len(rows)
         if not rows:
             return pl.DataFrame(), lost
         schema = dict.fromkeys(self.header.names, pl.String)
-        cells = pl.DataFrame(self.witnesses + rows, schema, orient="row")
-        numbers = pl.int_range(-len(self.witnesses), len(rows), eager=True)
+        cells = pl.DataFrame(self.context + rows, schema, orient="row")
+        numbers = pl.int_range(-len(self.context), len(rows), eager=True)
         table = Table.of(name, cells, self.separator, rows=numbers)
-        self.witnesses = (self.witnesses + rows)[:WITNESSES]
+        self.context = (self.context + rows)[:CONTEXT_ROWS]
         table = Table(name, table.frame.filter(table.row_numbers >= 0), table.thousands)
         if table.frame.is_empty():
             return pl.DataFrame(), lost
@@ -123,7 +127,7 @@ class CsvLayout:
             lost += times.null_count()
         return frame, lost
 
-    def _even(self, rows: list[list[str]]) -> list[list[str]]:
+    def _padded(self, rows: list[list[str]]) -> list[list[str]]:
         """Fill out short rows, and leave out those with more cells than the header."""
         width = len(self.header.names)
         return [(row + [""] * width)[:width] for row in rows if not any(row[self.header.width :])]
@@ -160,23 +164,27 @@ def _mapped(names: list[str], known: Mapping[str, Column]) -> dict[str, Column]:
 
 
 class Bookmark(BaseModel):
+    """How far the files have been read. It is stored with the samples."""
+
     kind: Literal["files"]
     since: int = 0
     """Files last changed before this, in nanoseconds, have been read."""
     cursors: dict[str, tuple[int, int]] = {}
-    """The offset reached in each recent file, and a checksum of its seam, by signature."""
+    """Each recent file has the offset reached, and a checksum of the bytes before it."""
     last: datetime | None = None
 
 
 class FilesSource(Reconnecting):
+    """The files that the settings name, including any that were renamed on rotation."""
+
     def __init__(self, settings: FileSettings, drive: Drive) -> None:
         self.settings, self.path = settings, drive.folder / settings.path
         self.place = str(self.path)
         self.columns = drive.settings.columns
         self.zone = ZoneInfo(name) if (name := drive.settings.log.time_zone) else None
 
-    def session(self, feed: Link) -> None:
-        FileTail(self, feed).follow()
+    def session(self, link: Link) -> None:
+        FileTail(self, link).follow()
 
     def listing(self) -> dict[Path, os.stat_result]:
         """Return the files, oldest first, with any that may be one of them under a new name."""
@@ -196,29 +204,31 @@ class FilesSource(Reconnecting):
 
 
 class FileTail:
-    def __init__(self, source: FilesSource, feed: Link) -> None:
-        self.source, self.feed = source, feed
+    """One session, which delivers each whole line after the bookmark once."""
+
+    def __init__(self, source: FilesSource, link: Link) -> None:
+        self.source, self.link = source, link
         self.layouts: dict[str, CsvLayout] = {}
         try:
-            self.mark = Bookmark.model_validate_json(feed.sink.bookmark() or "")
+            self.bookmark = Bookmark.model_validate_json(link.sink.bookmark() or "")
         except ValidationError:
-            self.mark = Bookmark(kind="files")
+            self.bookmark = Bookmark(kind="files")
             if not source.settings.backlog:
-                self._pass_over()
+                self._skip_backlog()
 
     def follow(self) -> None:
         files = self.source.listing()
-        seen = {path: _state(s) for path, s in files.items() if s.st_mtime_ns < self.mark.since}
+        seen = {path: _state(s) for path, s in files.items() if s.st_mtime_ns < self.bookmark.since}
         while True:
             trouble = None
             for path, status in files.items():
                 if seen.get(path) == _state(status):
                     continue
                 if trouble is None:  # The bookmark stays behind a file that cannot be read.
-                    self.mark.since = min(status.st_mtime_ns, time.time_ns())
+                    self.bookmark.since = min(status.st_mtime_ns, time.time_ns())
                 try:
                     while self._advance(path):
-                        self.feed.wait()
+                        self.link.wait()
                     seen[path] = _state(status)
                 except FileNotFoundError:
                     pass
@@ -228,18 +238,18 @@ class FileTail:
                     )
             if not any(map(self.source.owns, files)):
                 trouble = Phrase("There is no log at {place}.", place=self.source.place)
-            self.feed.report(trouble)
-            self.feed.wait(self.source.settings.period)
+            self.link.report(trouble)
+            self.link.wait(self.source.settings.period)
             files = self.source.listing()
             seen = {path: state for path, state in seen.items() if path in files}
 
     def _advance(self, path: Path) -> bool:
         """Deliver a file's next lines, and tell whether there may be more."""
-        self.feed.wait()
+        self.link.wait()
         with path.open("rb") as file:
             if not (layout := self._layout(path, file)):
                 return False
-            cursor = self.mark.cursors.get(key := _key(layout))
+            cursor = self.bookmark.cursors.get(key := _key(layout))
             if cursor and cursor == _cursor(file, cursor[0]):
                 offset = cursor[0]
             elif self.source.owns(path):
@@ -254,9 +264,9 @@ class FileTail:
             if not taken:
                 return False
             cursor = _cursor(file, offset + taken)
-        frame, lost = layout.read(path.name, lines, self.mark.last)
+        frame, lost = layout.read(path.name, lines, self.bookmark.last)
         if lost or not lines:
-            self.feed.notice(
+            self.link.notice(
                 Phrase(
                     "Unreadable lines in {file} were left out: {count}.",
                     file=path.name,
@@ -264,8 +274,8 @@ class FileTail:
                 )
             )
         samples = [self._localised(row) for row in frame.iter_rows(named=True)]
-        _remember(self.mark.cursors, key, cursor)
-        self.feed.send(samples, self.mark.model_dump_json())
+        _remember(self.bookmark.cursors, key, cursor)
+        self.link.send(samples, self.bookmark.model_dump_json())
         return len(data) == CHUNK
 
     def _layout(self, path: Path, file: BinaryIO) -> CsvLayout | None:
@@ -274,7 +284,7 @@ class FileTail:
         if layout := next(known, None) or CsvLayout.of(head, self.source.columns):
             _remember(self.layouts, _key(layout), layout)
         elif self.source.owns(path) and head.count(b"\n") > TITLE_LINES:
-            self.feed.notice(
+            self.link.notice(
                 Phrase(
                     "No header in {file} is listed under [columns] in drive.toml.", file=path.name
                 )
@@ -287,13 +297,13 @@ class FileTail:
             return row
         if (zone := self.source.zone) and moment.tzinfo is None:
             moment, second = (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
-            last = self.mark.last
+            last = self.bookmark.last
             if last and moment.timestamp() < last.timestamp() <= second.timestamp():
                 moment = second
-        self.mark.last = moment
+        self.bookmark.last = moment
         return row | {"time": moment}
 
-    def _pass_over(self) -> None:
+    def _skip_backlog(self) -> None:
         """Set the bookmark after the last whole line of what is there already."""
         for path, status in list(self.source.listing().items())[-REMEMBERED:]:
             with path.open("rb") as file:
@@ -301,9 +311,9 @@ class FileTail:
                     # An even offset keeps UTF-16 in step.
                     offset = file.seek(max(0, status.st_size - HEAD) // 2 * 2)
                     offset += sum(map(len, whole_lines(file.read(HEAD + 1), layout.encoding)))
-                    self.mark.cursors[_key(layout)] = _cursor(file, offset)
-            self.mark.since = status.st_mtime_ns
-        self.feed.send([], self.mark.model_dump_json())
+                    self.bookmark.cursors[_key(layout)] = _cursor(file, offset)
+            self.bookmark.since = status.st_mtime_ns
+        self.link.send([], self.bookmark.model_dump_json())
 
 
 def _state(status: os.stat_result) -> tuple[int, int, int]:
@@ -315,7 +325,7 @@ def _key(layout: CsvLayout) -> str:
 
 
 def _cursor(file: BinaryIO, offset: int) -> tuple[int, int]:
-    start = file.seek(max(0, offset - SEAM))
+    start = file.seek(max(0, offset - CHECKSUM_BYTES))
     return offset, zlib.crc32(file.read(offset - start))
 
 

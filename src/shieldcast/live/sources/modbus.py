@@ -17,7 +17,7 @@ from shieldcast.settings.sources import ModbusSettings, Register
 
 LONGEST_READ = 125
 REFUSALS = (1, 2, 3)
-"""The exception codes for an illegal function, address and count. Others are passing faults."""
+"""These exception codes mean an illegal function, address or count. Others are transient."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Block:
 
 
 def fewest_reads(table: str, registers: Mapping[int, Register]) -> list[Block]:
+    """Group registers into as few requests as the protocol's longest read allows."""
     blocks: list[Block] = []
     for address, register in sorted(registers.items()):
         if not blocks or address + register.words - blocks[-1].start > LONGEST_READ:
@@ -55,6 +56,8 @@ def fewest_reads(table: str, registers: Mapping[int, Register]) -> list[Block]:
 
 
 class ModbusSource(Periodic):
+    """A device whose holding and input registers are all read once in each period."""
+
     def __init__(self, settings: ModbusSettings, _: Drive) -> None:
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # Faults are told by the link.
         self.settings, self.period = settings, settings.period
@@ -62,7 +65,7 @@ class ModbusSource(Periodic):
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Gather]:
-        """A request that times out ends the connection, so its late reply has nowhere to go."""
+        """Connect with no retries, so that a late reply is never taken for the next one."""
         settings = self.settings
         client = AsyncModbusTcpClient(
             settings.host,

@@ -20,8 +20,8 @@ from shieldcast.channels import LOG, family, is_channel
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.live.sources.source import (
-    GLANCE,
     KEY_REMEDY,
+    POLL_SECONDS,
     Credentials,
     Link,
     Reconnecting,
@@ -35,7 +35,7 @@ from shieldcast.readers.times import FIRST_YEAR, NUMBERINGS, as_time
 from shieldcast.readers.units import Column
 from shieldcast.settings.sources import MqttSettings
 
-LARGEST = 2**20
+PAYLOAD_BYTES = 2**20
 ABSENT = object()
 
 KEEP_ALIVE = 15
@@ -46,7 +46,7 @@ BATCH = 100
 
 
 class PayloadError(ValueError):
-    """Its one argument says what is wrong, and never quotes the payload."""
+    """A message cannot be read. The one argument says why, and never quotes the payload."""
 
 
 def value_in(payload: bytes | bytearray, tag: Column) -> float | None:
@@ -67,7 +67,7 @@ def samples_in(payload: bytes | bytearray, fields: Mapping[str, Column]) -> list
 
 
 def _parsed(payload: bytes | bytearray) -> Any:
-    if len(payload) > LARGEST:
+    if len(payload) > PAYLOAD_BYTES:
         raise PayloadError(Phrase("it is larger than 1 MB"))
     try:
         return json.loads(payload)
@@ -122,6 +122,8 @@ def _moment(raw: object, order: str | None) -> datetime:
 
 
 class MqttSource(Reconnecting):
+    """A persistent session, in which a message is acknowledged only once it is stored."""
+
     def __init__(self, settings: MqttSettings, drive: Drive) -> None:
         self.settings = settings
         self.port = settings.port or (8883 if settings.tls else 1883)
@@ -133,9 +135,9 @@ class MqttSource(Reconnecting):
         self._password = credentials.password()
         self._tls = _tls(settings, credentials) if settings.tls else None
         self.stored: deque[int] = deque(maxlen=10 * BATCH)
-        """Marks of the last messages, whose acknowledgements a broken link may have lost."""
+        """These hashes are of the last messages, whose acknowledgements may have been lost."""
 
-    def session(self, feed: Link) -> None:
+    def session(self, link: Link) -> None:
         client = Client(
             CallbackAPIVersion.VERSION2,
             self.client_id,
@@ -150,7 +152,7 @@ class MqttSource(Reconnecting):
             client.tls_set_context(self._tls)
         try:
             client.connect(self.settings.host, self.port, KEEP_ALIVE)
-            Subscriber(self, client, feed).listen()
+            Subscriber(self, client, link).listen()
         finally:
             client.disconnect()
 
@@ -162,15 +164,15 @@ class Subscriber:
     in between, and until then only messages that state their time are taken.
     """
 
-    def __init__(self, source: MqttSource, client: Client, feed: Link) -> None:
-        self.source, self.settings, self.client, self.feed = source, source.settings, client, feed
+    def __init__(self, source: MqttSource, client: Client, link: Link) -> None:
+        self.source, self.settings, self.client, self.link = source, source.settings, client, link
         # A single value is superseded before long, so none is queued.
         self.topics = list(
             (dict.fromkeys(self.settings.topics, 1) | dict.fromkeys(self.settings.tags, 0)).items()
         )
         self.latest: dict[str, tuple[float, float | None]] = {}
         self.gathered = time.monotonic()
-        self.behind, self.heard, self.patience = True, False, 0.0
+        self.behind, self.heard, self.drain_deadline = True, False, 0.0
         self.refused: list[str] = []
         # The callbacks hold these alone, so that the client is freed, and its sockets closed.
         messages: list[MQTTMessage] = []
@@ -183,32 +185,32 @@ class Subscriber:
 
     def listen(self) -> None:
         while True:
-            self.feed.wait()
+            self.link.wait()
             self._receive()
             began = time.monotonic()
             self._take()
             self._gather()
             if self.greetings or time.monotonic() - began > self.settings.timeout:
                 self.greetings.clear()
-                self.behind, self.patience = True, time.monotonic() + self.settings.timeout
+                self.behind, self.drain_deadline = True, time.monotonic() + self.settings.timeout
                 self._subscribe()
             elif self.grants:
                 self._granted(self.grants.pop())
             if not self.behind:
-                self.feed.report(refusal(self.source.place, self.refused))
+                self.link.report(refusal(self.source.place, self.refused))
 
     def _receive(self) -> None:
-        wait, size = min(GLANCE, self.settings.period), 0
+        wait, size = min(POLL_SECONDS, self.settings.period), 0
         for count in range(BATCH):
             failed = self.client.loop(0 if count else wait)
             if self.greetings and self.greetings[0].is_failure:
                 raise turned_away(self.source.place, str(self.greetings[0]))
             if failed and not self.messages:
                 raise ConnectionError(Phrase("the connection was lost"))
-            if (
-                len(self.messages) == count
-                or (size := size + len(self.messages[-1].payload)) > LARGEST
-            ):
+            if len(self.messages) == count:
+                return
+            size += len(self.messages[-1].payload)
+            if size > PAYLOAD_BYTES:
                 return
 
     def _subscribe(self) -> None:
@@ -219,7 +221,7 @@ class Subscriber:
     def _granted(self, codes: list[ReasonCode]) -> None:
         answers = zip(self.topics, codes, strict=False)
         self.refused = [topic for (topic, _), code in answers if code.is_failure]
-        if self.heard and time.monotonic() < self.patience:
+        if self.heard and time.monotonic() < self.drain_deadline:
             self._subscribe()
         else:
             self.behind = False
@@ -236,7 +238,7 @@ class Subscriber:
             try:
                 samples += self._read(message)
             except PayloadError as error:
-                self.feed.notice(
+                self.link.notice(
                     Phrase(
                         "A message on {topic} was left out: {reason}.",
                         topic=message.topic[:100],
@@ -244,7 +246,7 @@ class Subscriber:
                     )
                 )
         if samples:
-            self.feed.send(samples)
+            self.link.send(samples)
         self.source.stored.extend(marks)
         for message in self.messages:
             self.client.ack(message.mid, message.qos)
@@ -277,12 +279,12 @@ class Subscriber:
         fresh = {name: value for name, (at, value) in self.latest.items() if at >= oldest}
         if fresh and any(at >= since for at, _ in self.latest.values()):
             values = {tag.channel: fresh.get(tag.channel) for tag in self.settings.tags.values()}
-            self.feed.send([{"time": datetime.now(UTC), **values}])
+            self.link.send([{"time": datetime.now(UTC), **values}])
 
 
 class _Socket(ssl.SSLSocket):
     def do_handshake(self, block: bool = False) -> None:
-        """paho leaves the socket open when a handshake fails."""
+        """Close the socket when a handshake fails, since paho leaves it open."""
         try:
             super().do_handshake(block)
         except OSError:

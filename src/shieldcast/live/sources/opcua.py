@@ -35,8 +35,8 @@ from shieldcast.settings.sources import OpcUaSettings
 SESSION_MILLISECONDS = 30_000
 """A PLC allows few sessions, so one left by a cut cable must lapse soon."""
 
-FAREWELL = 0.5
-"""Seconds for which a server is given to close the session."""
+CLOSING_SECONDS = 0.5
+"""A server is given this long to close the session."""
 
 MODES = {"sign": ua.MessageSecurityMode.Sign, "encrypt": ua.MessageSecurityMode.SignAndEncrypt}
 LOGIN_REFUSALS = (
@@ -48,6 +48,8 @@ PEM = b"-----BEGIN"
 
 
 class OpcUaSource(Periodic):
+    """A server whose tags are monitored for changes, and sampled once in each period."""
+
     def __init__(self, settings: OpcUaSettings, drive: Drive) -> None:
         # Its faults are told through the link, and its debug lines hold whole login requests.
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)
@@ -61,12 +63,12 @@ class OpcUaSource(Periodic):
         client = self._client()
         try:
             await self._connect(client)
-            watch = MonitoredItems(client, self.settings)
-            await watch.start()
-            yield watch.gather
+            items = MonitoredItems(client, self.settings)
+            await items.start()
+            yield items.gather
         finally:
             closing = asyncio.create_task(client.disconnect())
-            await asyncio.wait([closing], timeout=FAREWELL)
+            await asyncio.wait([closing], timeout=CLOSING_SECONDS)
             client.disconnect_socket()
 
     async def _connect(self, client: Client) -> None:
@@ -100,9 +102,8 @@ class OpcUaSource(Periodic):
             # A server turns away a client whose URI is not the one in its certificate.
             with suppress(x509.ExtensionNotFound, IndexError):
                 names = own.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-                client.application_uri = names.get_values_for_type(x509.UniformResourceIdentifier)[
-                    0
-                ]
+                uris = names.get_values_for_type(x509.UniformResourceIdentifier)
+                client.application_uri = uris[0]
             policy = getattr(security_policies, f"SecurityPolicy{settings.policy}")
             client.security_policy = policy(server, own, key, MODES[settings.security])
             client.uaclient.set_security(client.security_policy)
@@ -137,7 +138,7 @@ class MonitoredItems:
             await asyncio.wait_for(self.heard.wait(), self.settings.timeout)
 
     async def gather(self) -> tuple[Values, list[str]]:
-        """A subscription tells only of changes, so silence must be told from steadiness."""
+        """Return the latest values, once the server shows that its silence means no change."""
         if self.refused and time.monotonic() >= self.next_try:
             await self._subscribe()  # A server that is starting up gains its nodes late.
         state = await self.client.nodes.server_state.read_value()

@@ -19,6 +19,8 @@ BATCH = 200
 
 
 class ReplaySource(Reconnecting):
+    """A log whose rows are delivered as they fall due. Its bookmark is the next row."""
+
     def __init__(self, settings: ReplaySettings, drive: Drive) -> None:
         folder = drive.folder / settings.drive
         key = f"{drive.folder / 'drive.toml'}, source"
@@ -38,19 +40,19 @@ class ReplaySource(Reconnecting):
         self.due = schedule(self.log, settings)
         self._mark = f"replay {folder.resolve().name} "
 
-    def session(self, feed: Link) -> None:
-        done = (feed.sink.bookmark() or "").removeprefix(self._mark)
+    def session(self, link: Link) -> None:
+        done = (link.sink.bookmark() or "").removeprefix(self._mark)
         row = max(self.first, int(done) if done.isdecimal() else 0)
         zero = time.monotonic() - (self.due[row] if row < self.log.height else 0)
         while row < self.log.height:
-            feed.report(None)
-            feed.wait(zero + self.due[row] - time.monotonic())
+            link.report(None)
+            link.wait(zero + self.due[row] - time.monotonic())
             ripe = int(np.searchsorted(self.due, time.monotonic() - zero, side="right"))
             end = min(max(ripe, row + 1), row + BATCH)
-            feed.send(self.log[row:end].to_dicts(), f"{self._mark}{end}")
+            link.send(self.log[row:end].to_dicts(), f"{self._mark}{end}")
             row = end
-        feed.report(Phrase("The replay of {place} has reached its end.", place=self.place))
-        feed.wait(math.inf)
+        link.report(Phrase("The replay of {place} has reached its end.", place=self.place))
+        link.wait(math.inf)
 
 
 def schedule(log: pl.DataFrame, settings: ReplaySettings) -> Array:

@@ -21,23 +21,23 @@ from shieldcast.readers.units import Column
 from shieldcast.settings.sources import KEY_PASSWORD, PASSWORD, Login
 
 Sample = Mapping[str, Any]
-"""Values by channel name, in channel units. None is a value that is missing or of bad quality.
+"""A sample holds values by channel name, in channel units. None is missing or of bad quality.
 
 `time` is a datetime or ISO text, and is the moment of arrival where it is left out.
 """
 
 FIRST_WAIT, LONGEST_WAIT = 0.2, 10.0
-GLANCE = 0.1
-"""Seconds between looks at the stop signal, where it cannot be waited on."""
+POLL_SECONDS = 0.1
+"""The stop signal is polled this often, where it cannot be waited on."""
 
 NOTICE_SECONDS = 10.0
-"""A passing fault stays on the screen for this long, so that it can be read."""
+"""A transient fault stays on the screen for this long, so that it can be read."""
 
 logger = logging.getLogger(__name__)
 
 Values = dict[str, float | None]
 Gather = Callable[[], Awaitable[tuple[Values, Sequence[str]]]]
-"""Returns each channel's value now, and the tags that the server refuses."""
+"""This returns each channel's value now, and the tags that the server refuses."""
 
 KEY_REMEDY = f"Check the file and, if the key is locked, the environment variable {KEY_PASSWORD}."
 
@@ -60,6 +60,8 @@ class Sink(Protocol):
 
 
 class Source(Protocol):
+    """Where live samples come from."""
+
     def follow(self, sink: Sink, stop: threading.Event) -> None:
         """Deliver samples until `stop` is set. It reconnects by itself, and never writes."""
 
@@ -91,9 +93,8 @@ def reason(error: BaseException) -> str:
         return Phrase("no answer in time")
     if isinstance(error, ConnectionRefusedError):
         return Phrase("connection refused")
-    return (getattr(error, "strerror", None) or str(error) or type(error).__name__)[:300].rstrip(
-        "."
-    )
+    words = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return words[:300].rstrip(".")
 
 
 def refusal(place: str, tags: Sequence[str]) -> str | None:
@@ -129,7 +130,7 @@ class Link:
             raise Stopped
 
     def report(self, trouble: str | None) -> None:
-        """Say how the link stands. A notice outlasts the news that it is sound."""
+        """Say what is wrong with the link, or None. A recent notice stays in place of None."""
         if trouble is None and time.monotonic() < self._notice_ends:
             trouble = self._notice
         if trouble != self._said:
@@ -168,70 +169,74 @@ class Reconnecting(ABC):
     """A source that starts a new session whenever the last one fails."""
 
     place: str
-    """Where it reads from, as messages put it."""
+    """Messages give this as the place that it reads from."""
 
     @abstractmethod
-    def session(self, feed: Link) -> None:
+    def session(self, link: Link) -> None:
         """Connect, subscribe and deliver, until something fails or there is no more."""
 
     def follow(self, sink: Sink, stop: threading.Event) -> None:
-        feed = Link(sink, stop)
+        link = Link(sink, stop)
         with suppress(Stopped):
             while True:
-                feed.wait()
+                link.wait()
                 try:
-                    self.session(feed)
+                    self.session(link)
                 except LinkError as error:
-                    feed.report(error.trouble)
+                    link.report(error.trouble)
                 except Exception as error:  # Each library has failures of many kinds.
                     logger.debug("The link to %s failed.", self.place, exc_info=True)
-                    feed.report(
+                    link.report(
                         Phrase(
                             "No link to {place}: {reason}. Trying again.",
                             place=self.place,
                             reason=reason(error),
                         )
                     )
-                feed.wait(next(feed.waits))
+                link.wait(next(link.waits))
 
 
 class Periodic(Reconnecting):
+    """A source that takes one sample of all its channels every `period` seconds."""
+
     period: float
 
     @abstractmethod
     def connected(self) -> AbstractAsyncContextManager[Gather]:
         """Open a connection that remembers no value from an earlier one."""
 
-    def session(self, feed: Link) -> None:
-        asyncio.run(self._until_stopped(feed))
+    def session(self, link: Link) -> None:
+        asyncio.run(self._until_stopped(link))
 
-    async def _until_stopped(self, feed: Link) -> None:
-        sampling = asyncio.create_task(self._sample(feed))
+    async def _until_stopped(self, link: Link) -> None:
+        sampling = asyncio.create_task(self._sample(link))
         while not sampling.done():
-            if feed.stop.is_set():
+            if link.stop.is_set():
                 sampling.cancel()
                 await asyncio.gather(sampling, return_exceptions=True)
                 return
-            await asyncio.wait([sampling], timeout=GLANCE)
+            await asyncio.wait([sampling], timeout=POLL_SECONDS)
         sampling.result()
 
-    async def _sample(self, feed: Link) -> None:
+    async def _sample(self, link: Link) -> None:
         async with self.connected() as gather:
             due = time.monotonic()
-            while not feed.stop.is_set():
+            while not link.stop.is_set():
                 values, refused = await gather()
                 trouble = None
                 if any(value is not None for value in values.values()):
-                    await asyncio.to_thread(feed.send, [{"time": datetime.now(UTC), **values}])
+                    await asyncio.to_thread(link.send, [{"time": datetime.now(UTC), **values}])
                 else:
                     trouble = Phrase("{place} gives no good value.", place=self.place)
-                feed.report(refusal(self.place, refused) or trouble)
+                link.report(refusal(self.place, refused) or trouble)
                 due = max(due + self.period, time.monotonic())
                 await asyncio.sleep(due - time.monotonic())
 
 
 @dataclass(frozen=True)
 class Credentials:
+    """A source's passwords, which are in the environment, and its certificates and keys."""
+
     settings: Login
     folder: Path
 
@@ -261,7 +266,7 @@ class Credentials:
 
 
 def reading(raw: object, column: Column, scale: float = 1.0) -> float | None:
-    """Return None for anything that is not a finite number. A ring is a whole one."""
+    """Return a value in its channel's unit, or None if it is not a finite number."""
     if isinstance(raw, bool) or not isinstance(raw, int | float | str):
         return None
     try:

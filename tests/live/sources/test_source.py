@@ -20,8 +20,8 @@ def test_a_malformed_sample_takes_no_other_with_it(sink):
         store(samples, bookmark)
 
     sink.deliver = deliver
-    feed = Link(sink, threading.Event())
-    feed.send([{"ring": ring} for ring in range(6)], "end")
-    feed.report(None)
+    link = Link(sink, threading.Event())
+    link.send([{"ring": ring} for ring in range(6)], "end")
+    link.report(None)
     assert (sink.column("ring"), sink.mark) == ([0, 1, 3, 4], "end")
     assert sink.troubles == ["A sample was left out. No."]

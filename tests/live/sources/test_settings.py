@@ -6,8 +6,8 @@ import pytest
 
 from shieldcast import errors, phrases
 from shieldcast.errors import DriveError, MissingExtraError
-from shieldcast.live import monitor
 from shieldcast.live.intake import SOURCES
+from shieldcast.live.sources import source
 from shieldcast.settings import sources
 from shieldcast.settings.schema import parse_settings
 from shieldcast.settings.sources import PASSWORD
@@ -64,7 +64,7 @@ def test_only_machine_links_need_the_extra(build, monkeypatch):
 
 
 def test_every_phrase_is_in_chinese_too():
-    for path in Path(monitor.__file__).parent.glob("*.py"):
+    for path in Path(source.__file__).parents[1].rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Phrase":
                 english = node.args[0].value
