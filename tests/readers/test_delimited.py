@@ -1,10 +1,17 @@
+import csv
 import gzip
+import io
 import random
 from datetime import datetime
 
 import pytest
 
 from shieldcast.errors import InputError, ShieldcastError
+from shieldcast.readers import delimited
+from shieldcast.readers.delimited import TextLayout
+from shieldcast.readers.files import COLUMNS
+from shieldcast.readers.grid import Header
+from shieldcast.readers.sources import read_tables
 
 HEADER = "Time,Ring,Head horizontal,Thrust\n"
 ROWS = [
@@ -111,8 +118,9 @@ def test_a_last_line_cut_short_is_left_out_and_reported(load):
     assert "line 6: the last line is cut short" in notes
 
 
-def test_short_lines_are_reported(load):
-    log, notes = load(CLEAN.replace(",13000", ""))
+@pytest.mark.parametrize(("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-16-le")])
+def test_short_lines_are_reported(load, ending, encoding):
+    log, notes = load(CLEAN.replace(",13000", "").replace("\n", ending), encoding=encoding)
     assert log["thrust"].to_list() == [12000.5, None, 14000, 15000]
     assert "fewer cells than the header (1, from line 3)" in notes
 
@@ -156,3 +164,24 @@ def test_one_true_minus_sign_does_not_hide_that_a_file_is_utf_8(load):
 def test_a_target_beside_its_reading_is_not_taken_for_it(load):
     log, _ = load("Ring,Head vertical,,Tail vertical,Thrust\n,Target,Actual,,\n1,-20,5,6,900\n")
     assert log.row(0) == (1, 5, 6, 900)
+
+
+def test_quotes_are_read_in_a_file_with_as_many_columns_as_are_allowed():
+    names = [f"tag {number}" for number in range(COLUMNS)]
+    layout = TextLayout(",", Header(names, 0, 1, COLUMNS), [], [])
+    row = '"软土, 湿"' + ",1.5" * (COLUMNS - 1)
+    assert layout.irregular([row, row[:-4], row + ",1"]).to_list() == [1, 2]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("size", [1, 50, 400])
+def test_cells_are_those_of_the_csv_module_wherever_a_piece_ends(
+    tmp_path, monkeypatch, ending, size
+):
+    monkeypatch.setattr(delimited, "CAREFUL_BYTES", size)
+    remarks = ["dry", '"a\nb"', '5" pipe', '"wet, slow"', '"a ""b"""', ' "c"', "软土", "x^2"]
+    chance = random.Random(size)
+    text = "ring,remark\n" + "".join(f"{n},{chance.choice(remarks)}\n" for n in range(7, 90))
+    (path := tmp_path / "a.csv").write_bytes(text.replace("\n", ending).encode())
+    _, *rows = csv.reader(io.StringIO(text), skipinitialspace=True)
+    assert read_tables(path)[0].frame.rows() == [(int(ring), remark) for ring, remark in rows]

@@ -78,7 +78,7 @@ def test_a_number_that_may_not_be_the_ring_is_not_taken_for_it(load, tmp_path, n
     assert "ring" not in load(write_rings(tmp_path / "logs", clean(6), name, drop="ring"))[0]
 
 
-def test_what_is_passed_over_in_a_folder_is_named(load, tmp_path):
+def test_what_is_left_out_of_a_folder_is_named(load, tmp_path):
     folder = write_rings(tmp_path / "logs", clean(50).drop("thrust"))
     header = "time,ring,head_vertical\n"
     (folder / "ring_51.csv").write_text(header)

@@ -77,7 +77,7 @@ def test_look_alikes_are_not_recognised(header):
         ("Vertical deviation,x", [], "not clearly of the head or the tail"),
     ],
 )
-def test_no_doubt_is_passed_over_in_silence(load, headers, channels, note):
+def test_every_uncertain_header_gets_a_note(load, headers, channels, note):
     log, notes = load(f"ring,head_vertical,{headers}\n1,5,3,2\n")
     assert log.columns[2:] == channels
     assert note in notes
@@ -116,3 +116,32 @@ def test_deviations_like_metres_need_their_unit_stated(load):
         load(text)
     assert load(text, columns={"tail_vertical": "tail_vertical:m"})[0]["tail_vertical"][0] == 30
     assert "tail_vertical is often about 0.03 mm" in load("ring,tail_vertical\n1,0.03\n")[1]
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        ("covariate_mix", "covariate_mix"),
+        ("COVARIATE_WaterHead", "covariate_waterhead"),
+        ("covariate_head_m", "covariate_head_m"),
+        ("covariate_head_m (mm)", "covariate_head_m"),
+        ("Covariate_Load [kips]", "covariate_load"),
+        ("covariate_水位（米）", "covariate_水位"),
+        ("covariate_flow (l/(m s))", "covariate_flow"),
+        ("covariate_ring_load", "covariate_ring_load"),
+    ],
+)
+def test_a_covariate_keeps_its_whole_name_and_its_values(load, header, name):
+    log, notes = load(f"ring,head_vertical,{header}\n1,5,2.5\n2,6,3000000\n")
+    assert (log[name].to_list(), notes) == ([2.5, 3_000_000], "")
+
+
+def test_a_unit_in_the_row_below_a_covariate_is_ignored(load):
+    log, _ = load("Ring,Head vertical,covariate_head\n-,mm,cm\n1,5,2.5\n")
+    assert log["covariate_head"].to_list() == [2.5]
+
+
+@pytest.mark.parametrize("asked", ["Water head", "Water head (m)"])
+def test_a_header_with_a_unit_is_mapped_to_a_covariate_unconverted(load, asked):
+    log, _ = load("ring,head_vertical,Water head (m)\n1,5,2.5\n", columns={asked: "-covariate_x"})
+    assert log["covariate_x"].to_list() == [-2.5]

@@ -2,12 +2,15 @@ import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
 
 from shieldcast.errors import InputError
+from shieldcast.readers.files import File
+from shieldcast.readers.sources import read_tables
 
 START = datetime(2024, 3, 13, 8)
 TIMES = [START + timedelta(minutes=minutes) for minutes in range(3)]
@@ -113,3 +116,55 @@ def test_a_pandas_frame_with_times_for_its_index_and_mixed_cells(load, zone):
     log, _ = load(frame)
     times = [moment.replace(tzinfo=zone) for moment in TIMES]
     assert log.rows() == list(zip(times, [7, 7, 7], [1.5, 2.5, None], strict=True))
+
+
+def test_a_pandas_frame_with_categories_and_an_index_named_time(load):
+    frame = pd.DataFrame(
+        {
+            "Ring": pd.Categorical([7, 7, 8]),
+            "Head vertical": pd.array([1.5, None, 3], dtype="Float32"),
+            "Thrust": pd.Categorical(["900", None, "950"]),
+            "raw": [b"\xff", [1], None],
+        },
+        index=pd.Index(map(str, TIMES), name="time"),
+    )
+    expected = zip(TIMES, [7, 7, 8], [1.5, None, 3], [900, None, 950], strict=True)
+    assert load(frame)[0].rows() == list(expected)
+
+
+def test_pandas_times_that_arrow_holds_keep_their_moment(load):
+    times = pd.array(TIMES, dtype="timestamp[us, tz=UTC][pyarrow]")
+    log, _ = load(pd.DataFrame({"time": times, "head_vertical": 5}), time_zone="Asia/Shanghai")
+    assert log["time"].to_list() == [moment.replace(tzinfo=UTC) for moment in TIMES]
+
+
+def test_a_lazy_frame_is_collected(load):
+    frame = pl.LazyFrame({"ring": [1, 2], "head_vertical": [5, 6]})
+    assert load(frame.filter(ring=2))[0].rows() == [(2, 6)]
+    with pytest.raises(InputError, match=r"LazyFrame cannot be collected.*absent"):
+        load(frame.select("absent"))
+
+
+@pytest.mark.parametrize(
+    ("source", "kind"),
+    [
+        (np.ones((2, 2)), "A NumPy array"),
+        ({"ring": [1]}, "A dict"),
+        (None, "None"),
+        (pl.Series([1]), "A Series"),
+        (pd.Series({"columns": 1}), "A Series"),
+    ],
+)
+def test_what_is_neither_a_file_nor_a_frame_is_refused(load, source, kind):
+    with pytest.raises(InputError, match=f"^{kind} cannot be imported. Give each file's name"):
+        load(source)
+
+
+def test_tables_notes_and_errors_bear_the_name_that_a_file_is_given(tmp_path):
+    (path := tmp_path / "a").write_text("ring,uplift\n1,5\n2")
+    (table,) = read_tables(File(path, "march.csv"))
+    assert table.name == "march.csv"
+    assert table.notes == ("march.csv, line 3: the last line is cut short, so left out.",)
+    path.write_text("ring,uplift\n")
+    with pytest.raises(InputError, match=r"^march\.csv has no rows of data"):
+        read_tables(File(path, "march.csv"))

@@ -1,1 +1,1 @@
-"""A file in, a table in channel names and units out."""
+"""Reads a site's files as tables, and puts their columns in channel names and units."""

@@ -26,6 +26,8 @@ COMPRESSION_STRESS = 150.0
 
 @dataclass
 class Group:
+    """One group's headings, units and rows, with the line that each row is on."""
+
     headings: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
     rows: list[list[str | None]] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Cells as sites and spreadsheets write them: which rows are data, and how numbers are spelled."""
+"""Cells as sites and spreadsheets write them: rows of data, numbers, and guarded formulas."""
 
 import math
 from collections.abc import Iterator
@@ -147,6 +147,7 @@ def _summaries(frame: pl.DataFrame) -> pl.Series:
 
 
 def _shows_decimals(cells: pl.Series, mark: str) -> int:
+    """Count the cells in which `mark` can only set off the decimals."""
     clear = cells.str.contains(rf"^[-+−]?(?:\d*|[\d ']+(?:[^{mark}\d]\d{{3}})+)[{mark}]\d+$")
     return int((clear & ~cells.str.contains(AMBIGUOUS)).sum())
 
@@ -185,7 +186,8 @@ def _typed(text: pl.Series, plain: pl.Series, thousands: str) -> pl.Series:
     if plain.count() == text.count() and math.isfinite(plain.sum()):
         return plain
     text = _trimmed(text)
-    for some in (text.head(TYPING_ROWS), text)[len(text) <= TYPING_ROWS :]:
+    # The first rows show most columns of text to be so, at far less cost than all of them.
+    for some in [text.head(TYPING_ROWS), text] if len(text) > TYPING_ROWS else [text]:
         if (numbers := as_number(some, thousands)).count() < some.count():
             return text
     return numbers
@@ -226,15 +228,15 @@ def measured(cells: pl.Series, thousands: str, multiplier: float, target: str) -
 
 
 def _spelled(text: pl.Series, thousands: str) -> pl.Series:
+    """Read numbers such as −2.5, (2.5), 2.5-, 1'234 and 1.234,5."""
     text = (
         text.str.normalize("NFKC")
         .str.replace(r"^(?:[−–] ?|- )", "-")
         .str.replace(r"^\((\d.*)\)$|^(\d.*)-$", "-${1}${2}")
         .str.strip_prefix("+")
     )
-    if thousands and _shows_decimals(text, thousands) > _shows_decimals(
-        text, ".,".replace(thousands, "")
-    ):
+    decimal = ".,".replace(thousands, "")
+    if thousands and _shows_decimals(text, thousands) > _shows_decimals(text, decimal):
         thousands = ""  # This column comes from another program than the rest.
     cell = pl.first()
     plain = cell

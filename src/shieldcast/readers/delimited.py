@@ -74,6 +74,12 @@ class TextFile:
 
     file: File
     encoding: str
+    newline: str = "\n"
+    """Lines are read up to this, which is CR in a file that has no LF.
+
+    Universal newlines would count two lines where a NUL lies between CR and LF, as it does in
+    UTF-16 that passes for UTF-8.
+    """
 
     @classmethod
     def of(cls, file: File) -> Self:
@@ -89,10 +95,10 @@ class TextFile:
         best = next((each for each in fitting if each.encoding == "utf_8"), fitting.best())
         if best is None:
             raise _not_a_table(file.name)
-        return cls(file, best.encoding)
+        return cls(file, best.encoding, "\n" if b"\n" in opening else "\r")
 
     def open(self) -> TextIO:
-        return self.file.path.open(encoding=self.encoding, errors="replace")
+        return self.file.path.open(encoding=self.encoding, errors="replace", newline=self.newline)
 
     def opening(self) -> str:
         with self.open() as stream:

@@ -65,7 +65,7 @@ def read(file: File) -> list[Table]:
 
 
 def _check_extent(part: IO[bytes], name: str) -> None:
-    """A sheet takes memory for every cell up to its farthest, however few are filled."""
+    """Limit a sheet's extent, since every cell up to its farthest takes memory, filled or not."""
     rows, letters, filled, rest = 0, "A", 0, b""
     while block := part.read(4 * MB):
         whole, _, rest = (rest[-LINE_BYTES:] + block).rpartition(b"<")

@@ -10,12 +10,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from shieldcast.channels import BODIES, COVARIATE, GROUND, LOG, PLANES, SITE, SURVEY, family, is_channel
+from shieldcast.channels import (
+    BODIES,
+    COVARIATE,
+    GROUND,
+    LOG,
+    PLANES,
+    SITE,
+    SURVEY,
+    family,
+    is_channel,
+)
 from shieldcast.readers.units import is_unit
 
 UNITLESS = ("time", "date", "ring")
 NAMED_RING = "Ring from file name"
-"""The header of the column that a file with a ring in its name is given."""
+"""A file with a ring in its name is given a column under this header."""
 
 WORDS = {
     "time": "timestamp datetime 时间 时刻",
@@ -125,12 +135,12 @@ _UNIT_PLACES = (BRACKETS, r"(?:[ _,/]| in |(?<=[一-鿿]))([^ _一-鿿]+)$")
 _DECORATION = re.compile(
     r"^\s*\[\d+\]|\(column \d+\)$|[(\[](?:[-#]?|(?:[dmyhs]{2,4}[-/.: ]?){2,})[)\]]", re.IGNORECASE
 )
-"""A register's number, a repeated header's column, a dash for no unit, or a date's format."""
+"""This matches a register's number, a repeated header's column, a dash or a date's format."""
 
 ACROSS = {
     f"{channel} across": channel for channel in ("time", "shield_ring", "uplift", "elevation")
 }
-"""The columns that a sheet with its dates across is given, once it has one row per reading."""
+"""A sheet with its dates across is given these columns, once it has one row per reading."""
 
 AGS = {
     "LOCA_ID": "borehole",
@@ -149,30 +159,22 @@ AGS = {
 }
 """Strengths are peak and effective. CONS_A is no heading of the standard: the reader derives it."""
 
-_WORDS = {
-    "easting": "east eastings e 东",
-    "northing": "north northings n 北",
-    "elevation": "level rl elev height z h 高程 标高",
-    "": "no number nr id of the coordinate coordinates coord grid 坐标 号 编号 值",
-}
-_PATTERNS = {"easting": "easting x|y?; x", "northing": "northing x|y?; y", "elevation": "elevation"}
-
-_AS_SURVEYS = ("time", "date", "ring", "shield_ring")
-
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The words that headers are made of in one kind of table."""
+
     channels: frozenset[str]
-    """The glossary's entries that such a table may hold."""
+    """Such a table may hold these entries of the glossary."""
     words: Mapping[str, str]
-    """Each meaning's spellings, besides its own name. Those of "" carry no meaning."""
+    """Each meaning has these spellings, besides its own name. Those of "" carry no meaning."""
     patterns: Mapping[str, str]
-    """The meanings that make up each channel's header. `|` joins choices, `?` marks an optional
+    """These meanings make up each channel's header. `|` joins choices, `?` marks an optional
     part, and `;` parts two whole patterns. `N` is a group's number or letter."""
     vague: tuple[set[str], ...] = ()
     """Headers that say no more than this have a usual meaning, but could have another."""
     fixed: Mapping[str, str] = field(default_factory=dict)
-    """Whole headers that a format lays down, and their channels."""
+    """A format lays down these whole headers, and their channels."""
 
     def meanings(self, header: str) -> list[str]:
         """Return a header's words, the known ones replaced by what they mean."""
@@ -220,6 +222,8 @@ meanings = LOG_WORDS.meanings
 
 @dataclass(frozen=True)
 class Guess:
+    """What a header appears to mean."""
+
     channel: str
     unit: str | None
     rank: int
@@ -396,13 +400,21 @@ GROUND_WORDS = Vocabulary(
     fixed=AGS,
 )
 
+_COORDINATE_WORDS = {
+    "easting": "east eastings e 东",
+    "northing": "north northings n 北",
+    "elevation": "level rl elev height z h 高程 标高",
+    "": "no number nr id of the coordinate coordinates coord grid 坐标 号 编号 值",
+}
+_COORDINATES = ("easting", "northing", "elevation")
+
 AXIS_WORDS = Vocabulary(
-    channels=frozenset(("chainage", "axis_elevation", *_PATTERNS)),
+    channels=frozenset(("chainage", "axis_elevation", *_COORDINATES)),
     words={
-        **_WORDS,
+        **_COORDINATE_WORDS,
         "chainage": "ch sta station stationing mileage 里程 桩号",
         "axis": "centre center centreline centerline 轴线 中心",
-        "": f"{_WORDS['']} design tunnel 设计 隧道",
+        "": f"{_COORDINATE_WORDS['']} design tunnel 设计 隧道",
     },
     patterns={
         "chainage": "chainage axis?",
@@ -414,16 +426,18 @@ AXIS_WORDS = Vocabulary(
 )
 
 POINT_WORDS = Vocabulary(
-    channels=frozenset(("time", "ring", "shield_ring", "point", *_PATTERNS)),
+    channels=frozenset(("time", "ring", "shield_ring", "point", *_COORDINATES)),
     words={
         **SURVEY_WORDS.words,
-        **_WORDS,
+        **_COORDINATE_WORDS,
         "point": "points pt pnt label target 点号 点名 测点 点",
-        "": f"{SURVEY_WORDS.words['']} {_WORDS['']} name",
+        "": f"{SURVEY_WORDS.words['']} {_COORDINATE_WORDS['']} name",
     },
     patterns={
-        **{name: SURVEY_WORDS.patterns[name] for name in _AS_SURVEYS},
-        **_PATTERNS,
+        **{name: SURVEY_WORDS.patterns[name] for name in ("time", "date", "ring", "shield_ring")},
+        "easting": "easting x|y?; x",
+        "northing": "northing x|y?; y",
+        "elevation": "elevation",
         "point": "point ring?",
     },
 )

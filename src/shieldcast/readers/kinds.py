@@ -24,7 +24,7 @@ from shieldcast.readers.table import Table
 from shieldcast.readers.units import IGNORE, Column
 
 LABEL = r"(?i)^(?:ring|r|第)?[ _]?(-?\d{1,6})(?:环[-_ ]?|[.,\-_/: ])(\w+)$"
-"""A ring and a point on it, as in 10.3, R10-3 or 10_L."""
+"""This matches a ring and a point on it, as in 10.3, R10-3 or 10_L."""
 
 LEAST_HEIGHT = 0.2
 """Points round a ring differ by more than this many metres in level. A ring's uplift is less."""
@@ -40,7 +40,7 @@ OUTCOME_WORDS = replace(
 
 PLAN = ("easting", "northing")
 OF_AN_AXIS = {"chainage", "elevation", "axis_elevation", "front_azimuth", "front_pitch"}
-"""All that the other kinds may find in a table of axis points."""
+"""The other kinds may find these channels, and no more, in a table of axis points."""
 
 MOST_UNKNOWN = 12
 """With more columns unknown, a table is a logger's export, even if its ground is recognised."""
@@ -68,14 +68,17 @@ def go_round_rings(table: Table, lines: Mapping[str, Column]) -> bool:
 
 @dataclass(frozen=True)
 class Kind:
+    """One kind of table, such as a log or a survey."""
+
     vocabulary: Vocabulary
     holds: Callable[[set[str]], bool]
-    """Whether these channels make a table of this kind."""
+    """This tells whether some channels make a table of this kind."""
     needs: str
+    """A message says so in these words."""
     example: str
-    """A channel to show in a `--map` option."""
+    """A message shows this channel in a `--map` option."""
     also: tuple[str, ...] = ()
-    """Channels of another kind that such a table may carry."""
+    """Such a table may also carry these channels of another kind."""
 
     def lines(self, known: Mapping[str, Column]) -> dict[str, Column]:
         """Return the lines of the column map that mean something in a table of this kind."""
@@ -154,7 +157,7 @@ class Interpretation:
 
     kind: str
     lines: dict[str, Column]
-    """What the column map would gain."""
+    """The column map would gain these lines."""
     channels: set[str]
     notes: list[str]
 
@@ -171,6 +174,7 @@ def check_kind(kind: str) -> None:
 def read_as(
     kind: str, table: Table, known: Mapping[str, Column], others: Sequence[Table]
 ) -> Interpretation:
+    """Return a table read as one kind, whether it fits or not. LandXML is always an alignment."""
     if is_landxml(table):
         return Interpretation("alignment", {}, {"chainage", *PLAN}, [])
     return _unless_mirrored(_read(kind, table, known, others), table)
@@ -201,7 +205,7 @@ def classify(table: Table, known: Mapping[str, Column], others: Sequence[Table])
         return _unless_mirrored(axis, table)
     if surely_a_log:
         return log
-    # Of the kinds that fit, the one that makes sense of most columns.
+    # Of the kinds that fit, take the one that makes sense of most columns.
     return max((each for each in readings if each.fits), key=lambda r: len(r.channels), default=log)
 
 

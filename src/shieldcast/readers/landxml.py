@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, ParseError, tostring
 
 import polars as pl
@@ -42,7 +41,7 @@ KINK = math.radians(0.1)
 OPENING = re.compile(r"\s*<(\?xml|!--|!DOCTYPE|(\w+:)?LandXML)")
 
 DOCUMENT = "LandXML document"
-"""The header of the one cell in which a drive keeps the file's units, points and alignments."""
+"""A drive keeps the file's units, points and alignments in one cell, under this header."""
 
 XML_DEPTH = 100
 XML_ELEMENTS = 1_000_000
@@ -66,13 +65,13 @@ METRES = {
 class Node:
     """A piece of the file, with what is needed to read it and to name it."""
 
-    xml: ElementTree.Element
+    xml: Element
     where: str
     unit: float
-    """Metres in the file's linear unit."""
-    points: Mapping[str, ElementTree.Element]
+    """The file's linear unit is this many metres."""
+    points: Mapping[str, Element]
 
-    def child(self, xml: ElementTree.Element, label: str) -> Self:
+    def child(self, xml: Element, label: str) -> Self:
         return replace(self, xml=xml, where=f"{self.where}, {label}")
 
     def elements(self, path: str) -> Iterator[Self]:
@@ -112,7 +111,7 @@ class Node:
         return self.xml.find(tag) is not None
 
     def point(self, tag: str) -> complex:
-        """The file puts the northing first, as `geometry.plan` does."""
+        """Return a point as northing + i easting, which is the file's own order."""
         if (found := self.xml.find(tag)) is None:
             raise self.broken(f"it has no <{tag}>")
         if not found.text and (name := found.get("pntRef")):
@@ -128,13 +127,142 @@ class Node:
         return 1 if self.xml.get("rot") == "cw" else -1
 
     def curvature(self, key: str) -> float:
-        """Programs write a straight's radius as INF or as 0."""
+        """Return 1/m, clockwise positive. Programs write a straight's radius as INF or as 0."""
         if self.xml.get(key, "").strip().upper().lstrip("+-") in ("INF", "INFINITY"):
             return 0.0
         return self.hand / radius if (radius := abs(self.length(key))) else 0.0
 
 
-def read_plan(alignment: Node, notes: list[str]) -> HorizontalAlignment:
+def read(name: str, text: str) -> list[Table]:
+    """Return a table of one cell, which holds the parts of the file that an alignment needs."""
+    try:
+        root = _parsed(name, text.lstrip())
+    except ParseError as error:
+        raise InputError(f"{name} is not whole XML ({error}). Export it again.") from None
+    except DefusedXmlException:
+        raise InputError(
+            f"{name} declares XML entities, which are not read. Export it again with no DOCTYPE."
+        ) from None
+    for node in root.iter():
+        node.text, node.tail = " ".join((node.text or "").split()), None
+    if root.tag != "LandXML" or root.find("Alignments/Alignment") is None:
+        raise InputError(
+            f"{name} is XML, but holds no LandXML <Alignment>. Export the design axis as LandXML, "
+            "or as a table of chainage, easting, northing and elevation."
+        )
+    kept = Element(root.tag)
+    kept.extend(node for node in root if node.tag in KEPT)
+    return [Table(name, pl.DataFrame({DOCUMENT: [tostring(kept, "unicode")]}))]
+
+
+def _parsed(name: str, text: str) -> Element:
+    """Return the root, without namespaces. Surfaces and the like are dropped as they are read."""
+    within: list[Element] = []
+    kept = 0
+    for event, node in iterparse(io.StringIO(text), ("start", "end")):
+        if event == "start":
+            node.tag = node.tag.rpartition("}")[2]
+            within.append(node)
+            kept += within[:2][-1].tag in KEPT
+            check_limit(name, len(within), XML_DEPTH, "levels of XML", ALONE)
+            check_limit(name, kept, XML_ELEMENTS, "points and elements", ALONE)
+        else:
+            root = within.pop()
+            if len(within) > 1 and within[1].tag not in KEPT:
+                within[-1].clear()
+    return root
+
+
+def is_landxml(table: Table) -> bool:
+    return table.frame.columns == [DOCUMENT]
+
+
+def read_design(table: Table, name: str | None, profile: str | None) -> Alignment:
+    """Return the alignment of this name, with this profile. Either may be None if it is alone."""
+    root, notes = fromstring(table.frame.item()), list[str]()
+    name, chosen = _choose(root.findall("Alignments/Alignment"), name, "name", table.name, notes)
+    points = {each.get("name", ""): each for each in root.iter("CgPoint")}
+    where = f'{table.name}, alignment "{name}"'
+    node = Node(chosen, where, _unit(root, table.name, notes), points)
+    plan = _plan(node, notes)
+    start, end = plan.stations[[0, -1]]
+    levels = None
+    if profiles := chosen.findall("Profile/ProfAlign"):
+        profile, found = _choose(profiles, profile, "profile", where, notes)
+        levels = _profile(node.child(found, f'profile "{profile}"'))
+        first, last = levels.vertices[0].station, levels.vertices[-1].station
+        if first > start + LEVEL_REACH or last < end - LEVEL_REACH:
+            notes.append(
+                f"{where}: the plan runs from station {start:.3f} to {end:.3f}, but the profile "
+                f"from {first:.3f} to {last:.3f}, so the level is not known all along it."
+            )
+    stationing = Stationing(start, end, list(_equations(node, start, end)))
+    return Alignment(where, Designed(plan, levels), stationing, notes)
+
+
+def _choose(
+    nodes: Sequence[Element], wanted: str | None, key: str, where: str, notes: list[str]
+) -> tuple[str, Element]:
+    named: dict[str, Element] = {}
+    for number, node in enumerate(nodes, start=1):
+        name = node.get("name") or str(number)
+        named[f"{name} ({number})" if name in named else name] = node
+    if wanted in named:
+        return wanted, named[wanted]
+    noun = "alignment" if key == "name" else key
+    if len(named) > 1:
+        raise InputError(
+            f"{where} holds {len(named)} {noun}s: {quoted(named)}. "
+            + f'None is named "{wanted}". ' * bool(wanted)
+            + f'Choose one, as in --{noun} "{next(iter(named))}", or set alignment.{key} in '
+            "drive.toml."
+        )
+    if wanted:
+        notes.append(f'{where} has no {noun} "{wanted}", so its only one is used: {quoted(named)}.')
+    return named.popitem()
+
+
+def _unit(root: Element, file: str, notes: list[str]) -> float:
+    units = root.find("Units/*[@linearUnit]")
+    if units is None or (name := units.attrib["linearUnit"]) not in METRES:
+        raise InputError(
+            f"{file}, <Units>: it gives no linearUnit that is known. Set it to one of "
+            f"{', '.join(METRES)}."
+        )
+    # The schema keeps elevationUnit for attributes such as ellipsoidHeight.
+    other = units.get("elevationUnit", name)
+    if other != name and not (other == "feet" and name in ("foot", "USSurveyFoot")):
+        notes.append(
+            f"{file}: levels are read in its linearUnit, {name}, although its elevationUnit is "
+            f"{other}. Check one with `shieldcast alignment`."
+        )
+    return METRES[name]
+
+
+def _equations(alignment: Node, start: float, end: float) -> Iterator[Equation]:
+    found = enumerate(alignment.xml.findall("StaEquation"), start=1)
+    nodes = [alignment.child(each, f"<StaEquation> {number}") for number, each in found]
+    last, earliest = Equation(start, start), start - CLOSURE
+    for node in sorted(nodes, key=lambda each: each.given("staInternal") or 0.0):
+        station, back = node.given("staInternal"), node.given("staBack")
+        if station is None:
+            station = last.station + last.sign * (node.length("staBack") - last.ahead)
+        if not earliest <= station <= end + CLOSURE:
+            raise node.broken(
+                f"its station, {station:.3f}, is not between {max(earliest, start):.3f} and the "
+                f"alignment's end at {end:.3f}"
+            )
+        reached = last.ahead + last.sign * (station - last.station)
+        if back is not None and abs(back - reached) > CLOSURE:
+            raise node.broken(f"staBack is {back:.3f} m, but the chainage there is {reached:.3f}")
+        sign = -1 if node.xml.get("staIncrement") == "decreasing" else 1
+        last = Equation(max(station, start), node.length("staAhead"), sign)
+        earliest = station + SLACK
+        if station < end - SLACK:
+            yield last
+
+
+def _plan(alignment: Node, notes: list[str]) -> HorizontalAlignment:
     elements: list[PlanElement] = []
     for node in alignment.elements("CoordGeom/*"):
         if node.xml.tag not in SHAPES:
@@ -213,7 +341,7 @@ SHAPES: dict[str, Callable[[Node, complex, complex], PlanElement]] = {
 }
 
 
-def read_profile(profile: Node) -> VerticalAlignment:
+def _profile(profile: Node) -> VerticalAlignment:
     nodes = list(profile.elements("*"))
     for node in nodes:
         if node.xml.tag not in ("PVI", "ParaCurve", "UnsymParaCurve", "CircCurve"):
@@ -260,133 +388,3 @@ def _vertex(node: Node, station: float, level: float, entry: float, exit: float)
     if min(reach) < 0:
         raise node.broken("its length is below zero")
     return Vertex(station, level, reach[0], reach[1])
-
-
-def read(name: str, text: str) -> list[Table]:
-    try:
-        root = _parsed(name, text.lstrip())
-    except ParseError as error:
-        raise InputError(f"{name} is not whole XML ({error}). Export it again.") from None
-    except DefusedXmlException:
-        raise InputError(
-            f"{name} declares XML entities, which are not read. Export it again with no DOCTYPE."
-        ) from None
-    for node in root.iter():
-        node.text, node.tail = " ".join((node.text or "").split()), None
-    if root.tag != "LandXML" or root.find("Alignments/Alignment") is None:
-        raise InputError(
-            f"{name} is XML, but holds no LandXML <Alignment>. Export the design axis as LandXML, "
-            "or as a table of chainage, easting, northing and elevation."
-        )
-    kept = Element(root.tag)
-    kept.extend(node for node in root if node.tag in KEPT)
-    return [Table(name, pl.DataFrame({DOCUMENT: [tostring(kept, "unicode")]}))]
-
-
-def _parsed(name: str, text: str) -> Element:
-    """Return the root, without namespaces. Surfaces and the like are dropped as they are read."""
-    within: list[Element] = []
-    kept = 0
-    for event, node in iterparse(io.StringIO(text), ("start", "end")):
-        if event == "start":
-            node.tag = node.tag.rpartition("}")[2]
-            within.append(node)
-            kept += within[:2][-1].tag in KEPT
-            check_limit(name, len(within), XML_DEPTH, "levels of XML", ALONE)
-            check_limit(name, kept, XML_ELEMENTS, "points and elements", ALONE)
-        else:
-            root = within.pop()
-            if len(within) > 1 and within[1].tag not in KEPT:
-                within[-1].clear()
-    return root
-
-
-def is_landxml(table: Table) -> bool:
-    return table.frame.columns == [DOCUMENT]
-
-
-def read_design(table: Table, name: str | None, profile: str | None) -> Alignment:
-    """Return the alignment of this name, with this profile. Either may be None if it is alone."""
-    root, notes = fromstring(table.frame.item()), list[str]()
-    name, chosen = _choose(root.findall("Alignments/Alignment"), name, "name", table.name, notes)
-    points = {each.get("name", ""): each for each in root.iter("CgPoint")}
-    where = f'{table.name}, alignment "{name}"'
-    node = Node(chosen, where, _unit(root, table.name, notes), points)
-    plan = read_plan(node, notes)
-    start, end = plan.stations[[0, -1]]
-    levels = None
-    if profiles := chosen.findall("Profile/ProfAlign"):
-        profile, found = _choose(profiles, profile, "profile", where, notes)
-        levels = read_profile(node.child(found, f'profile "{profile}"'))
-        first, last = levels.vertices[0].station, levels.vertices[-1].station
-        if first > start + LEVEL_REACH or last < end - LEVEL_REACH:
-            notes.append(
-                f"{where}: the plan runs from station {start:.3f} to {end:.3f}, but the profile "
-                f"from {first:.3f} to {last:.3f}, so the level is not known all along it."
-            )
-    stationing = Stationing(start, end, list(_equations(node, start, end)))
-    return Alignment(where, Designed(plan, levels), stationing, notes)
-
-
-def _choose(
-    nodes: Sequence[Element], wanted: str | None, key: str, where: str, notes: list[str]
-) -> tuple[str, Element]:
-    named: dict[str, Element] = {}
-    for number, node in enumerate(nodes, start=1):
-        name = node.get("name") or str(number)
-        named[f"{name} ({number})" if name in named else name] = node
-    if wanted in named:
-        return wanted, named[wanted]
-    noun = "alignment" if key == "name" else key
-    if len(named) > 1:
-        raise InputError(
-            f"{where} holds {len(named)} {noun}s: {quoted(named)}. "
-            + f'None is named "{wanted}". ' * bool(wanted)
-            + f'Choose one, as in --{noun} "{next(iter(named))}", or set alignment.{key} in '
-            "drive.toml."
-        )
-    if wanted:
-        notes.append(f'{where} has no {noun} "{wanted}", so its only one is used: {quoted(named)}.')
-    return named.popitem()
-
-
-def _unit(root: Element, file: str, notes: list[str]) -> float:
-    units = root.find("Units/*[@linearUnit]")
-    if units is None or (name := units.attrib["linearUnit"]) not in METRES:
-        raise InputError(
-            f"{file}, <Units>: it gives no linearUnit that is known. Set it to one of "
-            f"{', '.join(METRES)}."
-        )
-    # The schema keeps elevationUnit for attributes such as ellipsoidHeight.
-    if (other := units.get("elevationUnit", name)) != name and (other, name[-3:]) != (
-        "feet",
-        "oot",
-    ):
-        notes.append(
-            f"{file}: levels are read in its linearUnit, {name}, although its elevationUnit is "
-            f"{other}. Check one with `shieldcast alignment`."
-        )
-    return METRES[name]
-
-
-def _equations(alignment: Node, start: float, end: float) -> Iterator[Equation]:
-    found = enumerate(alignment.xml.findall("StaEquation"), start=1)
-    nodes = [alignment.child(each, f"<StaEquation> {number}") for number, each in found]
-    last, earliest = Equation(start, start), start - CLOSURE
-    for node in sorted(nodes, key=lambda each: each.given("staInternal") or 0.0):
-        station, back = node.given("staInternal"), node.given("staBack")
-        if station is None:
-            station = last.station + last.sign * (node.length("staBack") - last.ahead)
-        if not earliest <= station <= end + CLOSURE:
-            raise node.broken(
-                f"its station, {station:.3f}, is not between {max(earliest, start):.3f} and the "
-                f"alignment's end at {end:.3f}"
-            )
-        reached = last.ahead + last.sign * (station - last.station)
-        if back is not None and abs(back - reached) > CLOSURE:
-            raise node.broken(f"staBack is {back:.3f} m, but the chainage there is {reached:.3f}")
-        sign = -1 if node.xml.get("staIncrement") == "decreasing" else 1
-        last = Equation(max(station, start), node.length("staAhead"), sign)
-        earliest = station + SLACK
-        if station < end - SLACK:
-            yield last

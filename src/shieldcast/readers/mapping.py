@@ -237,7 +237,7 @@ class Mapped:
     table: Table
     columns: dict[str, Column]
     frame: pl.DataFrame
-    """In channel names and units, row for row."""
+    """This holds the table's rows, one for one, in channel names and units."""
 
     def header(self, channel: str) -> str | None:
         return next((h for h, column in self.columns.items() if column.channel == channel), None)

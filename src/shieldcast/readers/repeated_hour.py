@@ -13,15 +13,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from shieldcast.arrays import Array
+
 Rows = NDArray[np.intp]
 
 HOUR = 3_600_000_000
-"""In microseconds, as all times here are."""
+"""All times here are in microseconds."""
 MOST_STEPS_BACK = 3
 """In a file that is in no order, a step back means nothing."""
 
-# Costs, in rough units of log-likelihood. Each outweighs those after it.
+# These costs are in rough units of log-likelihood. Each outweighs those after it.
 SPLIT_COPIES, CLASH, COUNTING_BACK, GAP, OUT_OF_ORDER, SECOND = 100.0, 50.0, 20.0, 8.0, 0.5, 0.01
 SURE_ROWS = 50
 """Fewer rows may agree by chance, and count for less."""
@@ -44,12 +45,12 @@ class TimedFile:
     """One file's rows around the hour, in its own order."""
 
     times: NDArray[np.int64]
-    """As the clock showed them."""
+    """These are as the clock showed them."""
     channels: pl.DataFrame
     ranks: tuple[Any, Any]
-    """Its place in the order of names, and in that of import."""
+    """These are its places in the order of names, and in that of import."""
     whole: bool = True
-    """False for one from a stack, whose bounds are not sure."""
+    """This is False for a file from a stack, whose bounds are not sure."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ class ClockRun:
     file: int
     rows: Rows
     times: NDArray[np.int64]
-    values: Floats
-    """(rows, channels), NaN where there is none."""
+    values: Array
+    """The shape is (rows, channels), with NaN where there is no value."""
     inside: bool
     second: bool | None
-    """Whether it comes after the change, if its own file shows that."""
+    """This tells whether it comes after the change, if its own file shows that."""
 
 
 def in_second_pass(files: Sequence[TimedFile], span: Span) -> list[dict[int, bool]]:
@@ -88,38 +89,44 @@ def written_twice(files: Sequence[TimedFile], span: Span) -> tuple[int, int] | N
         for one, other in combinations([run for run in night.runs if run.inside], 2)
         if one.file != other.file
         and not (outside[one.file] & outside[other.file])
-        and night.likeness(one, other) < 0
+        and night.agreement(one, other) < 0
     ]
-    if not clashes or night.step >= HOUR:
+    if not clashes or night.longest_step >= HOUR:
         return None
     first = min(max(one.times[0], other.times[0]) for one, other in clashes)
     last = max(min(one.times[-1], other.times[-1]) for one, other in clashes)
     reached = max(run.times[-1] for run in night.runs if run.inside)
     # A few corrected rows are no change of clock, unless they begin just where one would.
-    wraps = max(first - span.start, span.end - reached) <= night.step
+    wraps = max(first - span.start, span.end - reached) <= night.longest_step
     return (clashes[0][0].file, clashes[0][1].file) if wraps or last - first > HOUR / 2 else None
 
 
 class _Night:
+    """The runs of rows around one change of clock, and the cost of each way of placing them."""
+
     def __init__(self, files: Sequence[TimedFile], span: Span) -> None:
         self.files, self.span = files, span
         self.names = list(dict.fromkeys(name for file in files for name in file.channels.columns))
         steps = np.concatenate([np.abs(np.diff(file.times)) for file in files])
         if not steps.any():
             steps = np.diff(np.unique(np.concatenate([file.times for file in files])))
-        self.step = 1.5 * float(np.quantile(steps[steps > 0], 0.75) if steps.any() else HOUR)
-        """The longest that is no gap."""
+        self.longest_step = 1.5 * float(
+            np.quantile(steps[steps > 0], 0.75) if steps.any() else HOUR
+        )
+        """No step between rows up to this long is a gap."""
         self.runs = [run for at in range(len(files)) for run in self._split(at)]
         self.runs.sort(key=lambda run: (run.second is None, run.times[0]))
         values = np.vstack([np.empty((0, len(self.names))), *(run.values for run in self.runs)])
         moves = [np.diff(run.values, axis=0) for run in self.runs]
-        self.move = _mean(np.abs(np.vstack([values[:0], *moves])))
+        self.mean_change = _mean(np.abs(np.vstack([values[:0], *moves])))
         self.spread = _mean(np.abs(values - _mean(values)))
 
     def _split(self, at: int) -> Iterator[ClockRun]:
         file, (start, end) = self.files[at], self.span
         rows, steps = np.arange(len(file.times)), np.diff(file.times)
-        lone_step_back = len(steps) == 1 and -steps[0] > max(end - start - self.step, HOUR / 2)
+        lone_step_back = len(steps) == 1 and -steps[0] > max(
+            end - start - self.longest_step, HOUR / 2
+        )
         if np.sign(steps).sum() < 0 and not lone_step_back:
             rows = rows[::-1]
         times = file.times[rows]
@@ -134,7 +141,13 @@ class _Night:
         parts: list[tuple[Rows, bool, bool | None]] = [(before, False, False), (after, False, True)]
         steps = np.diff(file.times[inside])
         # A clock may be put right by some seconds. Under an hourly one, a change is no step at all.
-        least = 0 if self.step > end - start else -1 if self.step > HOUR / 12 else -HOUR / 12
+        least = (
+            0
+            if self.longest_step > end - start
+            else -1
+            if self.longest_step > HOUR / 12
+            else -HOUR / 12
+        )
         if len(steps) and steps.min() <= least and (steps.min() < 0 or len(inside) == 2):
             back = int(steps.argmin()) + 1
             parts += [(inside[:back], True, False), (inside[back:], True, True)]
@@ -145,7 +158,7 @@ class _Night:
             if len(part := part[np.argsort(file.times[part], kind="stable")]):
                 yield ClockRun(at, part, file.times[part], values[part], within, second)
 
-    def likeness(self, one: ClockRun, other: ClockRun) -> float:
+    def agreement(self, one: ClockRun, other: ClockRun) -> float:
         """Return up to 1 for copies of the same rows, -1 for other rows at their times, else 0."""
         first, last = max(one.times[0], other.times[0]), min(one.times[-1], other.times[-1])
         if first > last:
@@ -158,11 +171,11 @@ class _Night:
             # Under a coarse clock, a file may begin part-way through its first minute.
             mine, theirs = mine[times > first], theirs[times > first]
         apart = np.abs(one.values[mine] - other.values[theirs])
-        same, known = apart <= 0.1 * self.move + 1e-9, np.isfinite(apart)
+        same, known = apart <= 0.1 * self.mean_change + 1e-9, np.isfinite(apart)
         # Channels that stand still agree in either pass, so they show nothing.
-        telling = known & (self._moved(one)[mine] | self._moved(other)[theirs])
-        if telling.any() and same[telling].mean() > 0.5:
-            return min(telling.any(axis=1).sum() / SURE_ROWS, 1.0)
+        informative = known & (self._moved(one)[mine] | self._moved(other)[theirs])
+        if informative.any() and same[informative].mean() > 0.5:
+            return min(informative.any(axis=1).sum() / SURE_ROWS, 1.0)
         return -1.0 if (known & ~same).any() else 0.0
 
     def _moved(self, run: ClockRun) -> NDArray[np.bool_]:
@@ -186,7 +199,7 @@ class _Night:
             placed, costs = placed[best], costs[best]
         return [bool(second) for second in placed[0]]
 
-    def _costs(self) -> Floats:
+    def _costs(self) -> Array:
         """Return (runs, passes, runs, passes): what it costs to place two runs so."""
         runs, shift = self.runs, np.array([0, self.span.end - self.span.start])
         starts, ends = (
@@ -198,10 +211,10 @@ class _Night:
             np.array([_first(run.values[::way]) for run in runs]) for way in (1, -1)
         )
 
-        smooth = (self.move <= SMOOTH * self.spread) & (self.move > 0)
-        for one, mine, other, theirs in np.argwhere((gap >= 0) & (gap <= self.step)):
+        smooth = (self.mean_change <= SMOOTH * self.spread) & (self.mean_change > 0)
+        for one, mine, other, theirs in np.argwhere((gap >= 0) & (gap <= self.longest_step)):
             if one != other and np.isfinite(jump := opening[other] - closing[one]).any():
-                misfit = _mean(np.log1p((jump[smooth] / self.move[smooth]) ** 2))
+                misfit = _mean(np.log1p((jump[smooth] / self.mean_change[smooth]) ** 2))
                 costs[one, mine, other, theirs] -= max(GAP - float(misfit), 1.0)
 
         for at in (at for at, name in enumerate(self.names) if name in COUNTERS):
@@ -211,9 +224,9 @@ class _Night:
             costs += COUNTING_BACK * ((gap > 0) & back[:, None, :, None])
 
         for one, other in combinations([at for at, run in enumerate(runs) if run.inside], 2):
-            likeness, apart = self.likeness(runs[one], runs[other]), 1 - np.eye(2)
-            costs[one, :, other] += SPLIT_COPIES * max(likeness, 0) * apart
-            if likeness < 0:
+            agreement, apart = self.agreement(runs[one], runs[other]), 1 - np.eye(2)
+            costs[one, :, other] += SPLIT_COPIES * max(agreement, 0) * apart
+            if agreement < 0:
                 costs[one, :, other] += CLASH * (1 - apart)
                 ranks = (self.files[runs[at].file].ranks for at in (one, other))
                 # Names are the surer guide, so they break a tie.
@@ -223,12 +236,12 @@ class _Night:
         return costs
 
 
-def _mean(values: Floats) -> Floats:
-    """Along the first axis, and zero where nothing is known."""
-    mean: Floats = np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
+def _mean(values: Array) -> Array:
+    """Return the mean along the first axis, and zero where nothing is known."""
+    mean: Array = np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
     return mean
 
 
-def _first(values: Floats) -> Floats:
-    first: Floats = values[np.isfinite(values).argmax(axis=0), np.arange(values.shape[1])]
+def _first(values: Array) -> Array:
+    first: Array = values[np.isfinite(values).argmax(axis=0), np.arange(values.shape[1])]
     return first

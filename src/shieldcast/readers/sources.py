@@ -85,7 +85,9 @@ def _as_polars(source: object) -> pl.DataFrame:
             raise InputError(f"The LazyFrame cannot be collected: {error}") from error
     if hasattr(type(source), "iloc") and hasattr(type(source), "columns"):
         return _from_pandas(source)
-    kind = "None" if source is None else f"A {type(source).__name__.replace('ndarray', 'NumPy array')}"
+    kind = (
+        "None" if source is None else f"A {type(source).__name__.replace('ndarray', 'NumPy array')}"
+    )
     raise InputError(
         f"{kind} cannot be imported. Give each file's name, or a Polars or pandas DataFrame."
     )

@@ -52,6 +52,8 @@ RECENT_SERIES = 50
 
 @dataclass(frozen=True)
 class _Series:
+    """Text files that share a header."""
+
     layout: TextLayout
     texts: list[TextFile]
 

@@ -21,13 +21,13 @@ CLOCK = (
     r" ?(?<zone>z|utc|gmt)?(?<offset>[-+]\d\d?(?::?\d\d)?)?$"
 )
 PACKED = r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d):?(\d\d):?(\d\d)?|$)"
-"""As in 20240312 or 20240312T083000."""
+"""This matches 20240312 or 20240312T083000."""
 
-STEADY = (
+FIXED_WIDTH = (
     r"^(?:[0-9]{4}(?P<ymd>[-/.])[0-9]{2}[-/.][0-9]{2}|[0-9]{2}(?P<other>[-/.])[0-9]{2}[-/.][0-9]{4})"
     r"(?P<between>[ T])[0-9]{2}:[0-9]{2}:[0-5][0-9](?P<part>\.[0-9]{1,6})?$"
 )
-"""What most loggers write, and is far quicker to read than the rest."""
+"""Most loggers write this form, which is far quicker to read than the rest."""
 
 FIRST_YEAR = 1980
 """Anything earlier is a clock that was reset, or a time of day that Excel gave a dummy date."""
@@ -40,10 +40,10 @@ NUMBERINGS = (
     (3e8, 5e9, datetime(1970, 1, 1), 1000),  # Unix seconds
     (3e11, 4e12, datetime(1970, 1, 1), 1),  # Unix milliseconds
 )
-"""The range in which each falls in our times, its zero, and its milliseconds per count."""
+"""Each way of counting time has its range in our era, its zero, and its milliseconds per count."""
 
 Cadence = Literal["ring", "sample", "reading"]
-"""One row per ring; a logger's steady samples; or sparse readings, many minutes apart."""
+"""A log has one row per ring, a logger's steady samples, or readings many minutes apart."""
 
 OPENING_ROWS = 30
 """Only a log's first rows are looked at, so later ones can never change the answer."""
@@ -60,7 +60,7 @@ def date_order(dates: pl.Series) -> str | None:
 
 
 def as_time(dates: pl.Series, clock: pl.Series | None, order: str | None) -> pl.Series:
-    """Return times, from one column or from dates and times of day. Null where unreadable.
+    """Return times, from one column or from dates and times of day, or null if unreadable.
 
     They are as written or, if they state their offsets, in UTC.
     """
@@ -69,8 +69,8 @@ def as_time(dates: pl.Series, clock: pl.Series | None, order: str | None) -> pl.
     if isinstance(dates.dtype, pl.Datetime) and clock is None:
         times = dates.dt.cast_time_unit("us")
         times = times.dt.convert_time_zone("UTC") if dates.dtype.time_zone else times
-    elif (steady := _steady(dates, clock, order)) is not None:
-        times = steady
+    elif (fixed := _fixed_width(dates, clock, order)) is not None:
+        times = fixed
     else:
         text = _text(dates if clock is None else dates.forward_fill())  # Written once for each day.
         parts = _date_parts(text)
@@ -117,14 +117,14 @@ def clock_goes_back(moment: datetime) -> str:
     )
 
 
-def _steady(dates: pl.Series, clock: pl.Series | None, order: str | None) -> pl.Series | None:
-    """Return the times, if every one is written in the same `STEADY` way."""
+def _fixed_width(dates: pl.Series, clock: pl.Series | None, order: str | None) -> pl.Series | None:
+    """Return the times, if every one is written in the same `FIXED_WIDTH` way."""
     if dates.dtype != pl.String or not (clock is None or clock.dtype == pl.String):
         return None
     text = dates if clock is None else dates.forward_fill() + " " + clock
-    first = re.match(STEADY, next(iter(text.drop_nulls().head(1)), ""))
+    first = re.match(FIXED_WIDTH, next(iter(text.drop_nulls().head(1)), ""))
     order = "ymd" if first and first["ymd"] else None if order == "ymd" else order
-    if not (first and order and text.str.contains(STEADY).all()):
+    if not (first and order and text.str.contains(FIXED_WIDTH).all()):
         return None
     day = (first["ymd"] or first["other"]).join(f"%{part}" for part in order.replace("y", "Y"))
     form = f"{day}{first['between']}%H:%M:%S{'%.f' * bool(first['part'])}"
@@ -133,7 +133,7 @@ def _steady(dates: pl.Series, clock: pl.Series | None, order: str | None) -> pl.
 
 
 def _refuse_a_repeated_hour(times: pl.Series) -> None:
-    """Clocks go back on an autumn night, by an hour less the usual time between rows."""
+    """Refuse a step back on an autumn night, of an hour less the usual time between rows."""
     if times.is_sorted():
         return
     step = pl.first().diff().dt.total_seconds()
@@ -254,6 +254,7 @@ def _at(days: pl.Series, clock: pl.Series) -> pl.Series:
 
 
 def cadence_of(log: pl.DataFrame) -> Cadence:
+    """Tell from a log's first rows what each of them stands for."""
     opening = log.head(OPENING_ROWS)
     if "ring" in log.columns and opening["ring"].drop_nulls().n_unique() > 0.8 * opening.height:
         return "ring"

@@ -86,9 +86,9 @@ class Column(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     channel: str
-    """A channel's name; `date` for dates kept apart from the time of day; or `ignore`."""
+    """This is a channel's name; `date` for dates kept apart from the time of day; or `ignore`."""
     unit: str | None = None
-    """The unit of the column's values. For dates, the order of their parts, such as `dmy`."""
+    """The values are in this unit. For dates, it is the order of their parts, such as `dmy`."""
     sign: Literal[1, -1] = 1
 
     @model_validator(mode="after")
