@@ -23,7 +23,7 @@ from shieldcast.settings.schema import Share
 from shieldcast.tasks import Progress, Runner, Task, silent
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import CANDIDATES, FEATURES
-from shieldcast.uplift.models import PUBLISHED, Boosted, Hyperparameters, UpliftModel
+from shieldcast.uplift.models import PUBLISHED, Boosted, PaperSettings, UpliftModel
 from shieldcast.uplift.readings import RECENT_COLUMNS, Known, ring_table
 from shieldcast.uplift.walk_forward import MODELS, ForecastHistory, WalkForward
 
@@ -43,7 +43,7 @@ class UpliftStudyDesign(Section):
     test_share: Share | None = None
     seed: int = Field(default=0, ge=0, lt=2**31)
     cases: tuple[tuple[int, int], ...] | None = None
-    settings: Hyperparameters = PUBLISHED
+    settings: PaperSettings = PUBLISHED
 
     @classmethod
     def checked(cls, **choices: object) -> Self:
@@ -335,7 +335,7 @@ def _gain_table(model: Boosted) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _settings_table(settings: Hyperparameters, own_models: Mapping[str, object]) -> pl.DataFrame:
+def _settings_table(settings: PaperSettings, own_models: Mapping[str, object]) -> pl.DataFrame:
     network, trees = settings.bp, settings.xgboost
     boosting = (f"{name} {value}" for name, value in trees.model_dump(exclude={"trees"}).items())
     described = {

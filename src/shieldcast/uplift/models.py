@@ -51,7 +51,7 @@ class AverageSettings(Section):
     readings: int = Field(default=NAIVE_READINGS, ge=1, le=10_000)
 
 
-class Hyperparameters(Section):
+class PaperSettings(Section):
     """The settings of the paper's models. The defaults are those of its Table 2."""
 
     xgboost: BoostingSettings = Field(default=BoostingSettings(), alias="xgboost-published")
@@ -60,7 +60,7 @@ class Hyperparameters(Section):
     sma: AverageSettings = AverageSettings()
 
 
-PUBLISHED = Hyperparameters()
+PUBLISHED = PaperSettings()
 
 
 class UpliftModel(ABC):
@@ -81,7 +81,7 @@ class UpliftModel(ABC):
 
     features: tuple[str, ...] = ()
 
-    def __init__(self, settings: Hyperparameters = PUBLISHED, seed: int = 0) -> None:
+    def __init__(self, settings: PaperSettings = PUBLISHED, seed: int = 0) -> None:
         self.settings, self.seed = settings, seed
 
     def fitted(self, known: Known) -> Self:

@@ -32,9 +32,9 @@ from shieldcast.uplift.models import (
     BackPropagation,
     Boosted,
     GeneralRegression,
-    Hyperparameters,
     MovingAverage,
     OwnRegression,
+    PaperSettings,
     UpliftModel,
 )
 from shieldcast.uplift.readings import (
@@ -119,7 +119,7 @@ class WalkForward:
         aims: Sequence[tuple[int | None, Aim]] = (),
         models: Path | None = None,
         own_model: object | None = None,
-        hyperparameters: Hyperparameters = PUBLISHED,
+        hyperparameters: PaperSettings = PUBLISHED,
         seed: int = 0,
     ) -> None:
         self.settings, self.rule, self.aims = settings, settings.uplift, list(aims)
