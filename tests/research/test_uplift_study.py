@@ -148,7 +148,9 @@ def test_the_defaults_are_the_paper_s_and_frames_write_nothing(featureless, tmp_
     ]
 
 
-def test_kept_results_answer_only_the_same_choices(featureless, rings, sent, tmp_path):
+def test_kept_results_answer_only_the_same_choices(featureless, rings, sent, tmp_path, monkeypatch):
+    monkeypatch.setattr("shieldcast.views.page.uplift_study_page", lambda _study: "")
+
     def models_run(drive=featureless, **choices):
         sent.clear()
         study = shieldcast.study_uplift(drive, out=tmp_path, **choices)

@@ -3,8 +3,6 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.files import write_text
-from shieldcast.settings import document
 
 SIZES = {"diameter": 6.5, "ring_width": 1.5, "face_to_tail": 9.0}
 BEARINGS = np.radians(np.arange(6) * 60)
@@ -37,17 +35,12 @@ def steered():
 
 
 @pytest.fixture(scope="session")
-def saved(tmp_path_factory):
-    """Makes a confirmed drive's folder, with more of drive.toml as keywords."""
+def confirmed():
+    """Makes a drive that is sized and confirmed, with more of drive.toml as keywords."""
 
-    def make(*frames, **sections):
-        folder = tmp_path_factory.mktemp("steered")
-        toml = document.with_values(document.template(), "machine", SIZES)
-        toml = document.with_values(toml, "steering", {"confirmed": True})
-        for section, values in sections.items():
-            toml = document.with_values(toml, section, values)
-        write_text(folder / "drive.toml", toml)
-        shieldcast.import_files(folder, *frames)
-        return folder
+    def make(*frames, machine=None, steering=None, **sections):
+        sections["machine"] = SIZES | (machine or {})
+        sections["steering"] = {"confirmed": True} | (steering or {})
+        return shieldcast.from_frames(*frames, settings=sections)
 
     return make

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from closed_loop import Advised, Trial
@@ -9,7 +10,6 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import shieldcast
-from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.sensing.drives import judged
 from shieldcast.settings.schema import SteeringSettings
@@ -35,12 +35,12 @@ def moved(log, **by):
 
 
 @pytest.fixture(scope="module")
-def situation(steered, saved):
-    return Situation.of(judged(Drive.open(saved(steered()))))
+def situation(steered, confirmed):
+    return Situation.of(judged(confirmed(steered())))
 
 
-def test_a_shield_far_to_the_right_is_brought_back_gently(steered, saved):
-    advice = shieldcast.steer(saved(moved(steered(), horizontal=60)))
+def test_a_shield_far_to_the_right_is_brought_back_gently(steered, confirmed):
+    advice = shieldcast.steer(confirmed(moved(steered(), horizontal=60)))
     head = along(advice, "head_horizontal")
     assert head[-1] < head[0] - 20
     assert np.abs(np.diff(head)).max() < 5.5
@@ -77,7 +77,7 @@ def test_advice_keeps_its_limits(situation, off, areas, step, change, room):
 
 @settings(max_examples=5)
 @given(seed=st.integers(0, 50), off=st.floats(-40, 40))
-def test_a_mirrored_drive_gets_mirrored_advice(steered, saved, seed, off):
+def test_a_mirrored_drive_gets_mirrored_advice(steered, confirmed, seed, off):
     log = moved(steered(120, seed=seed), horizontal=off)
     across = [1, 6, 5, 4, 3, 2]
     mirrored = log.with_columns(
@@ -87,7 +87,7 @@ def test_a_mirrored_drive_gets_mirrored_advice(steered, saved, seed, off):
             for n, m in enumerate(across, start=1)
         },
     )
-    one, other = shieldcast.steer(saved(log)), shieldcast.steer(saved(mirrored))
+    one, other = shieldcast.steer(confirmed(log)), shieldcast.steer(confirmed(mirrored))
     assert advised(other).tolist() == advised(one)[np.subtract(across, 1)].tolist()
     assert along(other, "tail_horizontal") == pytest.approx(-along(one, "tail_horizontal"), abs=0.1)
 
@@ -108,7 +108,7 @@ def test_the_solver_agrees_with_a_general_one():
     assert binding == ["change"]
 
 
-def test_a_tight_tail_gap_holds_the_turn_back_and_one_too_tight_is_named(steered, saved):
+def test_a_tight_tail_gap_holds_the_turn_back_and_one_too_tight_is_named(steered, confirmed):
     log = moved(steered(), horizontal=60)
 
     def with_gaps(right):
@@ -118,7 +118,7 @@ def test_a_tight_tail_gap_holds_the_turn_back_and_one_too_tight_is_named(steered
             "tail_gap_3": 30.0,
             "tail_gap_4": 60 - right,
         }
-        return shieldcast.steer(saved(log.with_columns(**gaps)))
+        return shieldcast.steer(confirmed(log.with_columns(**gaps)))
 
     free, tight, binding = with_gaps(30.0), with_gaps(9.8), with_gaps(2.0)
     assert "tail_gap" not in [*free.binding, *free.unmet]
@@ -127,14 +127,14 @@ def test_a_tight_tail_gap_holds_the_turn_back_and_one_too_tight_is_named(steered
     assert "the limit on the least tail gap" in binding.sentence
 
 
-def test_a_curve_ahead_is_turned_into_before_it_begins(steered, saved):
+def test_a_curve_ahead_is_turned_into_before_it_begins(steered, confirmed):
     log = steered().with_columns(chainage=1.5 * pl.col("ring"))
     along_axis = np.arange(-20.0, 450)
     bend = np.maximum(along_axis - 378, 0) / 1500
     axis = {"chainage": along_axis, "northing": np.cumsum(np.cos(bend)), "elevation": -20.0}
     left, right = (
         shieldcast.steer(
-            saved(
+            confirmed(
                 log,
                 pl.DataFrame(axis | {"easting": 500 + hand * np.cumsum(np.sin(bend))}),
                 steering={"change": 90, "pressure": [0, 400]},
@@ -149,9 +149,9 @@ def test_a_curve_ahead_is_turned_into_before_it_begins(steered, saved):
     assert advised(right)[4:].sum() > advised(left)[4:].sum()  # The left jacks push harder.
 
 
-def test_the_target_is_the_axis_lowered_by_the_uplift(steered, saved):
+def test_the_target_is_the_axis_lowered_by_the_uplift(steered, confirmed):
     survey = pl.DataFrame({"ring": range(1, 240), "uplift": 30.0})
-    drive = saved(steered(), survey, uplift={"confirmed": True})
+    drive = confirmed(steered(), survey, uplift={"confirmed": True})
     advice = shieldcast.steer(drive)
     assert set(along(advice, "tail_vertical", "target").round()) == {-30}
     assert along(advice, "head_vertical")[-1] < -20
@@ -167,16 +167,16 @@ def test_the_target_is_the_axis_lowered_by_the_uplift(steered, saved):
         ({}, {"machine": {"jack_clock": [6, 8, 10, 12, 2, 4]}}, "turn towards its thrust"),
     ],
 )
-def test_advice_is_withheld_with_the_reason(steered, saved, log, sections, said):
-    advice = shieldcast.steer(saved(steered(**log), **sections))
+def test_advice_is_withheld_with_the_reason(steered, confirmed, log, sections, said):
+    advice = shieldcast.steer(confirmed(steered(**log), **sections))
     assert advice.groups == []
     assert said in advice.sentence
 
 
 @pytest.mark.parametrize("most", [60, 120, 140, 155])
-def test_pressures_above_the_range_come_down_as_fast_as_they_may(steered, saved, most):
+def test_pressures_above_the_range_come_down_as_fast_as_they_may(steered, confirmed, most):
     advice = shieldcast.steer(
-        saved(moved(steered(), vertical=40), steering={"pressure": [20, most]})
+        confirmed(moved(steered(), vertical=40), steering={"pressure": [20, most]})
     )
     now = np.array([group.now for group in advice.groups])
     assert np.abs(advised(advice) - now).max() <= 20
@@ -195,51 +195,53 @@ def test_the_other_groups_make_up_the_thrust_that_one_must_shed(situation):
 
 
 @pytest.mark.parametrize("reading", [0.0, 6553.5])
-def test_a_glitch_of_a_jack_withholds_advice(steered, saved, reading):
+def test_a_glitch_of_a_jack_withholds_advice(steered, confirmed, reading):
     glitch = pl.when(ring=250).then(reading).otherwise("jack_pressure_4")
-    advice = shieldcast.steer(saved(steered().with_columns(jack_pressure_4=glitch)))
+    advice = shieldcast.steer(confirmed(steered().with_columns(jack_pressure_4=glitch)))
     assert advice.groups == []
     assert "lost: jack pressure 4" in advice.sentence
 
 
-def test_a_group_left_out_withholds_advice_and_a_stray_one_changes_nothing(steered, saved):
+def test_a_group_left_out_withholds_advice_and_a_stray_one_changes_nothing(steered, confirmed):
     log = steered()
-    assert "No reading of" in shieldcast.steer(saved(log.drop("jack_pressure_4"))).sentence
+    assert "No reading of" in shieldcast.steer(confirmed(log.drop("jack_pressure_4"))).sentence
     stray = log.with_columns(jack_pressure_7=pl.when(ring=240).then(90.0))
-    assert shieldcast.steer(saved(stray)) == shieldcast.steer(saved(log))
+    assert shieldcast.steer(confirmed(stray)) == shieldcast.steer(confirmed(log))
 
 
-def test_a_lost_tail_gap_gauge_is_noted(steered, saved):
+def test_a_lost_tail_gap_gauge_is_noted(steered, confirmed):
     log = steered().with_columns(
         tail_gap_1=pl.when(pl.col("ring") < 250).then(30.0), tail_gap_2=30.0
     )
-    assert "that side is unchecked" in " ".join(shieldcast.steer(saved(log)).notes)
+    assert "that side is unchecked" in " ".join(shieldcast.steer(confirmed(log)).notes)
 
 
-def test_a_lost_target_withholds_advice(steered, saved):
+def test_a_lost_target_withholds_advice(steered, confirmed):
     lost = pl.when(pl.col("ring") < 249).then(pl.col("^(head|tail)_.*$")).otherwise(0.0)
-    assert "the target is lost" in shieldcast.steer(saved(steered().with_columns(lost))).sentence
+    assert (
+        "the target is lost" in shieldcast.steer(confirmed(steered().with_columns(lost))).sentence
+    )
 
 
-def test_advice_outlasts_one_missing_ring_and_waits_after_two(steered, saved):
+def test_advice_outlasts_one_missing_ring_and_waits_after_two(steered, confirmed):
     log = moved(steered(), horizontal=30)
     whole, one, two = (
-        shieldcast.steer(saved(log.filter(~pl.col("ring").is_in(missing))))
+        shieldcast.steer(confirmed(log.filter(~pl.col("ring").is_in(missing))))
         for missing in ([], [249], [248, 249])
     )
     assert advised(one) == pytest.approx(advised(whole), abs=5)
     assert (two.groups, two.waiting) == ([], True)
 
 
-def test_advice_as_of_a_ring_ignores_what_follows(steered, saved):
+def test_advice_as_of_a_ring_ignores_what_follows(steered, confirmed):
     log = steered()
-    assert shieldcast.steer(saved(log), ring=200) == shieldcast.steer(saved(log.head(200)))
+    assert shieldcast.steer(confirmed(log), ring=200) == shieldcast.steer(confirmed(log.head(200)))
     with pytest.raises(InputError, match="Ring 900 is not in the log"):
-        shieldcast.steer(saved(log), ring=900)
+        shieldcast.steer(confirmed(log), ring=900)
 
 
-def test_proposed_pressures_are_followed_and_checked(steered, saved):
-    drive = saved(steered())
+def test_proposed_pressures_are_followed_and_checked(steered, confirmed):
+    drive = confirmed(steered())
     advice = shieldcast.steer(drive, plan=[[150, 230, 230, 150, 70, 70]])
     assert (
         along(advice, "head_horizontal")[-1]
@@ -248,6 +250,27 @@ def test_proposed_pressures_are_followed_and_checked(steered, saved):
     assert {"change", "correction"} <= advice.unmet.keys()
     with pytest.raises(InputError, match="takes 6 pressures"):
         shieldcast.steer(drive, plan=[[100, 100]])
+
+
+def test_frames_and_arrays_give_what_a_folder_and_lists_do(steered, confirmed, tmp_path):
+    log, plan = steered(), [[150, 160, 160, 150, 140, 140], [150] * 6]
+    drive = confirmed(pd.DataFrame(log.to_dict(as_series=False)))
+    (tmp_path / "drive.toml").write_text(drive.toml, "utf-8")
+    shieldcast.import_files(tmp_path, log)
+    assert shieldcast.steer(drive, ring=np.int64(200)) == shieldcast.steer(tmp_path, ring=200)
+    assert shieldcast.steer(drive, plan=np.array(plan)) == shieldcast.steer(tmp_path, plan=plan)
+    response = shieldcast.steering_response(drive, rings=np.array([50, 200]))
+    assert response == shieldcast.steering_response(tmp_path, rings=(50, 200))
+    with pytest.raises(InputError, match="one row of pressures"):
+        shieldcast.steer(drive, plan=np.array(plan[0]))
+
+
+def test_a_bare_frame_gets_its_response_and_what_advice_lacks(steered, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    advice = shieldcast.steer(steered())
+    assert [plane.pinned_down for plane in advice.response] == [True, True]
+    assert "confirmed = true" in advice.sentence
+    assert not [*tmp_path.iterdir()]
 
 
 def test_in_closed_loop_it_halves_the_crews_deviation_within_the_limits():

@@ -49,7 +49,7 @@ def test_a_plan_needs_jacks_the_default_model_and_room(steered):
         shieldcast.forecast_attitude(log, plan=[[150] * 6] * 6)
 
 
-def test_curves_ahead_are_learned_from_and_name_the_sections(steered, saved):
+def test_curves_ahead_are_learned_from_and_name_the_sections(steered, confirmed):
     """A shield that swings wide as each curve begins."""
     metres = np.arange(-30.0, 1300)
     curvature = np.array([0, 1, 0, -1])[(metres // 40 % 4).astype(int)] / 500
@@ -65,7 +65,9 @@ def test_curves_ahead_are_learned_from_and_name_the_sections(steered, saved):
     log = steered(800, restless=0.005).with_columns(chainage=1.5 * pl.col("ring"))
     wide = np.interp(log["chainage"], metres, np.convolve(curvature, np.ones(8) / 8)[: len(metres)])
     log = log.with_columns(pl.col("^.*_horizontal$") - 15_000 * pl.Series(wide))
-    blind, told = (shieldcast.backtest_attitude(saved(*frames)) for frames in ([log], [log, axis]))
+    blind, told = (
+        shieldcast.backtest_attitude(confirmed(*frames)) for frames in ([log], [log, axis])
+    )
     errors = [each.channels["head_horizontal"].overall.mae for each in (told, blind)]
     assert errors[0] < 0.9 * errors[1]
     assert {"straight", "right curve", "left curve"} <= told.sections.keys()

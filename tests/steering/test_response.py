@@ -36,8 +36,9 @@ def test_a_what_if_matches_what_then_happens():
     assert effect == pytest.approx(real, rel=0.3)
 
 
+@pytest.mark.usefixtures("real_drives")
 @pytest.mark.parametrize("name", ["zj_rings.csv", "tsjy_uplift_rings.csv"])
-def test_real_shields_turn_away_from_their_thrust_in_every_stretch(real_drives, name):
+def test_real_shields_turn_away_from_their_thrust_in_every_stretch(name):
     assert (responses(real_log(name), every=50)[..., 0] < 0).all()
 
 
@@ -50,11 +51,11 @@ def test_a_log_by_sample_needs_only_its_ring_numbers_for_distance():
         shieldcast.steering_response(log.drop("ring", "^jack_stroke_.*$"))
 
 
-def test_a_counter_that_leaps_is_no_gap_where_the_chainage_goes_on(saved):
+def test_a_counter_that_leaps_is_no_gap_where_the_chainage_goes_on(confirmed):
     log = simulate(50, seed=5, faults=False).log
     leapt = log.with_columns(pl.col("ring") + 100 * (pl.col("ring") > 45))
-    assert shieldcast.steering_response(saved(leapt)).planes == (
-        shieldcast.steering_response(saved(log)).planes
+    assert shieldcast.steering_response(confirmed(leapt)).planes == (
+        shieldcast.steering_response(confirmed(log)).planes
     )
 
 

@@ -1,14 +1,11 @@
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
+import shieldcast
 from shieldcast.analysis.answers import Analysis
-from shieldcast.api.arguments import stage_import
-from shieldcast.drive.store import Drive
-from shieldcast.settings import document
 
 START = datetime(2024, 5, 1, 7, 10)
 CYCLE = timedelta(hours=3)
@@ -55,10 +52,7 @@ def drive_from():
     """Makes an unsaved drive from frames, with sections of drive.toml as keywords."""
 
     def make(*frames, **sections):
-        toml = document.template()
-        for section, values in sections.items():
-            toml = document.with_values(toml, section, values)
-        return stage_import(Drive(Path("unsaved"), toml), frames, None, None)[0]
+        return shieldcast.from_frames(*frames, settings=sections)
 
     return make
 
@@ -66,9 +60,6 @@ def drive_from():
 @pytest.fixture(scope="session")
 def walked(drive_from):
     def make(*frames, to_ring=None, **sections):
-        drive = drive_from(*frames, **sections)
-        walk = Analysis(drive, (None, to_ring)).walk_forward()
-        walk.run()
-        return walk
+        return Analysis(drive_from(*frames, **sections), (None, to_ring)).walk
 
     return make

@@ -115,6 +115,11 @@ def test_a_what_if_gives_the_planted_change_and_warns_of_the_unseen(site, walked
     assert planned(doubled, *range(1, 7)) == pytest.approx(20)
 
 
+@pytest.fixture(scope="module")
+def short_walk(site, walked):
+    return walked(*site(30))
+
+
 @pytest.mark.parametrize(
     ("typed", "said"),
     [
@@ -124,9 +129,9 @@ def test_a_what_if_gives_the_planted_change_and_warns_of_the_unseen(site, walked
         ({"grout_volume": 9, "grout_volume_1": 2}, "one or the other"),
     ],
 )
-def test_a_what_if_that_cannot_be_tried_is_refused(site, walked, typed, said):
+def test_a_what_if_that_cannot_be_tried_is_refused(short_walk, typed, said):
     with pytest.raises(InputError, match=said):
-        WhatIf.of(walked(*site(30)), typed)
+        WhatIf.of(short_walk, typed)
 
 
 def test_in_the_simulator_a_high_ratio_is_mended_and_wet_ground_is_offset():

@@ -39,10 +39,10 @@ def test_the_default_s_values_are_those_of_the_shap_library(site, walked):
     def regression(rows):
         return model.regression(dict(zip(model.features, rows.T, strict=True)), len(rows))[0]
 
-    exact = shap.explainers.Exact(regression, shap.maskers.Independent(table, len(table)))(
-        table[:3]
-    )
-    assert model.shap(features, len(table))[0, :3] == pytest.approx(exact.values, abs=1e-6)
+    # With every coalition of features enumerated, Kernel SHAP is exact.
+    every = {"nsamples": 2 ** len(model.features), "l1_reg": False, "silent": True}
+    exact = shap.KernelExplainer(regression, table).shap_values(table[:3], **every)
+    assert model.shap(features, len(table))[0, :3] == pytest.approx(exact, abs=1e-6)
 
 
 def test_a_ring_ahead_can_be_explained_and_one_far_off_cannot(walk):

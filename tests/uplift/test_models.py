@@ -49,6 +49,20 @@ class Answering:
         return self.answer(len(X))
 
 
+@pytest.fixture(scope="module")
+def artesian(site):
+    """A log with a water head, each metre of which lifts its own ring by 4 mm, and its survey."""
+    log, survey = site(80, lever=0)
+    head = np.random.default_rng(1).normal(12, 1.5, log.height)
+    lift = 4 * (head[survey["ring"] - 1] - 12)
+    return log.with_columns(water_head=head), survey.with_columns(pl.col("uplift") + lift)
+
+
+@pytest.fixture(scope="module")
+def with_head(artesian):
+    return shieldcast.from_frames(*artesian, covariates=["water_head"])
+
+
 def read_by(ring, log, survey):
     return survey.filter(pl.col("time") <= log["time"][ring - 1])
 
@@ -155,23 +169,9 @@ def test_a_gain_that_only_an_own_model_claims_is_within_its_margin(site, drive_f
         (Answering(lambda count: np.full(count, np.nan)), "with 0 finite values"),
     ],
 )
-def test_a_wrong_object_is_refused(site, model, said):
+def test_a_wrong_object_is_refused(with_head, model, said):
     with pytest.raises(InputError, match=said):
-        shieldcast.backtest_uplift(site(30), model=model)
-
-
-@pytest.fixture(scope="module")
-def artesian(site):
-    """A log with a water head, each metre of which lifts its own ring by 4 mm, and its survey."""
-    log, survey = site(80, lever=0)
-    head = np.random.default_rng(1).normal(12, 1.5, log.height)
-    lift = 4 * (head[survey["ring"] - 1] - 12)
-    return log.with_columns(water_head=head), survey.with_columns(pl.col("uplift") + lift)
-
-
-@pytest.fixture(scope="module")
-def with_head(artesian):
-    return shieldcast.from_frames(*artesian, covariates=["water_head"])
+        shieldcast.backtest_uplift(with_head, model=model, to_ring=30)
 
 
 @pytest.mark.parametrize("model", ["local", "xgboost-published"])

@@ -94,7 +94,8 @@ def test_an_old_survey_is_remarked_on_and_is_never_clear(site, tmp_path):
     assert (advice.decision, len(advice.rings)) == ("old survey", 10)
     assert "within" not in advice.reason
     assert "\n".join(describe(advice)).count("80 rings back") == 1
-    assert all(said in marks(tmp_path) for said in ("80 rings back", "? Unknown"))
+    actions = marks(tmp_path)
+    assert all(said in actions for said in ("80 rings back", "? Unknown"))
     assert shieldcast.advise_uplift(tmp_path, ring=60).decision == "within limit"
 
 

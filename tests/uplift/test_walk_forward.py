@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -18,21 +20,27 @@ def same_up_to(ring, one, other):
         assert_allclose(mine[:ring], theirs[:ring], rtol=1e-9)
 
 
+@pytest.fixture(scope="module")
+def unaltered(site, walked):
+    return cache(lambda ages, model: walked(*site(50, ages=ages), uplift={"model": model}))
+
+
 @settings(max_examples=12)
 @given(
-    ring=st.integers(20, 55),
+    ring=st.integers(20, 45),
     change=st.floats(-30, 30),
     keep=st.integers(1, 4),
     ages=st.sampled_from([(25,), (7, 16, 26), (10,)]),
     model=st.sampled_from(["local", "grnn"]),
 )
-def test_a_reading_not_yet_taken_changes_nothing(site, walked, ring, change, keep, ages, model):
-    log, survey = site(60, ages=ages)
+def test_a_reading_not_yet_taken_changes_nothing(
+    site, walked, unaltered, ring, change, keep, ages, model
+):
+    log, survey = site(50, ages=ages)
     later = pl.col("time") > log["time"][ring - 1]
     altered = survey.filter(~later | (pl.col("ring") % keep == 0))
     altered = altered.with_columns(pl.col("uplift") + later * change)
-    rule = {"model": model}
-    same_up_to(ring, walked(log, survey, uplift=rule), walked(log, altered, uplift=rule))
+    same_up_to(ring, unaltered(ages, model), walked(log, altered, uplift={"model": model}))
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -44,8 +44,8 @@ def steer(
 
     Examples
     --------
-    >>> shieldcast.steer("east", ring=20).sentence
-    'No steering advice. The log does not pin down the shield...'
+    >>> print(shieldcast.steer("east", ring=20).sentence)
+    No steering advice. The log does not pin down the shield's horizontal response...
     >>> shieldcast.steer("east", plan=np.full((1, 6), 120)).sentence
     'These are your pressures, and not advice...'
     """

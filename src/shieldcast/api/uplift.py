@@ -249,8 +249,8 @@ def advise_uplift(
 
     Examples
     --------
-    >>> shieldcast.advise_uplift("east").reason
-    'Uplift of ... mm is expected, ... the 30 mm limit...'
+    >>> print(shieldcast.advise_uplift("east").reason)
+    Uplift of ... mm is expected, ... the 30 mm limit...
     """
     changes = {"model": model}
     analysis = analyse(drive, rings=(None, ring), prior=prior, progress=progress, uplift=changes)
@@ -347,8 +347,8 @@ def study_uplift(
     Examples
     --------
     >>> rings = pl.DataFrame({"ring": range(1, 71), "uplift": 30 + 5 * np.sin(np.arange(70) / 4)})
-    >>> log = rings.select("ring", grout_volume=6.0)
-    >>> study = shieldcast.study_uplift([log, rings], test_share=0.25, cases=[(50, 60)], workers=1)
+    >>> rings = rings.with_columns(grout_volume=6.0)
+    >>> study = shieldcast.study_uplift(rings, test_share=0.25, cases=[(50, 60)], workers=1)
     >>> study.test_shares, study.cases[0].rings, study.folder
     ({'random split': 0.25, 'later rings': 0.25}, (50, 60), None)
     """

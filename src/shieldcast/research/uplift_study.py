@@ -160,19 +160,18 @@ class UpliftStudy:
         new_walk = partial(
             WalkForward, tunnel, prior=prior, hyperparameters=design.settings, seed=design.seed
         )
-        walks = {name: new_walk(settings.overridden("uplift", model=name)) for name in MODELS}
         own = {name: new_walk(settings, own_model=model) for name, model in own_models.items()}
+        walks = {name: new_walk(settings.overridden("uplift", model=name)) for name in MODELS}
         papers = walks[PAPERS_MODEL]
         split = _Split.of(papers, design)
         _check_cases(design.cases or (), papers, split.stable)
 
         # A researcher's model is run here, since it may not travel to a worker, and has no key.
-        results = {name: _evaluate(walk, split) for name, walk in own.items()}
+        own_results = {name: _evaluate(walk, split) for name, walk in own.items()}
         tasks = [_task(walk, split) for walk in walks.values()]
         done = runner.run(tasks, folder and folder / "checkpoints", progress, "models")
-        arrays = {
-            name: load(b) for name, b in (dict(zip(walks, done, strict=True)) | results).items()
-        }
+        results = dict(zip(walks, done, strict=True)) | own_results
+        arrays = {name: load(result) for name, result in results.items()}
         papers.record = ForecastHistory(*(arrays[PAPERS_MODEL][k] for k in ForecastHistory._fields))
         papers.done = papers.last + 1
 
@@ -207,12 +206,13 @@ def _check_names(own_models: object) -> None:
 
 def _check_cases(cases: Iterable[tuple[int, int]], walk: WalkForward, stable: Known) -> None:
     forecast = np.isfinite(walk.readings.as_built[RECENT_COLUMNS[0]][stable.row])
-    rings, ends = walk.fused.first_ring + stable.row[forecast], walk.fused.first_ring
+    start = walk.fused.first_ring
+    rings = start + stable.row[forecast]
     for first, last in cases:
-        if first < ends or last > walk.last_ring or not any(first <= n <= last for n in rings):
+        if first < start or last > walk.last_ring or not any(first <= n <= last for n in rings):
             raise InputError(
                 f"Rings {first} to {last} cannot be a case. Give the lower ring first, stay within "
-                f"rings {ends} to {walk.last_ring}, and include some that were both forecast and "
+                f"rings {start} to {walk.last_ring}, and include some that were both forecast and "
                 f"read: those run from {rings[0]} to {rings[-1]}."
             )
 

@@ -1,5 +1,6 @@
 """Steering advice: pressures to set, the path that should follow, and a sentence."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
@@ -27,7 +28,6 @@ LIMITS = {
     "tail_gap": (Phrase("the least tail gap"), "mm"),
     "articulation": (Phrase("the articulation angle"), Phrase("degrees")),
 }
-
 
 GAIN_DRIFT = 0.25
 """The ground ahead may change the response by this share, which widens the band of a move."""
@@ -180,7 +180,7 @@ class SteeringAdvice:
             return found._withheld(reason)
         if reason := situation.why_unknown():
             return replace(found._withheld(reason), waiting=True)
-        if reason := _unlearned(situation):
+        if reason := _unidentified(situation):
             return found._withheld(reason)
 
         line, past, controls = np.array(target or [0.0]), situation.past(), situation.controls()
@@ -198,11 +198,11 @@ class SteeringAdvice:
             )
         pressures = zip(situation.jacks, controls.pressures, manoeuvre.pressures, strict=True)
         widths, skill = response.backtest(situation.settings.forecast.interval)
-        joint = manoeuvre.articulation
+        joint, stations = manoeuvre.articulation, planner.hold_stations(response, rule)
         found = replace(
             found,
             groups=[GroupAdvice(number(name), float(a), float(b)) for name, a, b in pressures],
-            hold=planner.hold_stations(response, rule) * response.spacing,
+            hold=stations * response.spacing,
             articulation=None
             if joint is None
             else dict(zip(PLANES, (joint / MRAD).round(2).tolist(), strict=True)),
@@ -212,7 +212,7 @@ class SteeringAdvice:
             skill=skill,
             notes=_notes(situation, controls, target, skill),
         )
-        if len(proposed) > (holds := -(-response.ahead // planner.hold_stations(response, rule))):
+        if len(proposed) > (holds := math.ceil(response.ahead / stations)):
             found.notes.append(
                 Phrase(
                     "The path reaches only {holds} of the plan's {given} holds.",
@@ -267,7 +267,7 @@ def _unconfirmed(situation: Situation, *, advising: bool) -> str | None:
     return None
 
 
-def _unlearned(situation: Situation) -> str | None:
+def _unidentified(situation: Situation) -> str | None:
     for plane in situation.response.planes:
         if plane.per_ring > 0 and plane.error < 0.5:
             return Phrase(

@@ -35,7 +35,7 @@ class ArxModel:
     coefficients: Array
     covariance: Array
     impulse_response: Array
-    """It is (steps ahead, `LAGS`): how the latest departures from the slow mean die away."""
+    """The shape is (steps ahead, `LAGS`): how the latest departures from the slow mean die away."""
     time_constant: float
     """The slow mean forgets over this many rows."""
     rows: int

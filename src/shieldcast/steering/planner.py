@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldcast.arrays import Array
+from shieldcast.geometry.cross_section import thrust_centre
 from shieldcast.settings.schema import SteeringSettings
 from shieldcast.steering.response import Paths, Response
 from shieldcast.steering.track import MRAD, Track
@@ -43,6 +44,7 @@ UNCONVERGED = 2.0
 ARTICULATION_STEP = 0.01 * MRAD
 MOST_ROUNDED_TOGETHER = 10
 EVENING = 0.25
+"""Each move removes this share of the unevenness between groups that steers nothing."""
 THRUST_FIRST = 10.0
 """Where the thrust and its centre cannot both be kept, the thrust counts this much more."""
 
@@ -53,7 +55,7 @@ class Gauges:
 
     values: Array
     levers: Array
-    """It is (gauges, 2): right and up, on a circle of radius 1."""
+    """The shape is (gauges, 2): right and up, on a circle of radius 1."""
     per_mrad: float
     """A reading changes by this many mm as the tail turns 1 mrad towards it."""
 
@@ -67,24 +69,23 @@ class Controls:
     levers: Array
     span: tuple[float, float]
     strokes: Gauges
-    """They are zeros where the log has none."""
+    """The strokes are zeros where the log has none."""
     gaps: Gauges | None
     articulation: Array
-    """It is in mrad, right and up."""
+    """The joint's angles are in mrad, right and up."""
 
     def centre_of(self, pressures: Array) -> Array:
-        force = pressures * self.areas
-        centre: Array = force @ self.levers / force.sum(axis=-1, keepdims=True)
-        return centre
+        centres = thrust_centre(np.atleast_2d(pressures), self.areas, self.levers)
+        return centres.reshape(*pressures.shape[:-1], 2)
 
     @cached_property
     def spread(self) -> Array:
-        """It is (groups, 2): the least change that shifts the centre, at the same thrust."""
+        """The shape is (groups, 2): the least change that shifts the centre, at the same thrust."""
         return np.asarray(np.linalg.pinv(self._jacobian)[:, :2], dtype=float)
 
     @cached_property
     def _jacobian(self) -> Array:
-        """It is (3, groups): what a group's bar adds to the centre, and to the thrust's share."""
+        """A group's column is what one bar adds to the centre, and to the thrust as a share."""
         shares: Array = self.areas / (self.pressures @ self.areas)
         return np.vstack((self.levers.T * shares, shares))
 
@@ -206,7 +207,7 @@ class Manoeuvre:
 
     pressures: Array
     articulation: Array | None
-    """It is in mrad, or None where the joint is not the operator's to set."""
+    """The joint's angles are in mrad, or None where they are not the operator's to set."""
     advised: Paths
     unchanged: Paths
     unmet: dict[str, float]

@@ -25,7 +25,10 @@ from shieldcast.steering.identification import ArxModel, gain_prior, gain_statis
 from shieldcast.steering.track import Track
 from shieldcast.tunnel.alignment import DesignAxis
 
-LEARNED_RINGS, RECENT_RINGS, SLOW_RINGS = 400, 100, 25
+FITTED_RINGS, RECENT_RINGS = 400, 100
+"""The coefficients are fitted to the last 400 rings, and the disturbances to the last 100."""
+SLOW_RINGS = 25
+"""This is the time constant of a disturbance's slow mean."""
 FEWEST_RINGS = 30
 JACK_LAGS = 3
 LENGTHS_AHEAD = 1.5
@@ -95,11 +98,11 @@ class Response:
     has_prior: bool = False
 
     @classmethod
-    def learn(
+    def fit(
         cls, track: Track, settings: DriveSettings, route: DesignAxis | None, prior: PriorPart
     ) -> Self:
         machine, spacing = settings.machine, track.spacing
-        stations = track.stations(spacing, round(LEARNED_RINGS / spacing))
+        stations = track.stations(spacing, round(FITTED_RINGS / spacing))
         route = route if np.isfinite(stations.face[-1]) else None
         # A passive joint follows the turn, and without the axis a set one only cancels its curve.
         steered = settings.steering.articulation and np.isfinite(stations.articulation).mean() > 0.5

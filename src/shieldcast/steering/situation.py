@@ -21,7 +21,7 @@ from shieldcast.sensing.record import JudgedLog, JudgedTunnel
 from shieldcast.sensing.steps import Preparation, Steps
 from shieldcast.settings.schema import DriveSettings, MachineSettings
 from shieldcast.steering.planner import Controls, Gauges
-from shieldcast.steering.response import LEARNED_RINGS, RECENT_RINGS, Response
+from shieldcast.steering.response import FITTED_RINGS, RECENT_RINGS, Response
 from shieldcast.steering.track import NEEDED, Track
 from shieldcast.tunnel.rings import Rings
 
@@ -67,7 +67,7 @@ class Situation:
         strays = set(numbered("jack_pressure", judged.layout.columns)) - set(jacks)
         columns = tuple(name for name in judged.layout.columns if name not in strays)
         layout = StepLayout.of(replace(judged.layout, columns=columns), tunnel.settings)
-        rows, kept = _learned_from(judged, rings[0]), judged.layout.find(columns)
+        rows, kept = _fitted_rows(judged, rings[0]), judged.layout.find(columns)
         if strays:
             rows = replace(rows, rows=rows.rows[:, kept], fault=rows.fault[:, kept])
         steps = Preparation(layout).push(rows)
@@ -79,7 +79,7 @@ class Situation:
                 )
             )
         track = Track.of(steps, layout, tunnel.settings.machine, Axis.of(tunnel, layout))
-        response = Response.learn(
+        response = Response.fit(
             track, tunnel.settings, tunnel.route, prior["steering"] if prior else {}
         )
         return cls(steps, layout, tunnel.settings, track, response, judged.present, jacks)
@@ -185,10 +185,10 @@ def _last_ring(tunnel: JudgedTunnel, rings: Rings) -> int | None:
     return last
 
 
-def _learned_from(judged: JudgedLog, first: int | None) -> Judgement:
+def _fitted_rows(judged: JudgedLog, first: int | None) -> Judgement:
     steps = judged.steps
     if (last := judged.present.ring) is None:
         return steps
     return steps[
-        steps.rows[:, RING] >= max(last - LEARNED_RINGS + 1, -np.inf if first is None else first)
+        steps.rows[:, RING] >= max(last - FITTED_RINGS + 1, -np.inf if first is None else first)
     ]

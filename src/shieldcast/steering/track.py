@@ -26,7 +26,7 @@ LONGEST_GAP = 30
 
 @dataclass(frozen=True)
 class Track:
-    """It has a row for each step, or each station. A pair is right, then up, and NaN is unknown."""
+    """A track has a row for each step or station. A pair is right, then up, and NaN is unknown."""
 
     driven: Array
     """This counts the rings since some start."""

@@ -135,7 +135,7 @@ class Fused:
     """Every ring from the log's first to some past its last. Row 0 is the first ring."""
 
     table: pl.DataFrame
-    """It has `ring`, `logged`, `time` (of the last advance), `ended`, `chainage` and `names`."""
+    """The columns are ring, logged, time (of the last advance), ended, chainage and `names`."""
     ports: Ports
     machine: MachineSettings
     face_shift: int
@@ -186,12 +186,12 @@ class Fused:
 
     @cached_property
     def values(self) -> Array:
-        """It is (rows, names). A gap, or a doubted value, holds the last value before it."""
+        """The shape is (rows, names). A gap, or a doubted value, holds the last value before it."""
         return self._matrix(*(self._sound(name).forward_fill() for name in self.names))
 
     @cached_property
     def usual(self) -> Array:
-        """It is (rows, names), and holds what is expected of the rings after each."""
+        """The shape is (rows, names). Each row holds what is expected of the rings after it."""
         spans = dict.fromkeys((*GROUND, *STEERING), 1) | {"ring_hours": USUAL_PACE_RINGS}
         usual = (
             # Most rings meet no standstill, so their median pace is nearer than their mean.

@@ -24,6 +24,7 @@ from shieldcast.uplift.models import UpliftModel, matrix, varying
 from shieldcast.uplift.readings import AVERAGES, Known
 
 FITTED_READINGS, KRIGED_READINGS = 600, 80
+"""The regression is fitted to the last 600 stable readings, and the last 80 readings are kriged."""
 
 SHIFT = 15.0
 """A sudden, lasting shift of level has this standard deviation, in mm."""
@@ -45,8 +46,9 @@ PRIOR_SCALES = {
 }
 """These features are expected to have larger coefficients than a member's `prior_scale` allows."""
 COVARIATE_SCALE = 0.2
-"""So is a covariate, since the user has chosen it."""
+"""A covariate is expected to matter too, since the user has chosen it."""
 TRUSTED_READINGS = 70
+"""With fewer stable readings than this, those larger scales are shrunk."""
 
 KNOTS: dict[str, tuple[float, ...]] = {
     "upper_middle_ratio": (0.3, 0.7, 1.1, 1.5, 1.7, 1.9, 2.1, 2.6),

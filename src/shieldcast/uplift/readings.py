@@ -77,7 +77,7 @@ class Known:
     variance: Array
     """A projection has this variance in mm², and a stable reading has zero."""
     age: Array
-    """It is (readings, 2): hours since grouting, and rings advanced."""
+    """The shape is (readings, 2): hours since grouting, and rings advanced."""
     prior: PriorPart
 
     def __len__(self) -> int:

@@ -60,6 +60,7 @@ CALIBRATION_READINGS = 120
 LEARNING_RATE = 0.15
 """A member's weight falls by a factor of e for about seven usual errors more than the best's."""
 REFIT_READINGS = 10
+"""A model is fitted again after this many new stable readings, unless its `growth` is more."""
 LEAST_SPREAD = 5.0
 """Before any error is known, errors are taken to be at least this many mm."""
 LEAST_HALF_WIDTH = 1.0
