@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 from polars.testing import assert_frame_equal
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -209,12 +209,17 @@ def test_a_column_that_is_not_named_or_never_varies_changes_nothing(artesian):
         assert_frame_equal(other, without, check_exact=True)
 
 
-def test_a_prior_from_a_drive_without_the_covariate_still_helps(site, drive_from):
-    other = Analysis(drive_from(*site(200, seed=1))).walk_forward().readings.final
+def test_a_prior_helps_as_before_whichever_covariates_either_drive_has(site, drive_from):
+    (log, survey), mix = site(200, seed=1), pl.col("ring") % 3
+    plain, part = (
+        sufficient_statistics(Analysis(drive_from(each, survey)).walk_forward().readings.final)
+        for each in (log, log.with_columns(covariate_additive=mix))
+    )
+    assert_equal(part, plain)
     log, survey = site(45)
-    drive = drive_from(log.with_columns(covariate_mix=pl.col("ring") % 3), survey)
+    drive = drive_from(log.with_columns(covariate_mix=mix), survey)
     alone = Analysis(drive).walk
-    informed = Analysis(drive.informed_by(Prior({"uplift": sufficient_statistics(other)}))).walk
+    informed = Analysis(drive.informed_by(Prior({"uplift": part}))).walk
     assert isinstance(informed.model, LocalLevelWithPrior)
     assert "covariate_mix" in informed.now.model.features
     assert UpliftBacktest.of(informed).overall.mae < 0.8 * UpliftBacktest.of(alone).overall.mae

@@ -1,3 +1,4 @@
+import pickle
 from functools import cache
 
 import numpy as np
@@ -124,6 +125,11 @@ def test_a_kept_walk_gives_what_a_fresh_one_does_after_late_and_new_data(site, t
     kept = shieldcast.backtest_uplift(tmp_path / "kept", progress=lambda _, n, __: walked.append(n))
     assert walked[0] == 43  # Ring 40's first reading was taken as that one was built.
     assert_array_equal(kept.predictions, shieldcast.backtest_uplift(tmp_path / "fresh").predictions)
+
+
+def test_a_walk_travels_to_a_worker_without_its_log(sample_log, drive_from):
+    walk = Analysis(drive_from(sample_log)).walk_forward()
+    assert len(pickle.dumps(walk)) < sample_log.estimated_size() / 5
 
 
 def test_a_damaged_record_is_named(site, tmp_path):
