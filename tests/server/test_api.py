@@ -82,6 +82,14 @@ def test_other_mistakes_get_a_reason(live):
         assert isinstance(answer.json()["detail"], str)
 
 
+@pytest.mark.parametrize("content", [b"", b"PK\x03\x04 torn", b"soup,price\nleek,3\n"])
+def test_a_refused_upload_is_called_by_its_own_name(live, content):
+    answer = live.http.post("/api/surveys", params={"name": "三月 levels.csv"}, content=content)
+    assert answer.status_code == 422
+    assert answer.json()["detail"].startswith("三月 levels.csv")
+    assert "upload" not in answer.json()["detail"]
+
+
 def test_another_host_or_origin_is_refused(live):
     assert live.http.get("/api/state", headers={"Host": "elsewhere.example"}).status_code == 400
     for origin in ("http://elsewhere.example", "null", "http://127.0.0.1:1"):

@@ -21,7 +21,7 @@ def drive(floating):
 
 @pytest.fixture(scope="session")
 def uplift_study(drive):
-    return shieldcast.study_uplift(drive)
+    return shieldcast.study_uplift(drive, settings={"bp": {"epochs": 5}}, workers=1)
 
 
 @pytest.fixture(scope="module")

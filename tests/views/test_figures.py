@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import plotly.graph_objects as go
+import plotly.io as pio
 import polars as pl
 import pytest
+from plotly.io.base_renderers import ExternalRenderer
 
 import shieldcast
 from shieldcast.channels import label
@@ -18,12 +20,16 @@ NAMES = {"SHAP", "bar", "kPa", "MPa", "cnn", "patchtst", "published", "xgboost",
 
 @pytest.fixture(scope="module")
 def results(floating, drive, uplift_study, study, tmp_path_factory):
-    """One result of each kind that has figures, made from data frames where that is possible."""
+    """One result of each kind that has figures, many of them made from data frames."""
     log, survey = (shieldcast.export(drive, table) for table in ("log", "survey"))
-    frames = shieldcast.from_frames(log.filter(pl.col("ring") <= 30), survey.head(60))
-    fleet = tmp_path_factory.mktemp("fleet")
-    for seed in "12":
-        shieldcast.simulate(fleet / seed, rings=12, seed=int(seed))
+    settings = {"uplift": {"confirmed": True}}
+    frames = shieldcast.from_frames(
+        log.filter(pl.col("ring") <= 25), survey.filter(pl.col("ring") <= 15), settings=settings
+    )
+    rings = log.group_by("ring").agg(pl.last("head_vertical", "simulated")).sort("ring")
+    fleet = shieldcast.backtest_fleet(
+        rings.head(30), rings.tail(30), out=tmp_path_factory.mktemp("fleet"), workers=1
+    )
     assessment = floating.assessment
     return {
         "run": floating,
@@ -33,14 +39,15 @@ def results(floating, drive, uplift_study, study, tmp_path_factory):
         "attitude explanation": shieldcast.explain_attitude(study.folder.parent),
         "attitude study": study,
         "uplift forecast": shieldcast.predict_uplift(frames),
-        "uplift backtest": assessment.uplift.backtest,
+        "uplift backtest": shieldcast.backtest_uplift(frames),
         "uplift explanation": shieldcast.explain_uplift(drive),
-        "uplift advice": assessment.uplift.advice,
+        "uplift explanation of frames": shieldcast.explain_uplift(frames),
+        "uplift advice": shieldcast.advise_uplift(frames),
         "uplift what-if": shieldcast.what_if_uplift(frames, {"grout_volume_1": 2}),
         "uplift study": uplift_study,
         "steering advice": assessment.steering,
         "steering response": shieldcast.steering_response(frames),
-        "fleet backtest": shieldcast.backtest_fleet(fleet / "1", fleet / "2", out=fleet / "out"),
+        "fleet backtest": fleet,
     }
 
 
@@ -119,6 +126,18 @@ def test_a_real_log_s_figure_can_be_restyled_and_saved(ring_log):
     assert figure.layout.title.text == "Bullseye"
     assert "Ring 60" in figure.update_layout(title_text="Ring 60").to_html(include_plotlyjs=False)
     assert shieldcast.figures(outlook)["bullseye"].layout.title.text == "Bullseye"
+
+
+def test_a_figure_is_shown_by_plotly_s_own_renderers(results, monkeypatch):
+    shown = []
+
+    class Recorder(ExternalRenderer):
+        def render(self, figure):
+            shown.append(figure["layout"]["title"]["text"])
+
+    monkeypatch.setitem(pio.renderers._renderers, "recorder", Recorder())
+    shieldcast.figures(results["uplift forecast"])["uplift"].show("recorder")
+    assert shown == ["Uplift (simulated)"]
 
 
 def test_withheld_advice_has_no_figures(ring_log):

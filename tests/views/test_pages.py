@@ -2,13 +2,18 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from jinja2 import Environment, UndefinedError, nodes
 
 import shieldcast
+from shieldcast import wording
 from shieldcast.errors import InputError
+from shieldcast.views import studies, tables
+from shieldcast.views.page import render
 from shieldcast.views.text import describe
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -184,3 +189,45 @@ def test_an_unknown_language_is_refused_before_any_work(tmp_path):
     with pytest.raises(InputError, match="Choose en or zh"):
         shieldcast.demo(tmp_path / "drive", language="cn")
     assert not (tmp_path / "drive").exists()
+
+
+def test_a_user_s_own_columns_keep_their_names_in_a_chinese_page(tmp_path, visit):
+    random = np.random.default_rng(0)
+    acidity, tail = random.normal(7, 1, 100), random.normal(0, 1, 100)
+    effect = 8 * (acidity - 7) + 5 * tail
+    log = pl.DataFrame({"ring": range(1, 101), HOSTILE: acidity, "Tail?": tail})
+    log = log.with_columns(head_vertical=np.cumsum(np.roll(effect, 1)) / 10)
+    survey = log.select("ring", uplift=30 + effect)
+    columns = {HOSTILE: "covariate_pH", "Tail?": "covariate_tail"}
+    shieldcast.import_files(tmp_path, log, survey, columns=columns)
+
+    page = visit(shieldcast.explain_attitude(tmp_path, language="zh").report)
+    assert {"pH", "tail"} <= set(page.locator("figure .ytick").all_text_contents())
+    assert "自定义输入" in page.inner_text("table")
+
+    explanation = shieldcast.explain_uplift(tmp_path, language="zh")
+    page = visit(explanation.report)
+    for shown in ("td", "figure .gtitle", "figure .ytick"):
+        assert {"pH", "tail"} <= set(page.locator(shown).all_text_contents())
+    assert page.locator("img").count() == 0
+    share = f"{explanation.by_cause['covariate']:.0%}"
+    assert f"其余 {share} 来自" in page.inner_text("body")
+    assert f"Your own columns account for the other {share}." in "\n".join(describe(explanation))
+
+
+def test_the_functions_that_templates_name_exist():
+    """Some are in branches that few drives reach, and no type checker reads a template."""
+    modules = {"say": wording, "studies": studies, "tables": tables}
+    named = {
+        (node.node.name, node.attr)
+        for file in Path(tables.__file__).with_name("templates").glob("*.html")
+        for node in Environment().parse(file.read_text(encoding="utf-8")).find_all(nodes.Getattr)
+        if getattr(node.node, "name", None) in modules
+    }
+    assert {module for module, _ in named} == modules.keys()
+    assert [(module, name) for module, name in named if not hasattr(modules[module], name)] == []
+
+
+def test_a_name_that_a_template_is_not_given_is_an_error():
+    with pytest.raises(UndefinedError, match="'simulated' is undefined"):
+        render("page.html", name="east")

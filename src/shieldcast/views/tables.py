@@ -11,7 +11,7 @@ from shieldcast.attitude.explanation import JackLag
 from shieldcast.attitude.findings import Quality
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import label
-from shieldcast.phrases import Phrase, listed
+from shieldcast.phrases import Phrase, listed, sentences
 from shieldcast.scoring.metrics import Score
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.response import PlaneResponse
@@ -307,7 +307,8 @@ def moving_averages(backtest: UpliftBacktest) -> str:
 
 def causes(explanation: UpliftExplanation) -> str:
     by_cause = {str(cause): say.percent(share) for cause, share in explanation.by_cause.items()}
-    return Phrase(
+    own = by_cause.pop("covariate", None)
+    known = Phrase(
         "In rings {first} to {last}, the crew controls {controlled} of what moves the forecast: "
         "grouting {grouting} and driving {driving}. The ground is {ground}, and {survey} comes "
         "from the survey, with no known cause.",
@@ -315,6 +316,9 @@ def causes(explanation: UpliftExplanation) -> str:
         last=explanation.rings[1],
         controlled=say.percent(explanation.controlled),
         **by_cause,
+    )
+    return sentences(
+        known, own and Phrase("Your own columns account for the other {share}.", share=own)
     )
 
 
