@@ -19,7 +19,7 @@ def connected(folder):
     """Yield a served drive, and an HTTP client of it."""
     with (
         shieldcast.serve(folder, port=0) as served,
-        httpx.Client(base_url=served.url, timeout=60, trust_env=False) as client,
+        httpx.Client(base_url=served.url, timeout=60, trust_env=False, verify=False) as client,
     ):
         yield SimpleNamespace(monitor=served.monitor, http=client)
 

@@ -1,10 +1,10 @@
 """The served screens, in a real browser."""
 
 import json
-import urllib.request
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
+import httpx
 import numpy as np
 import polars as pl
 import pytest
@@ -42,10 +42,14 @@ def configure(folder, section, **values):
     file.write_text(text, encoding="utf-8")
 
 
+def ask(served, method, path, **options):
+    # Plain HTTP needs no certificates, which are slow to load.
+    options |= {"timeout": DEADLINE / 1000, "trust_env": False, "verify": False}
+    return httpx.request(method, served.url + path, **options)
+
+
 def send(served, samples):
-    body = json.dumps(samples, default=str).encode()
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    direct.open(f"{served.url}/api/samples", body).close()
+    ask(served, "POST", "/api/samples", content=json.dumps(samples, default=str)).raise_for_status()
 
 
 @pytest.fixture(scope="module")
@@ -92,10 +96,20 @@ def browsing(browser, served, **options):
         context.close()
 
 
+@pytest.fixture(scope="module")
+def window(browser, site):
+    with browsing(browser, site[0]) as opened:
+        yield opened
+
+
 @pytest.fixture
-def page(browser, site):
-    with browsing(browser, site[0], viewport={"width": 1920, "height": 1080}) as (page, problems):
-        yield page
+def page(window):
+    """The site's one page, which is left blank so that it paints nothing between tests."""
+    page, problems = window
+    problems.clear()
+    page.set_viewport_size({"width": 1920, "height": 1080})
+    yield page
+    page.goto("about:blank")
     assert problems == []
 
 
@@ -174,16 +188,17 @@ def test_each_page_opens_by_itself_and_says_that_it_is_simulated(page, path):
     assert "Nothing to show" not in page.title()
 
 
-def test_language_and_theme_are_remembered(page):
-    page.emulate_media(color_scheme="dark")
-    page.goto("/")
-    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
-    page.get_by_role("button", name="Theme").click()
-    page.get_by_role("button", name="中文").click()
-    expect(page.locator("#ring")).to_have_text("第 45 环")
-    page.goto("/journal")
-    expect(page.locator("h1")).to_have_text("日志")
-    expect(page.locator("html")).to_have_attribute("data-theme", "light")
+def test_language_and_theme_are_remembered(browser, site):
+    with browsing(browser, site[0], color_scheme="dark") as (page, problems):
+        page.goto("/")
+        expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+        page.get_by_role("button", name="Theme").click()
+        page.get_by_role("button", name="中文").click()
+        expect(page.locator("#ring")).to_have_text("第 45 环")
+        page.goto("/journal")
+        expect(page.locator("h1")).to_have_text("日志")
+        expect(page.locator("html")).to_have_attribute("data-theme", "light")
+    assert problems == []
 
 
 @pytest.mark.parametrize(
@@ -201,9 +216,9 @@ def test_language_and_theme_are_remembered(page):
         ("/static/any/routes.py", 404, "no such file"),
     ],
 )
-def test_a_bad_query_is_explained(page, path, status, words):
-    answer = page.request.get(path)
-    assert (answer.status, words in answer.text()) == (status, True)
+def test_a_bad_query_is_explained(site, path, status, words):
+    answer = ask(site[0], "GET", path)
+    assert (answer.status_code, words in answer.text) == (status, True)
 
 
 def test_a_refit_is_started_from_the_model_record(page):
@@ -212,8 +227,8 @@ def test_a_refit_is_started_from_the_model_record(page):
     expect(page.get_by_role("button", name="Refit now")).to_be_disabled()
 
 
-def test_pages_are_no_part_of_the_api(page):
-    paths = page.request.get("/openapi.json").json()["paths"]
+def test_pages_are_no_part_of_the_api(site):
+    paths = ask(site[0], "GET", "/openapi.json").json()["paths"]
     assert {path for path in paths if not path.startswith("/api/")} == {"/health", "/metrics"}
 
 
@@ -278,6 +293,7 @@ def sinking_log():
 @pytest.fixture
 def blank_page(browser):
     context, errors = browser.new_context(), []
+    context.set_default_timeout(DEADLINE)
     page = context.new_page()
     page.on("pageerror", errors.append)
     yield page
@@ -292,16 +308,16 @@ def test_a_sensor_lost_at_a_standstill_leaves_its_alarm_standing(blank_page, sin
         page.locator("[data-channel=head_vertical]"),
         page.locator("[data-key=head_vertical]"),
     )
-    with Server(tmp_path) as server:
-        page.goto(server.url)
+    with shieldcast.serve(tmp_path, port=0) as served:
+        page.goto(served.url)
         expect(page.locator("#position-unknown")).to_be_visible()
-        server.post(as_samples(log[60:62]))
+        send(served, as_samples(log[60:62]))
         expect(page.locator("#no-alarms")).to_be_visible()
-        server.post(as_samples(log[62:80]))
+        send(served, as_samples(log[62:80]))
         expect(alarm).to_contain_text("■ Red")
         expect(head).to_contain_text("57")
 
-        server.post(as_samples(log[80:100].with_columns(pl.col("^(head|tail)_.*$") * 0)))
+        send(served, as_samples(log[80:100].with_columns(pl.col("^(head|tail)_.*$") * 0)))
         expect(head).to_contain_text("57 low, 20 min ago")
         expect(head).to_contain_text("Unknown")
         expect(alarm).to_contain_text("■ Red")
@@ -309,10 +325,11 @@ def test_a_sensor_lost_at_a_standstill_leaves_its_alarm_standing(blank_page, sin
         expect(page.locator("#no-alarms")).to_be_hidden()
 
         page.on("dialog", lambda dialog: dialog.accept())
-        page.goto(f"{server.url}/doubts")
+        page.goto(f"{served.url}/doubts")
         page.get_by_role("button", name="Withdraw").click()
         expect(page.locator("main")).to_contain_text("Nothing is set aside")
-        assert "head_vertical" in [each["key"] for each in server.state()["alarms"]]
+        alarms = ask(served, "GET", "/api/state").json()["alarms"]
+        assert "head_vertical" in [each["key"] for each in alarms]
 
 
 def test_a_restart_shows_standing_alarms_at_its_first_paint(blank_page, sinking_log, tmp_path):
@@ -330,10 +347,10 @@ def test_a_restart_shows_standing_alarms_at_its_first_paint(blank_page, sinking_
           window.sawNoAlarm ||= painted && !document.querySelector("[data-key=head_vertical]");
         }).observe(document, { subtree: true, attributes: true, childList: true });"""
     )
-    with Server(tmp_path) as server:
-        page.goto(server.url)
+    with shieldcast.serve(tmp_path, port=0) as served:
+        page.goto(served.url)
         expect(page.locator("[data-key=head_vertical]")).to_contain_text("57.0 mm low")
         expect(page.locator("[data-key=head_vertical] button")).to_have_text("✓ Seen")
-        server.post(as_samples(log[80:82].with_columns(head_vertical=-130.0)))
+        send(served, as_samples(log[80:82].with_columns(head_vertical=-130.0)))
         expect(page.locator("#alarms li").first).to_contain_text("hard limit")
         assert page.evaluate("window.sawNoAlarm") is False

@@ -24,37 +24,47 @@ def uplift_study(drive):
     return shieldcast.study_uplift(drive, settings={"bp": {"epochs": 5}}, workers=1)
 
 
+@pytest.fixture(scope="session")
+def attitude_explanation(study):
+    return shieldcast.explain_attitude(study.folder.parent)
+
+
 @pytest.fixture(scope="module")
 def browser():
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    off = ("background-networking", "component-update", "sync", "gpu", "software-rasterizer")
+    quiet = [f"--disable-{feature}" for feature in off]
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         yield chromium
         chromium.close()
 
 
+@pytest.fixture(scope="module")
+def offline(browser):
+    """One page with no network, and a list of its errors and of its requests for other files."""
+    page, problems = browser.new_page(offline=True), []
+    page.set_default_timeout(90_000)
+    page.on("pageerror", problems.append)
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("request", lambda asked: asked.is_navigation_request() or problems.append(asked.url))
+    return page, problems
+
+
 @pytest.fixture
-def visit(browser):
-    """Opens a report offline, and fails the test if it errs or asks for any other file."""
-    context = browser.new_context(offline=True)
-    problems = []
+def visit(offline):
+    """Open a report offline, and fail the test if it errs or asks for any other file."""
+    page, problems = offline
+    problems.clear()
 
     def page_of(report):
-        page = context.new_page()
-        page.on("pageerror", problems.append)
-        page.on(
-            "console", lambda message: message.type == "error" and problems.append(message.text)
-        )
-        page.on(
-            "request",
-            lambda request: request.url != report.as_uri() and problems.append(request.url),
-        )
+        page.emulate_media(media="screen")
+        page.set_viewport_size({"width": 1280, "height": 720})
         page.goto(report.as_uri())
         page.wait_for_function(
             "[...document.querySelectorAll('figure')].every(f => f.querySelector('svg'))"
         )
+        assert [frame.url for frame in page.frames] == [report.as_uri()]
         return page
 
     yield page_of
-    context.close()
     assert problems == []

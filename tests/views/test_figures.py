@@ -19,7 +19,7 @@ NAMES = {"SHAP", "bar", "kPa", "MPa", "cnn", "patchtst", "published", "xgboost",
 
 
 @pytest.fixture(scope="module")
-def results(floating, drive, uplift_study, study, tmp_path_factory):
+def results(floating, drive, uplift_study, study, attitude_explanation, tmp_path_factory):
     """One result of each kind that has figures, many of them made from data frames."""
     log, survey = (shieldcast.export(drive, table) for table in ("log", "survey"))
     settings = {"uplift": {"confirmed": True}}
@@ -36,7 +36,7 @@ def results(floating, drive, uplift_study, study, tmp_path_factory):
         "assessment": assessment,
         "attitude forecast": shieldcast.forecast_attitude(frames),
         "attitude backtest": shieldcast.backtest_attitude(frames),
-        "attitude explanation": shieldcast.explain_attitude(study.folder.parent),
+        "attitude explanation": attitude_explanation,
         "attitude study": study,
         "uplift forecast": shieldcast.predict_uplift(frames),
         "uplift backtest": shieldcast.backtest_uplift(frames),

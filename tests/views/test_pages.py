@@ -159,10 +159,9 @@ def test_the_study_s_report_draws_and_marks_what_saw_the_future(study, visit):
     assert "sees the future" in "\n".join(describe(study))
 
 
-def test_the_explanation_s_page_leads_with_its_sentence(study, visit):
-    explanation = shieldcast.explain_attitude(study.folder.parent)
-    page = visit(explanation.report)
-    assert page.locator("section p").first.inner_text() == explanation.sentence
+def test_the_explanation_s_page_leads_with_its_sentence(attitude_explanation, visit):
+    page = visit(attitude_explanation.report)
+    assert page.locator("section p").first.inner_text() == attitude_explanation.sentence
     assert page.locator("figure").count() == 4
 
 
@@ -198,17 +197,17 @@ def test_a_user_s_own_columns_keep_their_names_in_a_chinese_page(tmp_path, visit
     log = pl.DataFrame({"ring": range(1, 101), HOSTILE: acidity, "Tail?": tail})
     log = log.with_columns(head_vertical=np.cumsum(np.roll(effect, 1)) / 10)
     survey = log.select("ring", uplift=30 + effect)
-    columns = {HOSTILE: "covariate_pH", "Tail?": "covariate_tail"}
+    columns = {HOSTILE: "covariate_ph", "Tail?": "covariate_tail"}
     shieldcast.import_files(tmp_path, log, survey, columns=columns)
 
     page = visit(shieldcast.explain_attitude(tmp_path, language="zh").report)
-    assert {"pH", "tail"} <= set(page.locator("figure .ytick").all_text_contents())
+    assert {"ph", "tail"} <= set(page.locator("figure .ytick").all_text_contents())
     assert "自定义输入" in page.inner_text("table")
 
     explanation = shieldcast.explain_uplift(tmp_path, language="zh")
     page = visit(explanation.report)
     for shown in ("td", "figure .gtitle", "figure .ytick"):
-        assert {"pH", "tail"} <= set(page.locator(shown).all_text_contents())
+        assert {"ph", "tail"} <= set(page.locator(shown).all_text_contents())
     assert page.locator("img").count() == 0
     share = f"{explanation.by_cause['covariate']:.0%}"
     assert f"其余 {share} 来自" in page.inner_text("body")

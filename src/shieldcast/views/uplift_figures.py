@@ -272,10 +272,9 @@ def _dependence(explanation: UpliftExplanation, feature: str) -> Figure:
         "mode": "markers",
         "marker": {"size": 4, "color": style.BLUE},
     }
-    users_own = FEATURES[feature].cause == "covariate"  # Its case is kept, as in pH.
     return _half_width(
         [trace],
-        label(feature) if users_own else label(feature).capitalize(),
+        label(feature).capitalize(),
         explanation.simulated,
         height=180,
         xaxis=style.axis(say.unit(FEATURES[feature].unit), zeroline=False),
