@@ -13,12 +13,19 @@ from shieldcast.simulator import simulate
 
 SIZES = {"diameter": 8.84, "ring_width": 1.6, "face_to_tail": 10.0}
 STEERED = {"machine": SIZES, "steering": {"confirmed": True}}
+CHECKED = "^(time|ring|chainage|advance_speed|thrust|rear_pitch|(head|tail)_[hv].*|jack_.*)$"
+
+
+@pytest.fixture(scope="module")
+def samples(samples):
+    """The fewer channels a log has, the quicker it is forecast. These serve every check."""
+    return samples.select(pl.col(CHECKED))
 
 
 @pytest.fixture(scope="module")
 def twin():
     """Another tunnel's log, by sample."""
-    return simulate(rings=250, seed=7, faults=False).log
+    return simulate(rings=250, seed=7, faults=False).log.select(pl.col(CHECKED))
 
 
 @pytest.fixture(scope="module")

@@ -249,11 +249,11 @@ def test_points_round_rings_are_counted_and_refused_in_the_same_way(site):
 def test_two_uploads_at_once_are_both_answered_truly(site, monkeypatch, second, used):
     both_staged, save, waited = Barrier(2), Drive.commit, []
 
-    def together(drive, before):
+    def together(drive, *change):
         if len(waited) < 2:
             waited.append(drive)
             both_staged.wait(30)
-        save(drive, before)
+        save(drive, *change)
 
     monkeypatch.setattr(Drive, "commit", together)
     with ThreadPoolExecutor(2) as pool:

@@ -109,7 +109,7 @@ def _is_export(table: Table, drive: Drive) -> bool:
     plain = {name: Column(channel=name) for name in frame.columns}
     if table.part and _is_of_the_log(table, plain, drive):
         return True
-    possible = EXPORTS if set(ATTITUDE).isdisjoint(frame.columns) else ["log"]
+    possible = _exports_with(frame.columns)
     names = (name for name in possible if name != "log" or row_count(drive) == table.height)
     shape = (table.height, frame.width)
     alike = [own for name in names if (own := EXPORTS[name](drive)).shape == shape]
@@ -117,6 +117,13 @@ def _is_export(table: Table, drive: Drive) -> bool:
         with suppress(InputError):
             frame = in_channels(table.whole(), plain, drive.settings.log.time_zone)
     return any(_rounded(frame).equals(_rounded(own)) for own in alike)
+
+
+def _exports_with(columns: Sequence[str]) -> list[str]:
+    """Return the exports that may have these columns, which spares making the others."""
+    if not set(ATTITUDE).isdisjoint(columns):
+        return ["log"]
+    return [name for name in EXPORTS if name != "survey" or "partial" in columns]
 
 
 def _is_of_the_log(table: Table, plain: Mapping[str, Column], drive: Drive) -> bool:

@@ -183,7 +183,8 @@ class Run:
 
     Examples
     --------
-    >>> ran = shieldcast.run("west", shieldcast.export("east").head(400))
+    >>> log = shieldcast.export("east").select("ring", "head_vertical", "simulated").head(400)
+    >>> ran = shieldcast.run("west", log)
     >>> ran.assessment.simulated, ran.assessment.uplift
     (True, None)
     """

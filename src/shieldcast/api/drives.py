@@ -84,7 +84,8 @@ def run(
 
     Examples
     --------
-    >>> ran = shieldcast.run("west", shieldcast.export("east").head(400))
+    >>> log = shieldcast.export("east").select("ring", "head_vertical", "simulated").head(400)
+    >>> ran = shieldcast.run("west", log)
     >>> ran.imported.rows, ran.report.name
     (400, 'report.html')
     """
@@ -274,7 +275,7 @@ def report(
 
     Examples
     --------
-    >>> log = shieldcast.export("east").head(400)
+    >>> log = shieldcast.export("east").select("ring", "head_vertical", "simulated").head(400)
     >>> shieldcast.report(log, out="start.html").assessment.present.ring
     3
     """
@@ -327,7 +328,7 @@ def accept(drive: Folder, doubt: str, *, unit: str | None = None) -> Ruled:
 
     Examples
     --------
-    >>> log = pl.DataFrame({"ring": [1, 2, 3], "head_vertical": [12, 15, 0.014]})
+    >>> log = pl.DataFrame({"ring": [1, 2, 3], "head_vertical": [12.0, 15.0, 0.014]})
     >>> _ = shieldcast.import_files("west", log)
     >>> _ = shieldcast.accept("west", "unit-3", unit="m")
     >>> shieldcast.export("west")["head_vertical"].to_list()
