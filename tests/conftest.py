@@ -40,7 +40,9 @@ def ring_log():
 
 @pytest.fixture(scope="session")
 def study(tmp_path_factory):
-    """The least study of a simulated drive that still has a spread."""
+    """The least study of a simulated drive that still has a spread. It explains two forecasts."""
     drive = tmp_path_factory.mktemp("studied")
     shieldcast.simulate(drive, rings=8, seed=1)
-    return shieldcast.study_attitude(drive, seeds=2, epochs=1, windows=150, workers=2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("shieldcast.attitude.explanation.FORECASTS", 2)
+        return shieldcast.study_attitude(drive, seeds=2, epochs=1, windows=150, workers=1)

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.analysis.answers import Analysis
-from shieldcast.api.arguments import open_drive
+from shieldcast.api.arguments import analyse
+from shieldcast.attitude import explanation
 
 
 @pytest.fixture
@@ -49,8 +49,7 @@ def by_sample():
 @pytest.fixture
 def problem_of():
     def problem(log):
-        drive = open_drive(log)
-        return Analysis(drive).problem
+        return analyse(log).problem
 
     return problem
 
@@ -71,3 +70,9 @@ def drive_of(tmp_path_factory):
         return folder
 
     return drive
+
+
+@pytest.fixture
+def few_forecasts(monkeypatch):
+    """Explain four forecasts instead of thirty, since a network's gradients are slow."""
+    monkeypatch.setattr(explanation, "FORECASTS", 4)

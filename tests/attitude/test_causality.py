@@ -1,5 +1,7 @@
 """Nothing sees the future, and a live drive gets the backtest's numbers."""
 
+from functools import cache, partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -13,11 +15,11 @@ import shieldcast
 MADE = ["time", "ring", "step", "channel", "forecast", "lower", "upper", "chance"]
 
 FUTURES = {
-    "shifted": lambda values, rng: values + 50,
+    "shifted": lambda values, _rng: values + 50,
     "noise": lambda values, rng: rng.normal(size=len(values)) * 300,
-    "zeros": lambda values, rng: 0 * values,
-    "blank": lambda values, rng: np.nan * values,
-    "frozen": lambda values, rng: np.full_like(values, values[0]),
+    "zeros": lambda values, _rng: 0 * values,
+    "blank": lambda values, _rng: np.nan * values,
+    "frozen": lambda values, _rng: np.full_like(values, values[0]),
 }
 
 
@@ -46,13 +48,21 @@ def forecasts(log, model):
     return shieldcast.backtest_attitude(log, model=model, from_ring=1).predictions.select(MADE)
 
 
+@pytest.fixture(scope="module")
+def unchanged(log):
+    """Return a function that gives a model's forecasts over the whole log."""
+    return cache(partial(forecasts, log))
+
+
 @settings(max_examples=12)
 @given(
     share=st.floats(0.3, 0.95),
     future=st.sampled_from([*FUTURES, "cut"]),
     model=st.sampled_from(["online", "online", "drift"]),
 )
-def test_rows_after_an_origin_never_change_its_forecast_or_interval(log, share, future, model):
+def test_rows_after_an_origin_never_change_its_forecast_or_interval(
+    log, unchanged, share, future, model
+):
     known = int(share * log.height)
     changed = log.head(known)
     if future != "cut":
@@ -66,15 +76,15 @@ def test_rows_after_an_origin_never_change_its_forecast_or_interval(log, share, 
     key = "time" if "time" in log.columns else "ring"
     past = pl.col(key) <= log[key][known - 1]
 
-    expected = forecasts(log, model).filter(past)
+    expected = unchanged(model).filter(past)
     assert expected.height > 500
     assert_frame_equal(forecasts(changed, model).filter(past), expected, rel_tol=0, abs_tol=1e-9)
 
 
 @pytest.mark.parametrize("model", ["online", "drift", "persistence"])
-def test_rows_given_one_at_a_time_get_the_backtest_s_forecasts(log, model):
+def test_rows_given_one_at_a_time_get_the_backtest_s_forecasts(log, unchanged, model):
     key = "time" if "time" in log.columns else "ring"
-    expected = forecasts(log, model).sort("channel", "step").partition_by(key, as_dict=True)
+    expected = unchanged(model).sort("channel", "step").partition_by(key, as_dict=True)
     tracker = shieldcast.track_attitude(log.head(45), model=model)
     for sample in log.slice(45).iter_rows(named=True):
         outlook = tracker.update(sample)

@@ -35,6 +35,7 @@ def test_expected_gradients_agree_with_shap(problem_of, sample_log):
     assert np.linalg.norm(mine - theirs) < 0.12 * np.linalg.norm(theirs)
 
 
+@pytest.mark.usefixtures("few_forecasts")
 @pytest.mark.parametrize(
     ("name", "error"),
     [("online", 1e-9), (PRODUCT, 0.03), (PUBLISHED, 0.03), ("cnn-patchtst-residual", 0.03)],
@@ -92,6 +93,7 @@ class Restless:
         )
 
 
+@pytest.mark.usefixtures("few_forecasts")
 @pytest.mark.parametrize(
     ("name", "delay"), [("online", 0), ("online", 3), ("online", 7), (PRODUCT, 2), (PRODUCT, 6)]
 )

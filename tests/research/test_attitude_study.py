@@ -1,11 +1,21 @@
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
 
 import shieldcast
+from shieldcast.api.arguments import analyse
+from shieldcast.attitude import explanation
 from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, sections
 from shieldcast.simulator import simulate
 from shieldcast.tasks import Runner
+
+
+@pytest.fixture(autouse=True)
+def _few_forecasts(monkeypatch):
+    """Explain as few forecasts as the shared study does, since a network's gradients are slow."""
+    monkeypatch.setattr(explanation, "FORECASTS", 2)
 
 
 def test_persistence_stands_in_every_table_and_each_is_written_beside_the_report(study):
@@ -40,33 +50,59 @@ def test_a_model_that_saw_the_future_is_never_scored_as_a_product_s(study):
 
 
 def test_the_cost_is_stated_before_any_training_and_may_be_declined(
-    drive_of, sample_log, monkeypatch
+    tmp_path, sample_log, monkeypatch
 ):
     monkeypatch.delattr(Runner, "run")
-    drive, told = drive_of(sample_log), []
+    shieldcast.import_files(tmp_path, sample_log)
+    stated = []
     study = shieldcast.study_attitude(
-        drive, full=True, proceed=lambda cost: bool(told.append(cost))
+        tmp_path, full=True, proceed=lambda cost: bool(stated.append(cost))
     )
-    assert told == [study.cost]
+    assert stated == [study.cost]
     assert study.cost.trainings == 37
     assert study.cost.minutes > 0
     assert not study.folder.exists()
 
 
-def test_a_study_that_is_run_again_trains_nothing(study, monkeypatch):
+def test_a_study_that_is_run_again_trains_nothing_and_writes_where_it_is_asked_to(
+    study, tmp_path, monkeypatch
+):
     monkeypatch.delattr(Runner, "run")
-    again = shieldcast.study_attitude(study.folder.parent, seeds=2, epochs=1, windows=150)
+    shutil.copytree(study.folder / "checkpoints", tmp_path / "checkpoints")
+    again = shieldcast.study_attitude(
+        study.folder.parent, seeds=2, epochs=1, windows=150, out=tmp_path
+    )
     assert again.tables["scores"].equals(study.tables["scores"])
+    assert again.folder == tmp_path
+    assert {path.name for path in tmp_path.iterdir()} == {
+        path.name for path in study.folder.iterdir()
+    }
 
 
-def test_a_log_by_ring_with_gaps_and_no_azimuth_can_be_studied(drive_of, by_ring, wandering):
-    log = by_ring(wandering(330)).filter(~pl.col("ring").is_in([100, 101, 300]))
-    study = shieldcast.study_attitude(drive_of(log), seeds=1, epochs=1, windows=40)
+def test_frames_by_ring_with_gaps_a_covariate_and_no_azimuth_are_studied_in_memory(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    walks = np.random.default_rng(0).normal(size=(330, 3)).cumsum(axis=0)
+    log = pl.DataFrame(walks, ["head_horizontal", "head_vertical", "water"]).with_row_index(
+        "ring", 1
+    )
+    drive = shieldcast.from_frames(
+        log.filter(~pl.col("ring").is_in([100, 101, 300])), covariates=["water"]
+    )
+    seeds, epochs, windows, workers = np.array([1, 1, 40, 1])
+    study = shieldcast.study_attitude(
+        drive, seeds=seeds, epochs=epochs, windows=windows, workers=workers
+    )
     assert "weight_search" not in study.tables
     assert study.tables["table5_models"]["mae"].is_finite().all(ignore_nulls=False)
+    shares = study.tables["shap"].filter(by="feature", name="covariate_water")["share"]
+    assert (shares > 0).sum() == 3
+    assert study.folder is None
+    assert not any(tmp_path.iterdir())
 
 
-def test_sections_follow_the_simulator_s_route(problem_of):
+def test_sections_follow_the_simulator_s_route():
     drive = simulate(rings=200, seed=6)
     true = drive.truth.filter(drive.log["advance_speed"] >= 1)["section"].to_numpy()
-    assert np.mean(sections(problem_of(drive.log)) == true) > 0.85
+    assert np.mean(sections(analyse(drive.log).problem) == true) > 0.85

@@ -151,8 +151,8 @@ def backtest_attitude(
     drive : path, DataFrame, list of DataFrame or Drive
         A drive's folder, a Polars or pandas log with any other tables, or `from_frames`'s result.
     model : str or object, optional
-        A name that ``shieldcast attitude models`` lists, or a model of your own, as
-        the notes describe. Default: ``forecast.model`` in drive.toml.
+        A name that ``shieldcast attitude models`` lists, or a model of your own, as the
+        notes describe. Default: ``forecast.model`` in drive.toml.
     horizon : int, optional
         Steps ahead. A step is a ring in a log by ring, and otherwise an advancing row.
         Default: ``forecast.horizon`` in drive.toml.
@@ -189,9 +189,9 @@ def backtest_attitude(
 
     An object with ``fit(X, y)`` and ``predict(X)`` is copied for each channel and step ahead, and
     fitted again whenever the steps have grown by a fifth. ``y`` is the channel's change over those
-    steps, divided by its usual movement at the origin. ``X`` has the origin's features, and then
-    those of the two steps before. Each is scaled by its own running size, limited to a few such
-    sizes, and 0 where unknown. A step's features are:
+    steps, divided by its usual movement at the origin, and limited to ±5 for each step. ``X`` has
+    the origin's features, and then those of the two steps before. Each is scaled by its own running
+    size, limited to a few such sizes, and 0 where unknown. A step's features are:
 
     1. each attitude channel's movement;
     2. from a short running mean, and then from a long one, the departures of each attitude

@@ -154,9 +154,9 @@ class ScaledCovariates(Stream):
         values = self.held.push(steps.rows[:, self.columns])
         means = self.means.push(values)
         raw = np.hstack((values - means, values - self.earlier.previous(values)))
-        # The floor is relative, since a covariate may be in any unit. It hides rounding errors.
-        floor = 1e-9 * np.abs(np.hstack((means, means))) + 1e-300
-        return np.nan_to_num(soft_clipped(raw, self.sizes.push(np.abs(raw)), floor))
+        # A covariate may be in any unit, so rounding errors are known by their relative size.
+        raw[np.abs(raw) < 1e-9 * np.abs(np.hstack((means, means)))] = 0.0
+        return np.nan_to_num(soft_clipped(raw, self.sizes.push(np.abs(raw)), floor=1e-300))
 
 
 class StepFeatures(Stream):

@@ -4,10 +4,10 @@ The rivals are the naive forecasts, the pretrained Chronos-2, and any model of a
 """
 
 import copy
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -94,10 +94,10 @@ class Chronos(Forecaster):
         from chronos import Chronos2Pipeline
 
         source = problem.settings.forecast.chronos
-        in_drive = Path(problem.tunnel.source, source)
+        in_drive = problem.models and problem.models.parent / source
         try:
             self.pipeline = Chronos2Pipeline.from_pretrained(
-                str(in_drive) if problem.models and in_drive.is_dir() else source, device_map="auto"
+                str(in_drive) if in_drive and in_drive.is_dir() else source, device_map="auto"
             )
         except (OSError, ValueError, AssertionError) as error:
             raise InputError(
@@ -133,13 +133,27 @@ def own_forecaster(model: object, layout: StepLayout) -> Forecaster:
     if isinstance(model, type):
         raise InputError(f"model is the class {model.__name__}. Give {model.__name__}() instead.")
     if has("forecast"):
+        _require_arguments(model, "forecast", "history", "horizon")
         return OwnForecaster(model, layout)
     if has("fit", "predict"):
+        _require_arguments(model, "fit", "X", "y")
+        _require_arguments(model, "predict", "X")
         return OwnRegressor(model, layout)
     raise InputError(
         "model must be a name, an object with fit(X, y) and predict(X), or an object with "
-        f"forecast(history, horizon). A {type(model).__name__} is none of these."
+        f"forecast(history, horizon). It is of the type {type(model).__name__}."
     )
+
+
+def _require_arguments(model: object, method: str, *names: str) -> None:
+    try:
+        inspect.signature(getattr(model, method)).bind(*names)
+    except TypeError:
+        raise InputError(
+            f"{type(model).__name__}.{method} must take ({', '.join(names)})."
+        ) from None
+    except ValueError:
+        pass  # A compiled method may have no signature to check.
 
 
 class OwnForecaster(Forecaster):
@@ -188,12 +202,12 @@ class OwnForecaster(Forecaster):
                 answer = np.column_stack([answer[name] for name in channels])
             levels = np.asarray(answer, dtype=float)
         except (KeyError, TypeError, ValueError, pl.exceptions.ColumnNotFoundError):
-            gave = f"a {type(answer).__name__} that is not that"
+            gave = f"a {type(answer).__name__} without them"
         else:
             levels = levels[:, None] if levels.ndim == 1 and len(channels) == 1 else levels
             if levels.shape == shape:
                 return levels
-            gave = f"the shape {levels.shape}"
+            gave = "None" if answer is None else f"the shape {levels.shape}"
         raise InputError(
             f"{type(self.model).__name__}.forecast must return {shape[0]} levels for each of "
             f"{', '.join(channels)}: a frame or dict with those names, or an array of the shape "
@@ -211,6 +225,9 @@ class OwnRegressor(Forecaster):
     GROWTH = 1.2
     """The copies are fitted again when the steps have grown by this factor."""
     FEWEST_EXAMPLES = 20
+    LARGEST_TARGET = 5.0
+    """Targets are winsorised at this many usual movements a step. Until a channel has first moved,
+    its usual movement is nearly zero, and that one example would swamp a least-squares fit."""
 
     def __init__(self, model: Any, layout: StepLayout) -> None:
         self.model, self.horizon = model, layout.horizon
@@ -246,7 +263,9 @@ class OwnRegressor(Forecaster):
         change = np.zeros_like(self.motion[:count])
         for ahead in range(self.horizon):
             change = change[:-1] + self.motion[ahead + 1 : count]
-            for channel, target in enumerate((change / self.units[: len(change)]).T):
+            limit = self.LARGEST_TARGET * (ahead + 1)
+            targets = np.clip(change / self.units[: len(change)], -limit, limit)
+            for channel, target in enumerate(targets.T):
                 known = np.flatnonzero(~np.isnan(target))
                 if len(known) >= self.FEWEST_EXAMPLES:
                     self.fitted[channel, ahead] = regressor = copy.deepcopy(self.model)

@@ -125,10 +125,8 @@ class LinearModels(Forecaster):
         axis: Axis | None,
         plan: ThrustPlan | None = None,
     ) -> None:
-        self.horizon, self.kind = (
-            layout.horizon,
-            "sample" if layout.cadence == "sample" else "coarse",
-        )
+        self.horizon = layout.horizon
+        self.kind = "sample" if layout.cadence == "sample" else "coarse"
         self.models = [
             MovementModel(layout, counterparts, hyperparameters, axis, plan)
             for counterparts in (STEERING, ROLLING)

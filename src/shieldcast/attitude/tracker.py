@@ -245,6 +245,13 @@ class Outlook:
 class Tracker(Stream):
     """Follows a drive in memory, learning from each row as the backtest does.
 
+    Attributes
+    ----------
+    model_name : str
+        The model's name, or the class's name for a model of your own.
+    simulated : bool
+        Whether the drive is simulated.
+
     Examples
     --------
     >>> shieldcast.track_attitude("east").outlook().ring
@@ -272,8 +279,9 @@ class Tracker(Stream):
         ----------
         sample : dict
             The row's values by channel name, in the glossary's units, with its ``time`` or, in
-            a log by ring, its ``ring``. The latest row, given again, counts once. An older one
-            is refused.
+            a log by ring, its ``ring``. A column of your own goes by its channel's name, such as
+            ``covariate_water_head``. The latest row, given again, counts once. An older one is
+            refused.
 
         Returns
         -------
@@ -321,7 +329,23 @@ class Tracker(Stream):
         return Predictions(*kept)
 
     def outlook(self, present: Present | None = None) -> Outlook:
-        """Return the forecast from the last step. `present` is its own checks' unless given."""
+        """Return the forecast from the last step.
+
+        Parameters
+        ----------
+        present : Present, optional
+            The latest readings, as judged elsewhere. Default: as this tracker has judged them.
+
+        Returns
+        -------
+        Outlook
+            Each channel's forecast and interval, in mm or degrees.
+
+        Examples
+        --------
+        >>> shieldcast.track_attitude("east").outlook().horizon
+        5
+        """
         layout, settings, present = self.layout, self.settings, present or self.judge.present
         row = [None if math.isnan(value) else value for value in self.last_row.tolist()]
         ring = row[RING]

@@ -71,11 +71,11 @@ def backtest(
     ] = None,
     to_ring: Annotated[int | None, Option(help="Make no forecast after this ring.")] = None,
     plan: Annotated[
-        bool, Option("--plan", help="Tell the model the recorded pressures ahead.")
+        bool, Option("--plan", help="Take the recorded pressures ahead as known inputs.")
     ] = False,
     as_proposed: Annotated[
         bool,
-        Option("--as-proposed", help="The same, but as causes only, as `forecast` takes them."),
+        Option("--as-proposed", help="Take those pressures as causes only, as `forecast` does."),
     ] = False,
     predictions: Annotated[Path | None, Option(help="Write every forecast to this file.")] = None,
     prior: o.Prior = None,
@@ -128,9 +128,9 @@ def explain(
 @app.command()
 def tune(
     drive: o.Drive,
-    model: Annotated[str, Option(help="The network to tune.")] = "cnn-patchtst-published",
-    trials: Annotated[int, Option(help="In all, counting those of earlier runs.")] = 50,
-    epochs: Annotated[int, Option(help="The most for one trial.")] = 60,
+    model: Annotated[str, Option(help="Tune this network.")] = "cnn-patchtst-published",
+    trials: Annotated[int, Option(help="Run this many, counting those of earlier runs.")] = 50,
+    epochs: Annotated[int, Option(help="Stop a trial after this many.")] = 60,
     windows: Windows = None,
     apply: Annotated[bool, Option("--apply", help="Put the best settings in drive.toml.")] = False,
     cluster: o.Cluster = None,
@@ -157,11 +157,11 @@ def tune(
 def study(
     drive: o.Drive,
     full: Annotated[
-        bool, Option("--full/--quick", help="The paper's schedule, or a few minutes.")
+        bool, Option("--full/--quick", help="Follow the paper's schedule, or a short one.")
     ] = False,
     estimate: Annotated[bool, Option("--estimate", help="State the cost, and stop.")] = False,
-    seeds: Annotated[int, Option(help="Trainings of each network.")] = 3,
-    epochs: Annotated[int | None, Option(help="The most for one training.")] = None,
+    seeds: Annotated[int, Option(help="Train each network this many times.")] = 3,
+    epochs: Annotated[int | None, Option(help="Stop a training after this many.")] = None,
     windows: Windows = None,
     cluster: o.Cluster = None,
     workers: o.Workers = None,

@@ -18,7 +18,7 @@ OUTPUT = "inner.body.main.head.6.bias"
 
 
 @pytest.fixture
-def teach(problem_of):
+def pretrained(problem_of):
     def part(log, so_far, epochs=1, horizon=5):
         problem = problem_of(log)
         settings = problem.settings.overridden("forecast", horizon=horizon)
@@ -31,8 +31,8 @@ def teach(problem_of):
 
 
 def fitted(folder, part, afresh=True):
-    lent = Prior.from_bytes(Prior({"network": part}).as_bytes())
-    drive = replace(Drive.open(folder), lent=lent)
+    prior = Prior.from_bytes(Prior({"network": part}).as_bytes())
+    drive = Drive.open(folder).informed_by(prior)
     settings = drive.settings.overridden("forecast", model=PRODUCT)
     return fitting.forecaster(
         replace(Analysis(drive, overridden=settings).problem, afresh=afresh)
@@ -40,13 +40,13 @@ def fitted(folder, part, afresh=True):
 
 
 def test_weights_follow_their_channels_between_unlike_drives(
-    teach, problem_of, by_ring, by_sample, wandering
+    pretrained, problem_of, by_ring, by_sample, wandering
 ):
     log = by_ring(wandering(260))
-    first = teach(log, {})
-    assert teach(log[:100], first).keys() == teach(log[:10], first).keys() == first.keys()
-    second = teach(log.select("ring", "^head.*$"), first, horizon=3)
-    third = teach(by_sample(wandering(260)), second)
+    first = pretrained(log, {})
+    assert pretrained(log[:100], first).keys() == pretrained(log[:10], first).keys() == first.keys()
+    second = pretrained(log.select("ring", "^head.*$"), first, horizon=3)
+    third = pretrained(by_sample(wandering(260)), second)
     assert all(third[key] is array for key, array in second.items())
     assert len(third) == 2 * len(second)
 
@@ -63,9 +63,9 @@ def test_weights_follow_their_channels_between_unlike_drives(
 
 
 def test_a_prior_serves_a_drive_too_short_alone_and_a_misleading_one_is_dropped(
-    teach, drive_of, by_ring, wandering
+    pretrained, drive_of, by_ring, wandering
 ):
-    part = teach(by_ring(wandering(700, seed=1, step=3.0)), {}, epochs=3)
+    part = pretrained(by_ring(wandering(700, seed=1, step=3.0)), {}, epochs=3)
     short, longer = (drive_of(by_ring(wandering(count)), PRODUCT) for count in (160, 320))
     assert fitted(short, part).training.from_prior
 

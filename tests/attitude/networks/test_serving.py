@@ -1,8 +1,10 @@
 """Networks as forecasters: fitted, saved, served without PyTorch, and blind to the future."""
 
+import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -17,18 +19,28 @@ from shieldcast.attitude.networks import serving, training
 from shieldcast.attitude.networks.serving import PRODUCT, PUBLISHED, RECIPES
 
 WITHOUT_EXTRAS = """
-import sys
+import io, json, sys
+from contextlib import redirect_stderr, redirect_stdout
 from importlib.machinery import PathFinder
 find, absent = PathFinder.find_spec, ("torch", "onnx", "optuna", "chronos")
 PathFinder.find_spec = lambda name, *where: None if name in absent else find(name, *where)
 from shieldcast.cli import main
-main()
+for sys.argv[1:] in json.load(sys.stdin):
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as err:
+        try:
+            main()
+        except SystemExit as stopped:
+            print(json.dumps([stopped.code, err.getvalue()]), file=sys.__stdout__)
 """
 
 
-def without_extras(*arguments):
-    line = [sys.executable, "-c", WITHOUT_EXTRAS, *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True)
+def without_extras(lines):
+    """Run `attitude` commands in one process, and return each one's status and errors."""
+    given = json.dumps([["attitude", *line] for line in lines], default=str)
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_EXTRAS], input=given, capture_output=True, text=True
+    )
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 @pytest.fixture
@@ -97,21 +109,22 @@ def test_live_rows_get_the_backtest_s_forecasts_across_north(drive_of, sample_lo
     assert made.filter(channel="front_azimuth")["persistence"].abs().max() > 359
 
 
-def test_a_site_serves_it_without_pytorch_and_is_told_how_to_get_that(drive_of, rings):
+def test_a_site_serves_it_without_pytorch_and_learns_how_to_get_that(drive_of, rings):
     drive = drive_of(rings, PRODUCT)
     shieldcast.fit_attitude(drive, model=PRODUCT)
-    for command in ("forecast", "backtest"):
-        assert without_extras("attitude", command, drive, "--model", PRODUCT).returncode == 0
-    for extra, line in (
+    served = [[command, drive, "--model", PRODUCT] for command in ("forecast", "backtest")]
+    refused = [
         ("deep", ["fit", drive, "--model", "gru"]),
         ("deep", ["explain", drive, "--model", PRODUCT]),
         ("deep", ["tune", drive]),
         ("deep", ["study", drive]),
         ("chronos", ["forecast", drive, "--model", "chronos-2"]),
-    ):
-        done = without_extras("attitude", *line)
-        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-        assert f'pip install ".[{extra}]"' in done.stderr
+    ]
+    outcomes = without_extras(served + [line for _, line in refused])
+    assert [status for status, _ in outcomes] == [0, 0, 2, 2, 2, 2, 2]
+    for (extra, _), (_, errors) in zip(refused, outcomes[2:], strict=True):
+        assert errors.count("\n") == 1
+        assert f'pip install ".[{extra}]"' in errors
 
 
 def test_a_damaged_or_mismatched_file_is_refused_by_name(drive_of, rings):
@@ -147,28 +160,39 @@ def test_a_damaged_or_mismatched_file_is_refused_by_name(drive_of, rings):
         refused("is damaged")
 
 
+def test_a_network_saved_by_release_0_2_0_gives_the_forecast_that_it_gave(drive_of, by_ring):
+    drive = drive_of(by_ring({"head_vertical": np.sin(np.arange(300) / 5).round(3)}), "direct")
+    (drive / "models").mkdir(exist_ok=True)
+    saved = Path(__file__).with_name("direct-0.2.0.onnx")
+    shutil.copy(saved, drive / "models" / "direct.onnx")
+    tracker = shieldcast.track_attitude(drive, model="direct")
+    assert tracker.predictor.model.identity == serving.digest(saved.read_bytes()[:-64])
+    expected = [0.14711, 0.28329, 0.11172, -0.06851, 0.0426]
+    assert_allclose(tracker.outlook()["head_vertical"].forecast, expected, atol=1e-4)
+
+
 def test_it_joins_the_default_only_where_validation_shows_a_gain(drive_of, by_ring, wandering):
     linear = drive_of(by_ring(wandering(600)), PRODUCT)
     before = shieldcast.backtest_attitude(linear).predictions
     assert not shieldcast.fit_attitude(linear, model=PRODUCT).training.joins_default
     assert_frame_equal(shieldcast.backtest_attitude(linear).predictions, before)
 
-    # Each movement echoes the one eight rings before, which only the network's window holds.
+    # Each movement depends on the one eight rings before, which only the network's window holds.
     moves = np.random.default_rng(0).normal(size=(1500, 2))
     for at in range(8, len(moves)):
         moves[at] = 0.4 * moves[at] - 0.9 * moves[at - 8]
     level = moves.cumsum(axis=0)
-    echoing = drive_of(
+    seasonal = drive_of(
         by_ring({"head_horizontal": level[:, 0], "head_vertical": level[:, 1]}), PRODUCT, epochs=6
     )
 
     def error(**rings):
-        return shieldcast.backtest_attitude(echoing, **rings).groups["position"].overall.mae
+        return shieldcast.backtest_attitude(seasonal, **rings).groups["position"].overall.mae
 
     alone, early_alone = error(), error(from_ring=1200, to_ring=1260)
-    shieldcast.backtest_attitude(echoing, model=PRODUCT)
+    shieldcast.backtest_attitude(seasonal, model=PRODUCT)
     assert error() == alone
-    assert shieldcast.fit_attitude(echoing, model=PRODUCT).training.joins_default
+    assert shieldcast.fit_attitude(seasonal, model=PRODUCT).training.joins_default
     assert error() < 0.9 * alone
     assert error(from_ring=1200, to_ring=1260) == early_alone
 

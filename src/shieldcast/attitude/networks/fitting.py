@@ -96,12 +96,8 @@ def dataset_for(problem: ForecastProblem, name: str, fewest: int = FEWEST_STEPS)
     """Return what a network may learn from: the steps up to the first origin."""
     require("deep", f"Training {name}")
     _require_enough(problem, fewest)
-    recipe, steps, layout, ends = (
-        RECIPES[name],
-        problem.steps,
-        problem.layout,
-        problem.training_ends,
-    )
+    recipe, ends = RECIPES[name], problem.training_ends
+    steps, layout = problem.steps, problem.layout
     if recipe.published:
         return Dataset.published(PublishedData.of(steps, layout, ends), layout)
     return Dataset.causal(steps, layout, ends, on_residuals=recipe.on_residuals)
@@ -202,7 +198,7 @@ def _gain(network: Network, problem: ForecastProblem) -> tuple[float, bool]:
 
 def pretrain(problem: ForecastProblem, so_far: PriorPart) -> dict[str, NDArray[Any]]:
     """Return a prior's network after training on one more drive, unless that is too short."""
-    require("deep", "Teaching a network")
+    require("deep", "Training a network")
     from shieldcast.attitude.networks.training import Trainer, weights_of
 
     try:
