@@ -76,3 +76,9 @@ def drive_of(tmp_path_factory):
 def few_forecasts(monkeypatch):
     """Explain four forecasts instead of thirty, since a network's gradients are slow."""
     monkeypatch.setattr(explanation, "FORECASTS", 4)
+
+
+@pytest.fixture
+def small():
+    """The settings of a network with a tenth of the work, for tests that do not need its skill."""
+    return {"channels": 16, "layers": 1, "feed_forward": 32}

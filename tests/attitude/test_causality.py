@@ -37,15 +37,21 @@ def with_faults(log):
 
 @pytest.fixture(scope="module", params=["ring", "sample", "strokes only"])
 def log(request, ring_log, sample_log):
+    samples = with_faults(sample_log.head(450).drop("^(articulation_(hor|ver)|rear_).*$"))
     return {
         "ring": with_faults(ring_log.head(140)),
-        "sample": with_faults(sample_log.head(450)),
-        "strokes only": with_faults(sample_log.head(450).drop("ring", "chainage", "advance_speed")),
+        "sample": samples,
+        "strokes only": samples.drop("ring", "chainage", "advance_speed"),
     }[request.param]
 
 
+def horizon_of(log):
+    return 2 if "time" in log.columns else 5
+
+
 def forecasts(log, model):
-    return shieldcast.backtest_attitude(log, model=model, from_ring=1).predictions.select(MADE)
+    backtest = shieldcast.backtest_attitude(log, model=model, horizon=horizon_of(log), from_ring=1)
+    return backtest.predictions.select(MADE)
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +91,7 @@ def test_rows_after_an_origin_never_change_its_forecast_or_interval(
 def test_rows_given_one_at_a_time_get_the_backtest_s_forecasts(log, unchanged, model):
     key = "time" if "time" in log.columns else "ring"
     expected = unchanged(model).sort("channel", "step").partition_by(key, as_dict=True)
-    tracker = shieldcast.track_attitude(log.head(45), model=model)
+    tracker = shieldcast.track_attitude(log.head(45), model=model, horizon=horizon_of(log))
     for sample in log.slice(45).iter_rows(named=True):
         outlook = tracker.update(sample)
         live = outlook.frame().sort("channel", "step")

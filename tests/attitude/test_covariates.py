@@ -93,12 +93,13 @@ def test_a_researcher_s_regressor_is_given_it(led):
 
 
 @pytest.mark.parametrize("model", ["online", PRODUCT, PUBLISHED])
-def test_its_later_values_never_change_a_forecast(led, model):
+def test_its_later_values_never_change_a_forecast(led, small, model):
+    networks = dict.fromkeys((PRODUCT, PUBLISHED), small | {"epochs": 1})
     log = led(300)
     later = log.with_columns(pl.col("Water head") * (1 + 99 * (pl.col("ring") > 280)))
     one, other = (
         shieldcast.backtest_attitude(
-            drive(each, "Water head", **{PRODUCT: {"epochs": 1}, PUBLISHED: {"epochs": 1}}),
+            drive(each, "Water head", **networks),
             model=model,
         ).predictions
         for each in (log, later)

@@ -41,10 +41,10 @@ def test_expected_gradients_agree_with_shap(problem_of, sample_log):
     [("online", 1e-9), (PRODUCT, 0.03), (PUBLISHED, 0.03), ("cnn-patchtst-residual", 0.03)],
 )
 def test_the_parts_add_up_to_the_change_that_was_forecast(
-    drive_of, by_ring, wandering, name, error
+    drive_of, by_ring, wandering, small, name, error
 ):
     log = by_ring(wandering(300))
-    drive = drive_of(log, PRODUCT if name == "online" else name)
+    drive = drive_of(log, PRODUCT if name == "online" else name, **small)
     found = shieldcast.explain_attitude(drive, model=name)
     outlook = shieldcast.forecast_attitude(drive, model=name)
     changes = [each.forecast[-1] - each.level for each in outlook.channels]
@@ -93,17 +93,19 @@ class Restless:
         )
 
 
-@pytest.mark.usefixtures("few_forecasts")
 @pytest.mark.parametrize(
     ("name", "delay"), [("online", 0), ("online", 3), ("online", 7), (PRODUCT, 2), (PRODUCT, 6)]
 )
-def test_a_lag_planted_in_the_simulator_is_recovered(name, delay):
+def test_a_lag_planted_in_the_simulator_is_recovered(request, small, name, delay):
+    if name == PRODUCT:
+        request.getfixturevalue("few_forecasts")
     machine = Machine(response_delay=delay, response_lag=0, horizontal_gain=90, vertical_gain=90)
     log = simulate(rings=50, seed=5, faults=False, machine=machine, operator=Restless()).log
     log = log.select(
         "time", "advance_speed", "^(head|articulation|tail)_(hor|ver).*$", "^jack_pressure_.*$"
     )
-    lags = {each.channel: each for each in shieldcast.explain_attitude(log, model=name).jack_lags}
+    drive = shieldcast.from_frames(log, settings={"networks": {PRODUCT: small}})
+    lags = {each.channel: each for each in shieldcast.explain_attitude(drive, model=name).jack_lags}
     for channel in ("head_horizontal", "head_vertical"):
         # The network's convolutions blur time by a step.
         assert lags[channel].steps == pytest.approx(max(delay, 1), abs=int(name == PRODUCT))

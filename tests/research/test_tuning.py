@@ -7,6 +7,7 @@ import pytest
 import tomlkit
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
+from scipy.signal import lfilter
 
 import shieldcast
 from shieldcast.attitude.networks import training
@@ -31,8 +32,13 @@ def drive_of(tmp_path_factory):
 
 @pytest.fixture
 def log():
-    swings = np.sin(np.arange(400)[:, None] / [5, 7]) + np.random.default_rng(0).random((400, 2))
-    return pl.DataFrame(swings, ["head_horizontal", "head_vertical"]).with_row_index("ring", 1)
+    """Four hundred rings, in which the head wanders smoothly and the tail follows it."""
+    rng, columns = np.random.default_rng(0), {"ring": np.arange(1, 401)}
+    for plane in ("horizontal", "vertical"):
+        head = lfilter([1], [1, -1.6, 0.66], np.r_[0, 0, rng.normal(size=398)])
+        columns[f"head_{plane}"] = head + 5
+        columns[f"tail_{plane}"] = np.r_[0, 0, head[:-2]] + 0.1 * rng.normal(size=400) - 5
+    return pl.DataFrame(columns)
 
 
 def test_an_interrupted_search_ends_as_an_unbroken_one_and_never_reads_the_test_part(

@@ -45,7 +45,7 @@ def without_extras(lines):
 
 @pytest.fixture
 def rings(by_ring, wandering):
-    return by_ring(wandering(400))
+    return by_ring(wandering(320))
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -78,12 +78,12 @@ def test_the_product_s_network_beats_persistence_and_the_published_one(
 
 @pytest.mark.parametrize("name", [PRODUCT, PUBLISHED, "cnn-patchtst-residual"])
 def test_rows_after_an_origin_change_nothing_though_a_saved_network_has_seen_them(
-    drive_of, rings, name
+    drive_of, rings, small, name
 ):
     changed = rings.with_columns(pl.col("^.*_vertical$") + 30 * (pl.col("ring") > 300))
     made = []
     for log in (rings, changed):
-        drive = drive_of(log, name)
+        drive = drive_of(log, name, **small)
         shieldcast.fit_attitude(drive, model=name)
         backtest = shieldcast.backtest_attitude(drive, model=name, from_ring=280, to_ring=300)
         made.append(backtest.predictions.drop("actual"))
@@ -92,10 +92,10 @@ def test_rows_after_an_origin_change_nothing_though_a_saved_network_has_seen_the
 
 
 @pytest.mark.parametrize("name", [PRODUCT, PUBLISHED])
-def test_live_rows_get_the_backtest_s_forecasts_across_north(drive_of, sample_log, name):
-    log = sample_log.filter(pl.col("advance_speed") >= 1)
+def test_live_rows_get_the_backtest_s_forecasts_across_north(drive_of, sample_log, small, name):
+    log = sample_log.filter(pl.col("advance_speed") >= 1).head(500)
     log = log.with_columns((pl.col("^.*_azimuth$") - log["front_azimuth"][-15]) % 360)
-    drive = drive_of(log.head(-30), name)
+    drive = drive_of(log.head(-30), name, **small)
     shieldcast.fit_attitude(drive, model=name)
     tracker = shieldcast.track_attitude(drive, model=name)
     live = pl.concat(tracker.update(row).frame() for row in log.tail(30).iter_rows(named=True))
@@ -109,8 +109,8 @@ def test_live_rows_get_the_backtest_s_forecasts_across_north(drive_of, sample_lo
     assert made.filter(channel="front_azimuth")["persistence"].abs().max() > 359
 
 
-def test_a_site_serves_it_without_pytorch_and_learns_how_to_get_that(drive_of, rings):
-    drive = drive_of(rings, PRODUCT)
+def test_a_site_serves_it_without_pytorch_and_learns_how_to_get_that(drive_of, rings, small):
+    drive = drive_of(rings, PRODUCT, **small)
     shieldcast.fit_attitude(drive, model=PRODUCT)
     served = [[command, drive, "--model", PRODUCT] for command in ("forecast", "backtest")]
     refused = [
@@ -141,7 +141,7 @@ def test_a_damaged_or_mismatched_file_is_refused_by_name(drive_of, rings):
     refused("it holds direct", model="gru")
     for log, cause in (
         (rings.drop("tail_vertical"), "the channels"),
-        (rings.tail(350), "other readings"),
+        (rings.tail(300), "other readings"),
         (rings.with_columns(-pl.col("head_vertical")), "other readings"),
     ):
         other = drive_of(log, "direct")
@@ -171,8 +171,10 @@ def test_a_network_saved_by_release_0_2_0_gives_the_forecast_that_it_gave(drive_
     assert_allclose(tracker.outlook()["head_vertical"].forecast, expected, atol=1e-4)
 
 
-def test_it_joins_the_default_only_where_validation_shows_a_gain(drive_of, by_ring, wandering):
-    linear = drive_of(by_ring(wandering(600)), PRODUCT)
+def test_it_joins_the_default_only_where_validation_shows_a_gain(
+    drive_of, by_ring, wandering, small
+):
+    linear = drive_of(by_ring(wandering(400)), PRODUCT, **small)
     before = shieldcast.backtest_attitude(linear).predictions
     assert not shieldcast.fit_attitude(linear, model=PRODUCT).training.joins_default
     assert_frame_equal(shieldcast.backtest_attitude(linear).predictions, before)
@@ -183,7 +185,10 @@ def test_it_joins_the_default_only_where_validation_shows_a_gain(drive_of, by_ri
         moves[at] = 0.4 * moves[at] - 0.9 * moves[at - 8]
     level = moves.cumsum(axis=0)
     seasonal = drive_of(
-        by_ring({"head_horizontal": level[:, 0], "head_vertical": level[:, 1]}), PRODUCT, epochs=6
+        by_ring({"head_horizontal": level[:, 0], "head_vertical": level[:, 1]}),
+        PRODUCT,
+        epochs=6,
+        **small,
     )
 
     def error(**rings):

@@ -4,6 +4,7 @@ A file has a card that says what it was trained for, and ends in its own checksu
 """
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -211,7 +212,10 @@ class OnnxModel:
         import onnxruntime
 
         self.content, self.checksum = content, content[-64:].decode()
-        self.session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        # Worker processes keep to one thread by this variable, which ONNX Runtime does not read.
+        options, threads = onnxruntime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         self.card = Card.model_validate_json(self.session.get_modelmeta().custom_metadata_map[CARD])
 
     def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
