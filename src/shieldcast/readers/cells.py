@@ -203,6 +203,13 @@ def as_number(cells: pl.Series, thousands: str) -> pl.Series:
     numbers = cells.cast(pl.Float64, strict=False)
     if cells.dtype == pl.String and (thousands == "." or numbers.count() < cells.count()):
         numbers = _spelled(cells, thousands)
+    return finite(numbers)
+
+
+def finite(numbers: pl.Series) -> pl.Series:
+    """Return floats with null for NaN and infinity. Their sum shows quickly if there is any."""
+    if math.isfinite(numbers.sum()):
+        return numbers
     return numbers.set(~numbers.is_finite().fill_null(True), None)
 
 

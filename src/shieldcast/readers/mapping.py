@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from shieldcast.channels import COVARIATE, DEVIATIONS, NAMES, PLANES, channel, family
 from shieldcast.errors import InputError
-from shieldcast.readers.cells import as_number, measured
+from shieldcast.readers.cells import as_number, finite, measured
 from shieldcast.readers.headers import (
     BRACKETS,
     LOG_WORDS,
@@ -272,12 +272,11 @@ def in_channels(
                 f'{table.name}: "{first}" and "{header}" are both mapped to {column.channel}. '
                 f"Change one under [columns] in drive.toml, or import with {spare}."
             )
-    values = [
-        _values(table, header, columns[header]).alias(name)
+    channels = {
+        name: _values(table.frame[header], columns[header], table.thousands)
         for name, header in headers.items()
         if not columns[header].is_time
-    ]
-    channels = table.frame.select(values).to_dict()
+    }
     for name in filter(_counts_rings, channels):
         channels[name] = channels[name].set(channels[name].abs().fill_null(0) > LARGEST_RING, None)
     if "ring" in channels:
@@ -304,21 +303,19 @@ def _counts_rings(channel: str) -> bool:
     return "ring" in family(channel).split("_")
 
 
-def _values(table: Table, header: str, column: Column) -> pl.Expr:
-    cells, multiplier = table.frame[header], column.multiplier()
+def _values(cells: pl.Series, column: Column, thousands: str) -> pl.Series:
+    multiplier = column.multiplier()
     if column.channel in NAMES:
-        return pl.lit(cells.cast(pl.String).str.strip_suffix(".0" * cells.dtype.is_float()))
+        return cells.cast(pl.String).str.strip_suffix(".0" * cells.dtype.is_float())
     if column.channel == "partial":
-        return pl.lit(cells.cast(pl.String).str.contains("(?i)^(true|y|1|是)"))
+        return cells.cast(pl.String).str.contains("(?i)^(true|y|1|是)")
     if _counts_rings(column.channel) and cells.dtype == pl.String:
         cells = cells.str.replace_all(RING_LABEL, "")
     if cells.dtype.is_numeric():
-        # One expression for all plain columns keeps a drive of a thousand files quick to open.
-        value = pl.col(header).cast(pl.Float64)
-        value = value if multiplier == 1 else value * multiplier
-        return pl.when(value.is_finite()).then(value)
+        numbers = cells.cast(pl.Float64)
+        return finite(numbers if multiplier == 1 else numbers * multiplier)
     target = channel(column.channel).unit
-    return pl.lit(measured(cells, table.thousands, abs(multiplier), target) * column.sign)
+    return measured(cells, thousands, abs(multiplier), target) * column.sign
 
 
 def _times(

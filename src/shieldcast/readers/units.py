@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -60,6 +61,7 @@ IGNORE = "ignore"
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
+@lru_cache(1024)
 def _plain(unit: str) -> str:
     return re.sub(r"[\s·⋅•.*^]|(?<=[a-z])-(?=m)", "", unicodedata.normalize("NFKC", unit).lower())
 
