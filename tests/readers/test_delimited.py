@@ -185,3 +185,17 @@ def test_cells_are_those_of_the_csv_module_wherever_a_piece_ends(
     (path := tmp_path / "a.csv").write_bytes(text.replace("\n", ending).encode())
     _, *rows = csv.reader(io.StringIO(text), skipinitialspace=True)
     assert read_tables(path)[0].frame.rows() == [(int(ring), remark) for ring, remark in rows]
+
+
+@pytest.mark.parametrize(
+    "cell", ["", " 7 ", "#N/A", "inf", "NaN", "−2.5", "2.5-", "5 kN", "1 234", '"1,234"', '"8"']
+)
+def test_an_odd_cell_late_in_a_large_file_is_read_as_in_a_small_one(tmp_path, monkeypatch, cell):
+    cells = [cell if ring == 250 else f"{ring}.5" for ring in range(7, 300)]
+    rows = "".join(f"{ring},{each},2.5\n" for ring, each in enumerate(cells, start=7))
+    (path := tmp_path / "a.csv").write_text(f"ring,thrust,torque\n{rows}", encoding="utf-8")
+    (small,) = read_tables(path)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
+    parts = read_tables(path)
+    (late,) = (part.frame.filter(ring=250) for part in parts[1:] if 250.0 in part.frame["ring"])
+    assert late.rows() == small.frame.filter(ring=250).rows()

@@ -1,14 +1,16 @@
 """Text files with a comma, semicolon, tab or bar between cells.
 
-Every file is read in the same way, a piece at a time. Polars splits the cells, as text, but its
+Every file is read in the same way, a piece at a time. Polars splits the cells, but its
 behaviour is defined only for RFC 4180, and it does not say which lines are too short or too long.
 So any line that is not a well-formed row is first refused, or noted and rewritten. pyarrow's reader
 does report such lines, but takes twice as long.
 """
 
 import csv
+import io
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self, TextIO
@@ -34,7 +36,7 @@ WHOLE_BYTES = 200 * MB
 
 BLOCK_BYTES = 20 * 2**20
 """Each part of a large file holds about this much of its text."""
-CAREFUL_BYTES = 2 * 2**20
+CAREFUL_BYTES = 2**18
 """Lines are checked in pieces of this size, so that an irregular one slows only its own piece."""
 
 
@@ -171,12 +173,24 @@ def read(text: TextFile) -> list[Table]:
 
 
 def _typed_blocks(text: TextFile, layout: TextLayout) -> Iterator[Table]:
-    decimal = None
-    for cells in blocks(text, layout):
-        decimal = decimal or decimal_mark(cells.frame)
-        tables = tables_of([cells], layout, decimal)
-        del cells  # The text takes twice the memory of the numbers, and the next block is to come.
-        yield from tables
+    decimal, numeric = None, list[str]()
+    with text.open() as stream:
+        splitter = _Splitter(text.file.name, stream, layout)
+        while cells := splitter.next_block(numeric):
+            if cells.frame.height:
+                decimal = decimal or decimal_mark(cells.frame)
+                (table,) = tables_of([cells], layout, decimal)
+                # The text takes twice the memory of the numbers, and the next block is to come.
+                del cells
+                # Polars would take the 1.234 of a file with decimal commas for a fraction.
+                numeric = _full_of_numbers(table.frame) if decimal == "." else []
+                yield table
+
+
+def _full_of_numbers(frame: pl.DataFrame) -> list[str]:
+    """Return the columns that have a finite number in every row."""
+    floats = (cells for cells in frame if cells.dtype.is_float())
+    return [cells.name for cells in floats if not cells.has_nulls() and math.isfinite(cells.sum())]
 
 
 def tables_of(
@@ -203,21 +217,21 @@ class _Splitter:
         self.short_lines: list[int] = []
         self.notes: list[str] = []
 
-    def next_block(self) -> Cells | None:
+    def next_block(self, numeric: Collection[str] = ()) -> Cells | None:
+        """Return the next rows as text, but as floats in any `numeric` column that is all numbers.
+
+        Parsing numbers as the lines are split takes half as long as casting their text later.
+        """
         self.short_lines, self.notes = [], []
+        buffer = io.BytesIO()
         # A blank first line stops Polars from taking a cell such as x^2 for a zlib header.
-        if (block := b"".join([b"\n", *self._pieces()])) == b"\n":
+        buffer.write(b"\n")
+        buffer.writelines(self._pieces())
+        if (block := buffer.getvalue()) == b"\n":
             return None
-        frame = pl.read_csv(
-            block,
-            has_header=False,
-            separator=self.layout.separator,
-            quote_char='"' if b'"' in block else None,
-            schema=dict.fromkeys(self.layout.header.names, pl.String),
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-        )[1:]
+        frame = self._scan(block, numeric).collect()[1:]
+        if spelled := set(numeric).difference(_full_of_numbers(frame)):
+            frame = frame.with_columns(self._scan(block, ()).select(*spelled).collect()[1:])
         if short := self.short_lines:
             self.notes.append(
                 f"{self.name}: some lines have fewer cells than the header ({len(short):,}, from "
@@ -225,6 +239,20 @@ class _Splitter:
             )
         rows = pl.int_range(self.lines_read - frame.height + 1, self.lines_read + 1, eager=True)
         return Cells(self.name, frame, rows, tuple(self.notes)).data()
+
+    def _scan(self, block: bytes, numeric: Collection[str]) -> pl.LazyFrame:
+        schema = dict.fromkeys(self.layout.header.names, pl.String)
+        return pl.scan_csv(
+            block,
+            has_header=False,
+            separator=self.layout.separator,
+            quote_char='"' if b'"' in block else None,
+            schema=schema | dict.fromkeys(numeric, pl.Float64),
+            ignore_errors=bool(numeric),
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+        )
 
     def _pieces(self) -> Iterator[bytes]:
         """Yield the next block in UTF-8, with one well-formed row on each line."""
