@@ -35,6 +35,14 @@ def fleet(tmp_path_factory):
     return drives, shieldcast.fit_fleet(*drives[1:], out=folder / "two.prior")
 
 
+@pytest.fixture(scope="module")
+def three(fleet):
+    """The prior of all three drives, with the first given twice."""
+    drives, two = fleet
+    shutil.copytree(f"{two.file}.tasks", two.file.with_name("three.prior.tasks"))
+    return shieldcast.fit_fleet(*drives, drives[0], out=two.file.with_name("three.prior"))
+
+
 def skill(backtest):
     return backtest.groups["position"].overall.skill
 
@@ -49,9 +57,8 @@ def test_statistics_cut_down_to_some_inputs_give_the_regression_on_those_alone()
     assert_allclose(np.linalg.solve(equations[:, :2], equations[:, 2]), expected)
 
 
-def test_a_prior_is_small_and_does_not_grow_with_the_drives(fleet, tmp_path):
-    drives, two = fleet
-    three = shieldcast.fit_fleet(*drives, drives[0], out=tmp_path / "three.prior")
+def test_a_prior_is_small_and_does_not_grow_with_the_drives(fleet, three):
+    _, two = fleet
     assert (three.drives, set(three.models)) == (3, {"attitude", "uplift", "steering"})
     assert three.kilobytes <= two.kilobytes + 1 < 3000
     assert "SIMULATED" in next(describe(three))
@@ -94,13 +101,11 @@ def test_the_response_is_pinned_down_sooner_but_never_with_jacks_the_wrong_way_r
     assert not shieldcast.steer(folder, ring=22, prior=fit.file).groups
 
 
-def test_taking_a_drive_out_leaves_the_others_prior(fleet, tmp_path):
+def test_taking_a_drive_out_leaves_the_others_prior(fleet, three, tmp_path):
     drives, two = fleet
-    one, three = (
-        Prior.read(shieldcast.fit_fleet(*some, out=tmp_path / "p").file)
-        for some in (drives[:1], drives)
-    )
-    left, expected = fitting.without(three, one), Prior.read(two.file)
+    shutil.copytree(f"{three.file}.tasks", tmp_path / "one.tasks")
+    one = Prior.read(shieldcast.fit_fleet(drives[0], out=tmp_path / "one").file)
+    left, expected = fitting.without(Prior.read(three.file), one), Prior.read(two.file)
     assert left.sources == expected.sources
     for model in ("attitude", "uplift"):
         for name, statistics in statistics_in(expected[model]).items():
@@ -108,8 +113,9 @@ def test_taking_a_drive_out_leaves_the_others_prior(fleet, tmp_path):
             assert_allclose(found, statistics.equations, atol=1e-4 * np.abs(found).max())
 
 
-def test_the_backtest_compares_drives_and_keeps_its_tasks(fleet, tmp_path):
+def test_the_backtest_compares_drives_and_keeps_its_tasks(fleet, three, tmp_path):
     drives, two = fleet
+    shutil.copytree(f"{three.file}.tasks", tmp_path / "tasks")
     found = shieldcast.backtest_fleet(*drives, rings=(1, 30), out=tmp_path)
     score = next(s for s in found.scores if (s.drive, s.subject) == ("drive 201", "attitude"))
     direct = shieldcast.backtest_attitude(drives[0], from_ring=1, to_ring=30, prior=two.file)
