@@ -45,4 +45,5 @@ def study(tmp_path_factory):
     shieldcast.simulate(drive, rings=8, seed=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("shieldcast.attitude.explanation.FORECASTS", 2)
+        patch.setattr("shieldcast.research.attitude_study.TIMED_BATCHES", 1)
         return shieldcast.study_attitude(drive, seeds=2, epochs=1, windows=150, workers=1)

@@ -121,6 +121,7 @@ def test_no_lag_is_claimed_where_the_jacks_do_nothing(by_sample, wandering):
     ] == [None] * 4
 
 
+@pytest.mark.usefixtures("few_forecasts")
 def test_a_forecast_from_a_lost_reading_is_not_put_in_confident_words(ring_log):
     lost = ring_log.with_columns(pl.when(pl.col("ring") < 248).then(pl.col("^(head|tail)_.*$")))
     assert "no sound reading for 3 rings" in shieldcast.explain_attitude(lost).sentence

@@ -13,9 +13,10 @@ from shieldcast.tasks import Runner
 
 
 @pytest.fixture(autouse=True)
-def _few_forecasts(monkeypatch):
-    """Explain as few forecasts as the shared study does, since a network's gradients are slow."""
+def _least_work(monkeypatch):
+    """Explain as few forecasts, and time as few batches, as the shared study does."""
     monkeypatch.setattr(explanation, "FORECASTS", 2)
+    monkeypatch.setattr("shieldcast.research.attitude_study.TIMED_BATCHES", 1)
 
 
 def test_persistence_stands_in_every_table_and_each_is_written_beside_the_report(study):
@@ -79,6 +80,7 @@ def test_a_study_that_is_run_again_trains_nothing_and_writes_where_it_is_asked_t
     }
 
 
+@pytest.mark.usefixtures("one_worker_is_a_thread")
 def test_frames_by_ring_with_gaps_a_covariate_and_no_azimuth_are_studied_in_memory(
     tmp_path, monkeypatch
 ):

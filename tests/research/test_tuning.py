@@ -14,6 +14,8 @@ from shieldcast.attitude.networks import training
 from shieldcast.research.tuning import CHOICES, RANGES
 from shieldcast.tasks import Runner
 
+pytestmark = pytest.mark.usefixtures("one_worker_is_a_thread")
+
 
 @pytest.fixture
 def drive_of(tmp_path_factory):
