@@ -31,7 +31,8 @@ def _one_worker_for_all():
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fleet")
-    drives = [unlike_drive(folder / f"drive {seed}", seed, rings=90) for seed in (201, 202, 203)]
+    lengths = {201: 40, 202: 90, 203: 90}  # The first is the new drive, which the others inform.
+    drives = [unlike_drive(folder / f"drive {seed}", seed, lengths[seed]) for seed in lengths]
     return drives, shieldcast.fit_fleet(*drives[1:], out=folder / "two.prior")
 
 
