@@ -97,8 +97,7 @@ def test_the_figures_are_those_that_the_page_draws(results, kind):
     result = results[kind]
     page = result.folder / "report.html" if kind.endswith("study") else result.report
     drawn = [json.loads(each.to_json()) for each in shieldcast.figures(result).values()]
-    shown = [each for each in on_page(page) if "Heights" not in each["layout"]["title"]["text"]]
-    assert sorted(map(summary, drawn)) == sorted(map(summary, shown))
+    assert sorted(map(summary, drawn)) == sorted(map(summary, on_page(page)))
 
 
 def test_the_figures_hold_the_result_s_own_numbers(results):
@@ -114,6 +113,8 @@ def test_the_figures_hold_the_result_s_own_numbers(results):
     assert y("uplift what-if", "uplift", {"name": "if set"}) == [r.forecast for r in rings]
     rings = results["uplift advice"].rings
     assert y("uplift advice", "uplift", {"name": "target line"}) == [r.target for r in rings]
+    now = results["assessment"].uplift.advice.target
+    assert y("assessment", "heights", {"name": "target line"})[-1] == round(now, 1)
     actual = results["uplift backtest"].predictions["actual"].to_list()
     assert y("uplift backtest", "uplift", {"name": "stable reading"}) == actual
     planes = results["steering response"].planes

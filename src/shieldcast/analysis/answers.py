@@ -9,9 +9,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from shieldcast.analysis.results import Assessment
+import numpy as np
+import polars as pl
+
+from shieldcast.analysis.results import Assessment, Heights
 from shieldcast.attitude import findings, fitted
 from shieldcast.attitude.backtest import Backtest, Replay, replay
+from shieldcast.attitude.explanation import Explanation, explain
 from shieldcast.attitude.features import KnownPressures
 from shieldcast.attitude.findings import Quality
 from shieldcast.attitude.problem import ForecastProblem
@@ -28,10 +32,11 @@ from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.alignment import TargetLine
-from shieldcast.tunnel.rings import Rings, within
+from shieldcast.tunnel.rings import Rings, by_ring, within
 from shieldcast.uplift import advice, walk_forward
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
-from shieldcast.uplift.grouting import WhatIf
+from shieldcast.uplift.explanation import UpliftExplanation
+from shieldcast.uplift.grouting import GroutPlan, WhatIf
 from shieldcast.uplift.walk_forward import WalkForward
 
 
@@ -89,6 +94,10 @@ class Analysis:
     def replay(self, plan: KnownPressures | None = None) -> Replay:
         return replay(replace(self.held_out, plan=plan))
 
+    def attitude_explanation(self, models: Path | None = None) -> Explanation:
+        """Explain the drive's own model, or the version that is saved in the folder `models`."""
+        return explain(replace(self.held_out, models=models or self.drive.models))
+
     def aimed(self, tracker: Tracker) -> Tracker:
         tracker.target = self.target or TargetLine()
         return tracker
@@ -113,6 +122,13 @@ class Analysis:
     def uplift(self) -> UpliftAdvice:
         return UpliftAdvice.of(self.walk)
 
+    def uplift_explanation(self, span: Rings, ring: int | None) -> UpliftExplanation:
+        return UpliftExplanation.of(self.walk, span, ring)
+
+    def grout_settings(self) -> dict[str, float]:
+        """Return the grouting as it is now, by channel."""
+        return GroutPlan(self.walk.fused, self.walk.last, self.settings.grout).present
+
     def grouting(self, settings: Mapping[str, float]) -> WhatIf:
         return WhatIf.of(self.walk, settings)
 
@@ -129,6 +145,11 @@ class Analysis:
     @cached_property
     def situation(self) -> Situation:
         return Situation.of(self.tunnel, (None, self.rings[1]), self.drive.prior)
+
+    def pressures(self) -> dict[str, float]:
+        """Return each jack group's pressure as it is now, in bar."""
+        now = self.situation.controls().pressures.tolist()
+        return dict(zip(self.situation.jacks, now, strict=True))
 
     def steering(self, plan: Sequence[Pressures] = ()) -> SteeringAdvice:
         """Return the advice or, with a `plan`, what would come of those pressures."""
@@ -154,7 +175,8 @@ class Analysis:
                 lacks.append(lack)
         if not (found.outlook or found.uplift):
             raise lacks[1 if tunnel.has_attitude else 0]
-        return replace(found, limits=[*found.limits, *(lack.args[0] for lack in lacks)])
+        limits = [*found.limits, *(lack.args[0] for lack in lacks)]
+        return replace(found, limits=limits, heights=self._heights(found.uplift))
 
     def save_models(self, assessment: Assessment) -> None:
         """Save what an assessment has fitted, once its drive is saved, for later commands."""
@@ -196,3 +218,27 @@ class Analysis:
 
     def _with_steering(self, found: Assessment) -> Assessment:
         return replace(found, steering=self.steering())
+
+    def _heights(self, uplift: UpliftSummary | None) -> Heights | None:
+        tunnel, (first, last) = self.tunnel, self.rings
+        if not {"ring", "tail_vertical"} <= set(tunnel.log.columns):
+            return None
+        chosen = pl.col("ring").is_between(first or -np.inf, np.inf if last is None else last)
+        tail = by_ring(tunnel.judged.believed.filter(chosen), tunnel.cadence, ["tail_vertical"])
+        tail = tail.select("ring", tail="tail_vertical").drop_nulls()
+        built = tunnel.built_rings.filter(chosen).unique("ring", keep="last")
+        built = built.select("ring", built="vertical").drop_nulls()
+        if tail.is_empty() or not (uplift or built.height):
+            return None
+        every = tail.select(pl.int_range(pl.min("ring"), pl.max("ring") + 1).alias("ring"))
+        parts = [every, tail, *[built] * bool(built.height)]
+        if uplift:
+            so_far = self.walk.fused.table[: self.walk.last + 1]
+            risen = pl.Series(self.walk.actual[: so_far.height], nan_to_null=True)
+            ends = so_far.select("ring", tail_plus_uplift=pl.col("tail_vertical") + risen)
+            parts.append(ends.filter(chosen).join(built, on="ring", how="anti"))
+            if uplift.advice.rings:
+                target = pl.Series(advice.target_line(self.walk))
+                parts.append(so_far.select("ring", target=target).filter(chosen))
+        table = pl.concat([part.cast({"ring": pl.Int64}) for part in parts], how="align")
+        return Heights(table, tunnel.settings.tolerance.plane("vertical"))

@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import polars as pl
+
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.findings import Action, Quality
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.scoring.metrics import Trust
 from shieldcast.sensing.present import Present
 from shieldcast.sensing.record import Doubt
+from shieldcast.settings.schema import Corridor
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift.advice import UpliftSummary
@@ -118,6 +121,23 @@ class Undone:
 
 
 @dataclass(frozen=True)
+class Heights:
+    """The tail, the target line and the rings so far, in mm above the design axis.
+
+    Attributes
+    ----------
+    table : polars.DataFrame
+        A row for each ``ring``, with the ``tail``. Where they are known it also has the ``target``
+        line, the ``built`` ring's surveyed centre and, for other rings, ``tail_plus_uplift``.
+    corridor : Corridor
+        The vertical limits.
+    """
+
+    table: pl.DataFrame
+    corridor: Corridor
+
+
+@dataclass(frozen=True)
 class Assessment:
     """A drive's forecasts, what to do about them, and how far to trust them.
 
@@ -149,6 +169,8 @@ class Assessment:
         The uplift's forecast, scores and advice, once the survey has a stable reading.
     steering : SteeringAdvice or None
         The steering advice, if the log has deviations and jack pressures.
+    heights : Heights or None
+        The heights so far, if both the tail's and some ring's are known.
     """
 
     name: str
@@ -166,6 +188,7 @@ class Assessment:
     quality: Quality | None = None
     uplift: UpliftSummary | None = None
     steering: SteeringAdvice | None = None
+    heights: Heights | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

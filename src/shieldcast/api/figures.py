@@ -70,7 +70,6 @@ def figures(result: object, language: str | None = None) -> dict[str, go.Figure]
     Notes
     -----
     A forecast by itself holds no earlier readings. A report's figures show those before it.
-    The report's figure of heights is not among them, since it is drawn from the drive's records.
 
     Examples
     --------

@@ -7,7 +7,6 @@ back than the results that it is made from.
 import math
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -15,7 +14,6 @@ import polars as pl
 
 from shieldcast.analysis.answers import Analysis
 from shieldcast.analysis.changes import Upload, rule, upload
-from shieldcast.attitude.explanation import explain
 from shieldcast.channels import label
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
@@ -26,8 +24,7 @@ from shieldcast.readers.files import File
 from shieldcast.readers.sources import read_tables
 from shieldcast.sensing.record import Doubt, Ruled, Verdict
 from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.grouting import GroutPlan, WhatIf
+from shieldcast.uplift.grouting import WhatIf
 from shieldcast.views import screens, sheets
 from shieldcast.views.ribbons import CLOCK
 from shieldcast.views.screens import JournalEvent, Screen
@@ -78,20 +75,19 @@ def why_attitude_page(folder: Path, screen: Screen, version: ModelVersion, ring:
     """Explain the version of the model that is in use, up to a ring."""
     drive = Drive.open(folder)
     settings = drive.settings.overridden("forecast", model=version.model)
-    problem = Analysis(drive, (None, ring), overridden=settings).held_out
-    explanation = explain(replace(problem, models=version.folder(folder) or drive.models))
+    analysis = Analysis(drive, (None, ring), overridden=settings)
+    explanation = analysis.attitude_explanation(version.folder(folder))
     return screens.why_attitude(screen, explanation, ring)
 
 
 def why_uplift_page(folder: Path, screen: Screen, ring: int | None) -> str:
-    explanation = UpliftExplanation.of(_analysis(folder).walk, (None, None), ring)
+    explanation = _analysis(folder).uplift_explanation((None, None), ring)
     return screens.why_uplift(screen, explanation, ring)
 
 
 def try_pressures_page(folder: Path, screen: Screen, typed: Mapping[str, str]) -> str:
     analysis = _analysis(folder)
-    situation = analysis.situation
-    now = dict(zip(situation.jacks, situation.controls().pressures.tolist(), strict=True))
+    now = analysis.pressures()
     pressures = now | _numbers(typed, now)
     outcome = analysis.steering([list(pressures.values())]) if typed else None
     return screens.what_if_steering(screen, now, typed, outcome)
@@ -99,8 +95,7 @@ def try_pressures_page(folder: Path, screen: Screen, typed: Mapping[str, str]) -
 
 def try_grouting_page(folder: Path, screen: Screen, typed: Mapping[str, str]) -> str:
     analysis = _analysis(folder)
-    walk = analysis.walk
-    now = GroutPlan(walk.fused, walk.last, walk.settings.grout).present
+    now = analysis.grout_settings()
     outcome = analysis.grouting(settings) if (settings := _numbers(typed, now)) else None
     return screens.what_if_grouting(screen, now, typed, outcome)
 

@@ -39,12 +39,11 @@ MOST_DOUBTS = 8
 
 
 def report_page(assessment: Assessment, tunnel: JudgedTunnel, language: Language = "en") -> str:
-    heights = steering_figures.heights(tunnel, assessment.rings, assessment.uplift)
     return render(
         "report.html",
         language,
         **vars(assessment) | {"tunnel": tunnel},
-        figures=report_figures(assessment) | heights,
+        figures=report_figures(assessment),
         foremost_doubts=foremost(assessment.doubts, MOST_DOUBTS),
         standstill_hours=STANDSTILL_HOURS,
     )
@@ -54,6 +53,8 @@ def report_figures(assessment: Assessment) -> dict[str, Figure]:
     figures: dict[str, Figure] = {}
     if assessment.steering:
         figures |= steering_figures.of_advice(assessment.steering)
+    if assessment.heights:
+        figures |= steering_figures.of_heights(assessment.heights, assessment.simulated)
     if assessment.outlook and assessment.backtest:
         figures |= attitude_figures.of_outlook(assessment.outlook, assessment.backtest.replay)
         figures |= attitude_figures.of_backtest(assessment.backtest)

@@ -1,14 +1,11 @@
 """The figures of steering: the path ahead, the response to the jacks, and the heights so far."""
 
-import numpy as np
 import polars as pl
 
+from shieldcast.analysis.results import Heights
 from shieldcast.channels import PLANES, label
 from shieldcast.phrases import Phrase
-from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
-from shieldcast.tunnel.rings import Rings, by_ring
-from shieldcast.uplift.advice import UpliftSummary, target_line
 from shieldcast.views import style
 from shieldcast.views.style import Figure
 
@@ -70,59 +67,34 @@ def of_response(response: LearnedResponse) -> dict[str, Figure]:
     return {"response": drawn}
 
 
-def heights(tunnel: JudgedTunnel, rings: Rings, uplift: UpliftSummary | None) -> dict[str, Figure]:
-    """Draw the design axis, the target line, the tail's path and the built rings together.
-
-    There is no figure unless both the tail's height and some ring's are known.
-    """
-    if not {"ring", "tail_vertical"} <= set(tunnel.log.columns):
-        return {}
-    first, last = rings
-    chosen = pl.col("ring").is_between(first or -np.inf, np.inf if last is None else last)
-    believed = tunnel.judged.believed.filter(chosen)
-    tail = by_ring(believed, tunnel.cadence, ["tail_vertical"]).drop_nulls()
-    built = tunnel.built_rings.filter(chosen).unique("ring", keep="last")
-    built = built.select("ring", "vertical").drop_nulls()
-    if tail.is_empty() or not (uplift or built.height):
-        return {}
-    every = tail.select(pl.int_range(pl.min("ring"), pl.max("ring") + 1).alias("ring"))
-    tail = every.join(tail, on="ring", how="left", maintain_order="left")
-    axis = every[[0, -1]].with_columns(height=0.0)
+def of_heights(heights: Heights, simulated: bool) -> dict[str, Figure]:
+    """Draw the design axis, the target line, the tail's path and the built rings together."""
+    table = heights.table
+    driven = table.filter(pl.col("tail").interpolate().is_not_null()).with_columns(axis=0.0)
     traces = [
-        style.line(Phrase("design axis"), *_points(axis), style.INK, width=1.5),
-        style.line(label("tail"), *_points(tail), style.GREEN, width=1),
+        style.line(Phrase("design axis"), *_points(driven[[0, -1]], "axis"), style.INK, width=1.5),
+        style.line(label("tail"), *_points(driven, "tail"), style.GREEN, width=1),
     ]
-    if uplift:
-        record = _record(uplift).filter(chosen)
-        if uplift.advice.rings:
-            target = _points(record.select("ring", "target"))
-            traces.append(style.line(Phrase("target line"), *target, style.PURPLE, dash="dot"))
-        risen = record.select("ring", pl.col("tail_vertical") + pl.col("uplift")).drop_nulls()
-        unsurveyed = _points(risen.join(built, on="ring", how="anti"))
-        traces.append(style.markers(Phrase("tail plus uplift"), *unsurveyed, style.BLUE, size=3))
-    if built.height:
-        name = Phrase("built rings")
-        traces.append(style.markers(name, *_points(built), style.INK, size=4, symbol="diamond"))
+    if "target" in table:
+        target = _points(table.drop_nulls("target"), "target")
+        traces.append(style.line(Phrase("target line"), *target, style.PURPLE, dash="dot"))
+    if "tail_plus_uplift" in table:
+        risen = _points(table.drop_nulls("tail_plus_uplift"), "tail_plus_uplift")
+        traces.append(style.markers(Phrase("tail plus uplift"), *risen, style.BLUE, size=3))
+    if "built" in table:
+        name, built = Phrase("built rings"), _points(table.drop_nulls("built"), "built")
+        traces.append(style.markers(name, *built, style.INK, size=4, symbol="diamond"))
     drawn = style.figure(
         traces,
         title=Phrase("Heights"),
-        simulated=tunnel.simulated,
+        simulated=simulated,
         height=260,
-        shapes=style.limit_lines(tunnel.settings.tolerance.plane("vertical")),
+        shapes=style.limit_lines(heights.corridor),
         xaxis=style.axis(label("ring"), zeroline=False),
         yaxis=style.axis(Phrase("mm above the design axis")),
     )
     return {"heights": drawn}
 
 
-def _record(uplift: UpliftSummary) -> pl.DataFrame:
-    """Return each ring so far, with `tail_vertical`, its stable `uplift` and the `target` line."""
-    walk = uplift.walk
-    return walk.fused.table[: walk.last + 1].with_columns(
-        target=target_line(walk), uplift=pl.Series(walk.actual[: walk.last + 1], nan_to_null=True)
-    )
-
-
-def _points(table: pl.DataFrame) -> tuple[list[int], list[float]]:
-    rings, millimetres = table.get_columns()
-    return rings.to_list(), millimetres.round(1).to_list()
+def _points(table: pl.DataFrame, column: str) -> tuple[list[int], list[float]]:
+    return table["ring"].to_list(), table[column].round(1).to_list()
