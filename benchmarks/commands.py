@@ -35,7 +35,7 @@ FEATURES = (
     ("--help", None, None),
 )
 TIMED = """
-import timeit, shieldcast.api, shieldcast.views.report
+import timeit, shieldcast.api, shieldcast.views.page
 print(timeit.timeit(lambda: shieldcast.{call}, number=1))
 """
 

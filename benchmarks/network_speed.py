@@ -14,7 +14,9 @@ from plain import PlainCnnPatchTST, PlainLoop
 
 import shieldcast
 from shieldcast.analysis.answers import Analysis
-from shieldcast.attitude.networks import fitting, gradients
+from shieldcast.attitude.attribution import BACKGROUNDS, expected_gradients
+from shieldcast.attitude.networks import fitting
+from shieldcast.attitude.networks.architectures import SumOfSteps
 from shieldcast.attitude.networks.serving import PUBLISHED, RECIPES, OnnxModel, weights_path
 from shieldcast.attitude.networks.training import Trainer, from_weights
 from shieldcast.drive.store import Drive
@@ -32,11 +34,11 @@ def race(own, rival, rounds):
     return np.median(times, axis=0)
 
 
-def training(course):
-    trainer = Trainer(RECIPES[PUBLISHED], course, NetworkSettings())
-    loop = PlainLoop(course.training.windows(), course.training.targets)
+def training(dataset):
+    trainer = Trainer(RECIPES[PUBLISHED], dataset, NetworkSettings())
+    loop = PlainLoop(dataset.training.windows(), dataset.training.targets)
     own, rival = race(lambda: trainer.run_epoch(0), loop.run_epoch, rounds=7)
-    print(f"An epoch of {len(course.training):,} windows on {trainer.device}:", end=" ")
+    print(f"An epoch of {len(dataset.training):,} windows on {trainer.device}:", end=" ")
     print(f"{own:.2f} s; plain loop {rival:.2f} s; {rival / own:.2f} times faster")
 
 
@@ -62,15 +64,15 @@ def serving(served, module, windows):
         print(f"{rival / own:.1f} times faster; largest difference {gap:.1e}")
 
 
-def attribution(module, course):
-    explained = gradients.Explained(module, [0.2] * 5, less_last=False)
-    windows = course.validation.thinned(5).windows()
-    background = course.training.thinned(gradients.BACKGROUNDS).windows()
-    exact = gradients.expected_gradients(explained, windows, background, nodes=[30])
+def attribution(module, dataset):
+    explained = SumOfSteps(module, [0.2] * 5, less_last=False)
+    windows = dataset.validation.thinned(5).windows()
+    background = dataset.training.thinned(BACKGROUNDS).windows()
+    exact = expected_gradients(explained, windows, background, nodes=[30])
     found = {}
 
     def own():
-        found["shieldcast"] = gradients.expected_gradients(explained, windows, background)
+        found["shieldcast"] = expected_gradients(explained, windows, background)
 
     def rival():
         explainer = shap.GradientExplainer(explained, torch.tensor(background))
@@ -95,12 +97,12 @@ def main():
             toml.write(f"\n[networks.{PUBLISHED}]\nepochs = 10\n")
         file = shieldcast.fit_attitude(folder, model=PUBLISHED).file
         drive, served = Drive.open(folder), OnnxModel.load(file)
-        brief = Analysis(drive).problem
-        module = from_weights(weights_path(file.parent, PUBLISHED), served.card, brief.layout)
-        course = fitting.dataset_for(brief, PUBLISHED)
-    training(course)
-    serving(served, module, course.validation.windows())
-    attribution(module, course)
+        problem = Analysis(drive).problem
+        module = from_weights(weights_path(file.parent, PUBLISHED), served.card, problem.layout)
+        dataset = fitting.dataset_for(problem, PUBLISHED)
+    training(dataset)
+    serving(served, module, dataset.validation.windows())
+    attribution(module, dataset)
 
 
 if __name__ == "__main__":

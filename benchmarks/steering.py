@@ -15,7 +15,7 @@ from closed_loop import HANDOVER, Advised, Pid, Trial, drive_of
 import shieldcast
 from shieldcast.analysis.answers import Analysis
 from shieldcast.sensing.drives import judged
-from shieldcast.settings.schema import Aim
+from shieldcast.settings.schema import TargetRule
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
@@ -79,10 +79,10 @@ def targets(made):
     drive = drive_of(made)
     walk = Analysis(drive).walk_forward()
     walk.run()
-    line, aim = advice.target_line(walk), Aim.of(drive.settings)
+    line, rule = advice.target_line(walk), TargetRule.of(drive.settings)
 
     def at(ring):
-        wanted = advice.wanted_heights(walk.record.forecast[ring - 2, 1:], drive.settings, aim)
+        wanted = advice.wanted_heights(walk.record.forecast[ring - 2, 1:], drive.settings, rule)
         return advice.ramped(line[ring - 2], wanted, walk.rule.ramp)
 
     return at

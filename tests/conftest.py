@@ -1,11 +1,16 @@
 import os
+import shutil
+from concurrent.futures import wait
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import Phase, settings
+from playwright.sync_api import sync_playwright
 
 import shieldcast
 from shieldcast.simulator import simulate
+from shieldcast.tasks import WorkerPool
 
 PHASES = (Phase.explicit, Phase.generate)  # Shrinking a whole drive takes minutes.
 settings.register_profile(
@@ -47,3 +52,51 @@ def study(tmp_path_factory):
         patch.setattr("shieldcast.attitude.explanation.FORECASTS", 2)
         patch.setattr("shieldcast.research.attitude_study.TIMED_BATCHES", 1)
         return shieldcast.study_attitude(drive, seeds=2, epochs=1, windows=150, workers=1)
+
+
+class Lease:
+    """A server's share of worker processes that are running already, which saves starting any."""
+
+    def __init__(self, pool):
+        self.pool, self.jobs = pool, []
+
+    def submit(self, *call):
+        self.jobs.append(self.pool.submit(*call))
+        return self.jobs[-1]
+
+    def close(self):
+        wait([job for job in self.jobs if not job.cancel()])
+
+
+@pytest.fixture(scope="session")
+def lease():
+    with closing(WorkerPool(2, nice=0)) as pool:
+        yield lambda *_: Lease(pool)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    off = ("background-networking", "component-update", "sync", "gpu", "software-rasterizer")
+    quiet = [f"--disable-{feature}" for feature in off]
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def contents():
+    def contents(folder):
+        files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+        return {path: path.read_bytes() for path in files}
+
+    return contents

@@ -73,7 +73,7 @@ def test_no_sample_is_deleted_before_its_batch_s_name_is_on_disk(served, monkeyp
 
     monkeypatch.setattr(os, "fsync", sync)
     served.db.set_trace_callback(trace)
-    served.tidy(35)
+    served.archive_until(35)
     assert deleted == [True] * 30
 
 
@@ -83,7 +83,7 @@ def test_samples_are_stored_and_read_at_every_step_of_archiving(served, monkeypa
         assert levels(served.folder) == list(range(1, served.newest + 1))
 
     monkeypatch.setattr(journal, "sleep", pause)
-    served.tidy(35)
+    served.archive_until(35)
     assert served.newest == 44
 
 
@@ -91,7 +91,7 @@ def test_samples_stay_in_the_journal_if_their_batch_is_damaged(served):
     served.archive.mkdir()
     (served.archive / f"{10:012}.parquet").touch()
     with pytest.raises(DriveError, match=r"010\.parquet is damaged"):
-        served.tidy(35)
+        served.archive_until(35)
     assert levels(served.folder) == list(range(1, 36))
 
 
@@ -101,13 +101,13 @@ def test_a_lost_batch_is_named_until_its_loss_is_accepted(served, monkeypatch, l
     if condensed:
         monkeypatch.setattr(logbook, "LONG_ROWS", 5)
         (served.folder / "drive.toml").write_text("[log]\nstep_seconds = 2")
-    served.tidy(35)
+    served.archive_until(35)
     (served.archive / f"{last:012}.parquet").unlink()
     with pytest.raises(DriveError, match=f"samples {last - 9} to {last} are missing") as refusal:
         row_count(Drive.open(served.folder))
     (served.archive / str(refusal.value).split('"')[1]).touch()
     served.write(stored(36, 45))
-    served.tidy(45)
+    served.archive_until(45)
     assert row_count(Drive.open(served.folder)) == 35
 
 
@@ -115,7 +115,7 @@ def test_a_gap_within_the_journal_is_named_also_once_it_is_archived(served):
     with served.db:
         served.db.execute("DELETE FROM samples WHERE id IN (13, 14)")
     for until in (0, 35):
-        served.tidy(until)
+        served.archive_until(until)
         with pytest.raises(DriveError, match="samples 13 to 14 are missing"):
             export(served.folder)
 
@@ -123,12 +123,12 @@ def test_a_gap_within_the_journal_is_named_also_once_it_is_archived(served):
 def test_a_journal_that_is_older_than_the_archive_reuses_no_number(served, tmp_path):
     copy = backup(served.folder, tmp_path / "copy")
     served.write(stored(36, 50))
-    served.tidy(50)
+    served.archive_until(50)
     shutil.copytree(served.archive, copy / "samples")
     with Journal(copy, create=True) as restored:
         restored.write(stored(51, 53))
         assert levels(copy) == list(range(1, 54))
-        restored.tidy(53)
+        restored.archive_until(53)
     assert levels(copy) == list(range(1, 54))
 
 

@@ -31,7 +31,7 @@ def test_archived_samples_read_as_before_also_if_tidying_was_cut_short(tmp_path,
         kept.archive.mkdir()
         whole.head(10).write_parquet(kept.archive / f"{10:012}.parquet")
         assert kept.samples().equals(whole)
-        kept.tidy(until=29)
+        kept.archive_until(29)
         assert len(list(kept.archive.iterdir())) == 2
         assert kept.samples().equals(whole)
         assert kept.samples(5, 25)["id"].to_list() == list(range(6, 26))

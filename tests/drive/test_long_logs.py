@@ -72,7 +72,7 @@ def assert_condensed(folder):
     np.testing.assert_array_equal(steps(drive, judged(drive).log), steps(drive, whole))
     assert row_count(drive) == whole.height
     assert row_count(drive, 3, 5) == whole["ring"].is_between(3, 5).sum()
-    assert_frame_equal(drive.filled_in(judged(drive).log.filter(ring=4)), whole.filter(ring=4))
+    assert_frame_equal(drive.with_every_row(judged(drive).log.filter(ring=4)), whole.filter(ring=4))
     volumes = (volume_by_ring(each, "grout_volume") for each in (judged(drive).log, whole))
     assert_frame_equal(*volumes)
 
@@ -182,7 +182,7 @@ def test_live_samples_are_condensed_whether_archived_or_not(tmp_path, write, log
     with Journal(tmp_path / "drive", create=True) as kept:
         kept.write(samples)
         assert_condensed(tmp_path / "drive")
-        kept.tidy(kept.newest)
+        kept.archive_until(kept.newest)
     assert_condensed(tmp_path / "drive")
     assert_frame_equal(export(tmp_path / "drive"), log)
 

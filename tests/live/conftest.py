@@ -1,6 +1,5 @@
 import shutil
-from concurrent.futures import wait
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -10,7 +9,6 @@ from serving import as_samples, until
 import shieldcast
 from shieldcast.live import adviser, models
 from shieldcast.settings import document
-from shieldcast.tasks import WorkerPool
 
 
 class Site:
@@ -55,22 +53,8 @@ class Site:
         return self.http.get("/api/journal", params={"kind": kind}).json()[::-1]
 
 
-class Lease:
-    """A monitor's share of worker processes that are running already, which saves starting any."""
-
-    def __init__(self, pool):
-        self.pool, self.jobs = pool, []
-
-    def submit(self, *call):
-        self.jobs.append(self.pool.submit(*call))
-        return self.jobs[-1]
-
-    def close(self):
-        wait([job for job in self.jobs if not job.cancel()])
-
-
 @pytest.fixture(scope="session")
-def site():
+def site(lease):
     @contextmanager
     def serving(folder, **sections):
         if sections:
@@ -82,13 +66,12 @@ def site():
         with ExitStack() as stack:
             with pytest.MonkeyPatch.context() as patch:
                 for module in (adviser, models):
-                    patch.setattr(module, "WorkerPool", lambda: Lease(pool))
+                    patch.setattr(module, "WorkerPool", lease)
                 found = Site(stack.enter_context(shieldcast.serve(folder, port=0)))
             stack.enter_context(found.http)
             yield found
 
-    with closing(WorkerPool(2, nice=0)) as pool:
-        yield serving
+    return serving
 
 
 @pytest.fixture(scope="session")

@@ -219,7 +219,7 @@ def test_a_prior_helps_as_before_whichever_covariates_either_drive_has(site, dri
     log, survey = site(45)
     drive = drive_from(log.with_columns(covariate_mix=mix), survey)
     alone = Analysis(drive).walk
-    informed = Analysis(drive.informed_by(Prior({"uplift": part}))).walk
+    informed = Analysis(drive.with_prior(Prior({"uplift": part}))).walk
     assert isinstance(informed.model, LocalLevelWithPrior)
     assert "covariate_mix" in informed.now.model.features
     assert UpliftBacktest.of(informed).overall.mae < 0.8 * UpliftBacktest.of(alone).overall.mae

@@ -1,7 +1,4 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 import shieldcast
 
@@ -27,16 +24,6 @@ def uplift_study(drive):
 @pytest.fixture(scope="session")
 def attitude_explanation(study):
     return shieldcast.explain_attitude(study.folder.parent)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    off = ("background-networking", "component-update", "sync", "gpu", "software-rasterizer")
-    quiet = [f"--disable-{feature}" for feature in off]
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        yield chromium
-        chromium.close()
 
 
 @pytest.fixture(scope="module")

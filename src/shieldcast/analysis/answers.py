@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from shieldcast.analysis.results import Assessment, Heights
@@ -76,7 +75,7 @@ class Analysis:
             progress=self.progress,
             prior=self.drive.prior,
             own_model=self.own_model,
-            prior_given=self.drive.lent is not None,
+            prior_given=self.drive.given_prior is not None,
             models=self.drive.models,
         )
 
@@ -90,6 +89,10 @@ class Analysis:
         if plan:
             return self.aimed(self.replay(KnownPressures(plan)).tracker)
         return self.aimed(fitted.follow(self.problem))
+
+    def kept_tracker(self, models: Path, *, afresh: bool) -> Tracker:
+        """Return the tracker of a model version that is saved in a folder of its own."""
+        return fitted.follow(replace(self.problem, afresh=afresh, models=models))
 
     def replay(self, plan: KnownPressures | None = None) -> Replay:
         return replay(replace(self.held_out, plan=plan))
@@ -109,7 +112,7 @@ class Analysis:
             self.settings,
             self.rings[1],
             prior=self.drive.prior,
-            aims=self.drive.aims,
+            target_rules=self.drive.target_rules,
             models=self._models_folder if self.to_be_saved else self.drive.models,
             own_model=self.own_model,
         )
@@ -140,7 +143,7 @@ class Analysis:
             with suppress(NotEnoughDataError):
                 if heights := self.uplift.target_line():
                     return TargetLine(tuple(heights), ring)
-        return advice.set_line(self.settings, self.drive.aims, ring)
+        return advice.set_line(self.settings, self.drive.target_rules, ring)
 
     @cached_property
     def situation(self) -> Situation:
@@ -220,13 +223,14 @@ class Analysis:
         return replace(found, steering=self.steering())
 
     def _heights(self, uplift: UpliftSummary | None) -> Heights | None:
-        tunnel, (first, last) = self.tunnel, self.rings
+        tunnel = self.tunnel
         if not {"ring", "tail_vertical"} <= set(tunnel.log.columns):
             return None
-        chosen = pl.col("ring").is_between(first or -np.inf, np.inf if last is None else last)
-        tail = by_ring(tunnel.judged.believed.filter(chosen), tunnel.cadence, ["tail_vertical"])
+        tail = by_ring(
+            within(tunnel.judged.believed, self.rings), tunnel.cadence, ["tail_vertical"]
+        )
         tail = tail.select("ring", tail="tail_vertical").drop_nulls()
-        built = tunnel.built_rings.filter(chosen).unique("ring", keep="last")
+        built = within(tunnel.built_rings, self.rings).unique("ring", keep="last")
         built = built.select("ring", built="vertical").drop_nulls()
         if tail.is_empty() or not (uplift or built.height):
             return None
@@ -236,9 +240,9 @@ class Analysis:
             so_far = self.walk.fused.table[: self.walk.last + 1]
             risen = pl.Series(self.walk.actual[: so_far.height], nan_to_null=True)
             ends = so_far.select("ring", tail_plus_uplift=pl.col("tail_vertical") + risen)
-            parts.append(ends.filter(chosen).join(built, on="ring", how="anti"))
+            parts.append(within(ends, self.rings).join(built, on="ring", how="anti"))
             if uplift.advice.rings:
                 target = pl.Series(advice.target_line(self.walk))
-                parts.append(so_far.select("ring", target=target).filter(chosen))
+                parts.append(within(so_far.select("ring", target=target), self.rings))
         table = pl.concat([part.cast({"ring": pl.Int64}) for part in parts], how="align")
         return Heights(table, tunnel.settings.tolerance.plane("vertical"))

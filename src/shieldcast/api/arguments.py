@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from shieldcast.analysis import changes
 from shieldcast.analysis.answers import Analysis
 from shieldcast.analysis.results import ImportSummary
-from shieldcast.drive.store import Drive, Folder
+from shieldcast.drive.store import IN_MEMORY, Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.fleet import fitting
 from shieldcast.phrases import Language
@@ -30,14 +30,12 @@ from shieldcast.tasks import Progress, executor, silent
 from shieldcast.tunnel.rings import Rings
 
 File = str | os.PathLike[str]
-Frame = pl.DataFrame | PandasFrame
+Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
 DriveLike = Folder | Frame | Sequence[Frame] | Drive
-
-IN_MEMORY = Path("the data frame")
 NO_DRIVE = "A drive is a folder, a data frame, or a list of data frames."
 
 Priors = File | Sequence[File]
-"""Files made by `fit_fleet`, or drives' folders."""
+"""Priors are given as files made by `fit_fleet`, or as drives' folders."""
 
 
 def stage_import(
@@ -129,7 +127,7 @@ def analyse(
 
     A `model` among those that is not a name is the researcher's own.
     """
-    opened = informed(open_drive(drive), prior, progress)
+    opened = with_priors(open_drive(drive), prior, progress)
     if forecast is not None:
         require_attitude(opened)
     changes = dict(forecast or uplift or {})
@@ -187,14 +185,14 @@ def check_positive(**counts: int | None) -> None:
             raise InputError(f"{name} must be at least 1, not {count}.")
 
 
-def informed(drive: Drive, priors: Priors, progress: Progress = silent) -> Drive:
+def with_priors(drive: Drive, priors: Priors, progress: Progress = silent) -> Drive:
     """Return a drive with these priors in place of its own. With none, it keeps its own."""
     given = [Path(priors)] if isinstance(priors, str | os.PathLike) else [*map(Path, priors)]
     if not given:
         return drive
     folders = [path for path in given if path.is_dir()]
     files = [Prior.read(path) for path in given if path not in folders]
-    kept = drive.folder / "models" / "lessons" if drive.on_disk else None
+    kept = drive.folder / "models" / "priors" if drive.on_disk else None
     with executor() as runner:
         prior = fitting.pooled([*files, *fitting.fit_each(runner, folders, kept, progress)])
-    return drive.informed_by(prior)
+    return drive.with_prior(prior)

@@ -11,7 +11,7 @@ from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.errors import InputError
-from shieldcast.fleet.backtest import FleetBacktest
+from shieldcast.fleet.results import FleetBacktest
 from shieldcast.phrases import to_json
 from shieldcast.research.attitude_scores import Study
 from shieldcast.research.uplift_study import UpliftStudy

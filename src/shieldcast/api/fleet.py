@@ -11,8 +11,9 @@ from shieldcast.drive.store import Folder
 from shieldcast.errors import InputError, NotEnoughDataError, require
 from shieldcast.files import write_all, write_text
 from shieldcast.fleet import fitting
-from shieldcast.fleet.backtest import FleetBacktest
-from shieldcast.fleet.fitting import FleetFit, Member
+from shieldcast.fleet.backtest import leave_one_out
+from shieldcast.fleet.fitting import Member
+from shieldcast.fleet.results import FleetBacktest, FleetFit
 from shieldcast.priors import Prior
 from shieldcast.tasks import Progress, executor, silent
 from shieldcast.tunnel.records import labelled
@@ -126,7 +127,7 @@ def backtest_fleet(
     if not 1 <= span[0] <= span[1]:
         raise InputError("--rings counts from each drive's first ring, as in 50:300.")
     with executor(cluster, workers) as runner:
-        found = FleetBacktest.of(runner, fleet, span, folder / "tasks", progress)
+        found = leave_one_out(runner, fleet, span, folder / "tasks", progress)
     exporting.write_table(labelled(found.curves, found.simulated), folder / "curves.csv")
     write_text(folder / "report.html", fleet_page(found))
     return replace(found, report=folder / "report.html")

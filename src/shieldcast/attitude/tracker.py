@@ -157,7 +157,7 @@ class ChannelOutlook:
 
 @dataclass(frozen=True)
 class Outlook:
-    """The forecast of the attitude from the latest step. Index it by a channel's name.
+    """The forecast from the latest step, whose time, ring and chainage it gives.
 
     Attributes
     ----------

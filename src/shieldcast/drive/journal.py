@@ -193,7 +193,7 @@ class Journal:
         archive.check_complete(self.folder, found["id"], after, until)
         return found
 
-    def tidy(self, until: int, stop: threading.Event | None = None) -> None:
+    def archive_until(self, until: int, stop: threading.Event | None = None) -> None:
         """Move whole batches of the samples up to `until` into the archive."""
         done, oldest = 0, self._rows("SELECT min(id) FROM samples")[0][0] or NEWEST
         for done, path in archive.batches(self.folder):

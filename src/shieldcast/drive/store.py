@@ -29,23 +29,49 @@ from shieldcast.readers.kinds import KINDS
 from shieldcast.readers.mapping import Mapped, columns_of, in_channels, lead_after
 from shieldcast.readers.table import Table
 from shieldcast.settings import document
-from shieldcast.settings.schema import Aim, Aims, DriveSettings, aims_until, parse_settings
+from shieldcast.settings.schema import (
+    DriveSettings,
+    TargetRule,
+    TargetRules,
+    parse_settings,
+    rules_until,
+)
 from shieldcast.tunnel.alignment import read_alignment
 from shieldcast.tunnel.ground import Ground, read_ground
 from shieldcast.tunnel.rings import with_rings
 
 T = TypeVar("T")
 
-AIMS_FILE = Path("history", "target-line.json")
+TARGET_RULES_FILE = Path("history", "target-line.json")
 
-_AIMS = TypeAdapter(Aims)
+_TARGET_RULES = TypeAdapter(TargetRules)
 
 Folder = str | os.PathLike[str]
+
+IN_MEMORY = Path("the data frame")
+"""This stands for the folder of a drive that is made of data frames."""
 
 
 @dataclass(frozen=True)
 class Drive:
-    """A drive as it is on disk or, until `commit`, as a change would leave it."""
+    """A drive as it is on disk or, until `commit`, as a change would leave it.
+
+    Every analysis takes one in place of a folder. `Drive.open` and `from_frames` make them.
+
+    Attributes
+    ----------
+    name : str
+        The ``name`` in drive.toml, or else that of the folder.
+    settings : DriveSettings
+        The contents of drive.toml.
+    ground : Ground or None
+        What the ground tables say. Its ``at(rings, chainages)`` takes chainages in m.
+
+    Examples
+    --------
+    >>> shieldcast.Drive.open("east").settings.machine.ring_width
+    1.6
+    """
 
     folder: Path
     toml: str
@@ -56,7 +82,7 @@ class Drive:
     """No live sample after this one counts."""
     live: pl.DataFrame | None = None
     """The journal's samples are held here where there is no folder to read them from."""
-    lent: Prior | None = None
+    given_prior: Prior | None = None
     """This prior takes the place of the one that drive.toml names."""
     cache: Cache = field(default_factory=Cache, compare=False, repr=False)
     _derived: dict[object, object] = field(
@@ -88,7 +114,7 @@ class Drive:
     @cached_property
     def prior(self) -> Prior:
         named = self.settings.prior
-        prior = self.lent or (Prior.read(self.folder / named) if named else Prior())
+        prior = self.given_prior or (Prior.read(self.folder / named) if named else Prior())
         if prior.sources and self.identity in prior.sources:
             raise InputError(
                 f"The prior was made from {self.name} itself, so its scores would see the future. "
@@ -96,10 +122,12 @@ class Drive:
             )
         return prior
 
-    def informed_by(self, prior: Prior) -> Self:
+    def with_prior(self, prior: Prior) -> Self:
         """Return this drive with another prior, and whatever it has read already."""
-        informed = replace(self, lent=prior)
-        vars(informed).update({k: v for k, v in vars(self).items() if k not in ("lent", "prior")})
+        informed = replace(self, given_prior=prior)
+        vars(informed).update(
+            {k: v for k, v in vars(self).items() if k not in ("given_prior", "prior")}
+        )
         return informed
 
     @property
@@ -114,7 +142,7 @@ class Drive:
         """A key that changes with anything in the drive."""
         return fingerprint(self.toml, self.entries, self.newest_live)
 
-    def carried(self) -> Self:
+    def in_memory(self) -> Self:
         """Return the drive in memory, with no prior, for a process that cannot see its folder."""
         toml = document.with_key(self.toml, "name", self.name)
         nowhere = Path(os.devnull) / "drive"
@@ -123,7 +151,7 @@ class Drive:
             folder=nowhere,
             toml=toml,
             unsaved=tuple(table.whole() for table in self.tables),
-            lent=Prior(),
+            given_prior=Prior(),
             live=self.logbook.samples(),
             cache=Cache(),
         )
@@ -193,7 +221,7 @@ class Drive:
     def ordered_by(self) -> str | None:
         return self.logbook.ordered_by
 
-    def filled_in(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def with_every_row(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return a run of the rows of `log`, with any that were left out between them."""
         if not (self.logbook.condensed and (span := span_of(rows))):
             return rows
@@ -207,9 +235,9 @@ class Drive:
         return [page.outline(self.cache) for page in self._pages]
 
     @property
-    def aims(self) -> Aims:
+    def target_rules(self) -> TargetRules:
         """Each recorded change to the settings that make the target line."""
-        return read_aims(self.folder)
+        return read_target_rules(self.folder)
 
     @property
     def models(self) -> Path | None:
@@ -269,18 +297,18 @@ def record_aim(
     drive.toml is edited by hand, and says nothing of when. But a change was made while the log
     stood where it stands now, so it is written down before the log next grows.
     """
-    aims = read_aims(folder)
-    if aims and aims[-1][1] == Aim.of(settings):
+    target_rules = read_target_rules(folder)
+    if target_rules and target_rules[-1][1] == TargetRule.of(settings):
         return {}
-    aims = aims_until(aims, settings, last_ring() if aims else None)
-    return {AIMS_FILE: _AIMS.dump_json(aims, indent=2)}
+    target_rules = rules_until(target_rules, settings, last_ring() if target_rules else None)
+    return {TARGET_RULES_FILE: _TARGET_RULES.dump_json(target_rules, indent=2)}
 
 
-def read_aims(folder: Path) -> Aims:
+def read_target_rules(folder: Path) -> TargetRules:
     """Return each recorded change to the settings that make the target line."""
-    path = folder / AIMS_FILE
+    path = folder / TARGET_RULES_FILE
     try:
-        return _AIMS.validate_json(path.read_bytes()) if path.exists() else []
+        return _TARGET_RULES.validate_json(path.read_bytes()) if path.exists() else []
     except (OSError, ValidationError):
         raise DriveError(
             f"{path} is damaged. Restore it, or delete it to have the target line follow the "

@@ -3,9 +3,7 @@
 import io
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -18,6 +16,7 @@ from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.fleet import fitting
 from shieldcast.fleet.fitting import Member, opened
+from shieldcast.fleet.results import REACHED, DriveScore, FleetBacktest, MeanScore, mean_curve
 from shieldcast.priors import Prior
 from shieldcast.sensing.drives import judged
 from shieldcast.sensing.layout import RING
@@ -28,167 +27,56 @@ from shieldcast.uplift.walk_forward import WalkForward
 
 ERRORS = ("naive", "alone", "informed")
 SCHEMA = pl.Schema({"subject": pl.String, "driven": pl.Int64, **dict.fromkeys(ERRORS, pl.Float64)})
-REACHED = 0.9
-"""The skill to reach is this share of the skill that the default alone has in the end."""
 
 RESPONSE_RINGS = (15, 20, 25, 30, 35, 40, 50, 60, 80, 100, 150, 200)
 """The steering response is identified after each of these numbers of rings driven."""
 
 
-@dataclass(frozen=True)
-class DriveScore:
-    """One drive's skill, with and without a prior from the other drives.
+def leave_one_out(
+    runner: Runner,
+    fleet: Sequence[Member],
+    span: tuple[int, int],
+    kept: Path,
+    progress: Progress,
+) -> FleetBacktest:
+    """Score each drive with and without a prior from all the others."""
+    total = fitting.pooled(fitting.fit_each(runner, fleet, kept, progress))
 
-    Skill is 1 - MAE / the naive forecast's MAE, so 0 is no better than naive and 1 is perfect.
+    def task(member: Member) -> Task:
+        def arguments() -> tuple[Drive, Prior, int]:
+            (own,) = fitting.fit_each(runner, [member], kept)
+            return opened(member).in_memory(), fitting.without(total, own), span[1]
 
-    Attributes
-    ----------
-    drive : str
-        The drive's name.
-    subject : {"attitude", "uplift"}
-        What was forecast.
-    rings : int
-        The last ring scored, counted from the drive's first.
-    alone : float
-        The skill without a prior.
-    informed : float
-        The skill with the prior.
-    """
+        key = f"backtest {opened(member).fingerprint} {total.digest} {span[1]}"
+        return Task(key, _score, arguments)
 
-    drive: str
-    subject: str
-    rings: int
-    alone: float
-    informed: float
-
-
-@dataclass(frozen=True)
-class MeanScore:
-    """The drives' mean skill at one subject, and how soon they reach it.
-
-    Attributes
-    ----------
-    subject : {"attitude", "uplift"}
-        What was forecast.
-    drives : int
-        The number of drives that could be scored.
-    alone : float
-        The mean skill without a prior, as in `DriveScore`.
-    informed : float
-        The mean skill with the prior.
-    rings_alone : int or None
-        The rings driven, without a prior, after which the mean skill so far stays at or above 90%
-        of `alone`. It is None if that never happens, or if `alone` is not positive.
-    rings_informed : int or None
-        The rings that it takes to reach the same skill with the prior.
-    """
-
-    subject: str
-    drives: int
-    alone: float
-    informed: float
-    rings_alone: int | None
-    rings_informed: int | None
-
-
-@dataclass(frozen=True)
-class FleetBacktest:
-    """How much a prior from the other drives helps each drive, as `backtest_fleet` found.
-
-    Attributes
-    ----------
-    simulated : bool
-        Whether any of the drives was simulated.
-    span : tuple of int
-        The first and last rings scored, counted from each drive's own first.
-    scores : list of DriveScore
-        The skill of each drive at each subject.
-    learning : list of MeanScore
-        The mean skill at each subject.
-    responses : dict
-        By drive, the rings driven until the steering response was known well enough to advise,
-        without the prior and with it. Either is None if that did not happen within `span`.
-    curves : polars.DataFrame
-        The learning curves. For each ``drive``, ``subject`` and number of rings ``driven``,
-        ``alone`` and ``informed`` are the skill over all rings scored so far.
-    report : pathlib.Path
-        The page that compares the drives.
-
-    Examples
-    --------
-    >>> log = shieldcast.export("east").select("ring", "head_vertical").group_by("ring").mean()
-    >>> mirrored = log.with_columns(-pl.col("head_vertical"))
-    >>> shieldcast.backtest_fleet(log, mirrored, workers=1).curves.columns
-    ['drive', 'subject', 'driven', 'alone', 'informed']
-    """
-
-    simulated: bool
-    span: tuple[int, int]
-    scores: list[DriveScore]
-    learning: list[MeanScore]
-    responses: dict[str, tuple[int | None, int | None]]
-    curves: pl.DataFrame = field(repr=False)
-    report: Path | None = None
-
-    @classmethod
-    def of(
-        cls,
-        runner: Runner,
-        fleet: Sequence[Member],
-        span: tuple[int, int],
-        kept: Path,
-        progress: Progress,
-    ) -> Self:
-        total = fitting.pooled(fitting.fit_each(runner, fleet, kept, progress))
-
-        def task(member: Member) -> Task:
-            def arguments() -> tuple[Drive, Prior, int]:
-                (own,) = fitting.fit_each(runner, [member], kept)
-                return opened(member).carried(), fitting.without(total, own), span[1]
-
-            key = f"backtest {opened(member).fingerprint} {total.digest} {span[1]}"
-            return Task(key, _score, arguments)
-
-        results = runner.run(map(task, fleet), kept, progress, "drives scored", len(fleet))
-        errors = pl.concat(
-            pl.read_parquet(io.BytesIO(result)).select(pl.lit(name).alias("drive"), pl.all())
-            for name, result in zip(_names(fleet), results, strict=True)
+    results = runner.run(map(task, fleet), kept, progress, "drives scored", len(fleet))
+    errors = pl.concat(
+        pl.read_parquet(io.BytesIO(result)).select(pl.lit(name).alias("drive"), pl.all())
+        for name, result in zip(_names(fleet), results, strict=True)
+    )
+    scored = errors.filter(pl.col("subject") != "response", pl.col("driven") >= span[0])
+    so_far = {name: pl.col(name).cum_sum().over("drive", "subject") for name in ERRORS}
+    skills = {name: 1 - so_far[name] / so_far["naive"] for name in ERRORS[1:]}
+    curves = scored.select("drive", "subject", "driven", **skills).filter(
+        pl.col("alone").is_finite()
+    )
+    if curves.is_empty():
+        raise NotEnoughDataError(
+            f"No drive can be scored from {span[0]} to {span[1]} rings driven. "
+            "Choose others with --rings."
         )
-        scored = errors.filter(pl.col("subject") != "response", pl.col("driven") >= span[0])
-        so_far = {name: pl.col(name).cum_sum().over("drive", "subject") for name in ERRORS}
-        skills = {name: 1 - so_far[name] / so_far["naive"] for name in ERRORS[1:]}
-        curves = scored.select("drive", "subject", "driven", **skills).filter(
-            pl.col("alone").is_finite()
-        )
-        if curves.is_empty():
-            raise NotEnoughDataError(
-                f"No drive can be scored from {span[0]} to {span[1]} rings driven. "
-                "Choose others with --rings."
-            )
-        ends = curves.group_by("drive", "subject", maintain_order=True).last()
-        identified = errors.filter(subject="response").select(
-            "drive", pl.col(ERRORS[1:]).cast(pl.Int64)
-        )
-        return cls(
-            simulated=total.simulated,
-            span=span,
-            scores=[DriveScore(*row) for row in ends.rows()],
-            learning=[_mean_score(part) for part in curves.partition_by("subject")],
-            responses={name: (alone, informed) for name, alone, informed in identified.rows()},
-            curves=curves,
-        )
-
-
-def mean_curve(curves: pl.DataFrame) -> pl.DataFrame:
-    """Return one subject's mean over the drives. A drive that has ended keeps its last skill."""
-    grid = curves.select("drive").unique().join(curves.select("driven").unique(), how="cross")
-    filled = grid.join(curves, on=["drive", "driven"], how="left").sort("drive", "driven")
-    skills = pl.col("alone", "informed")
-    return (
-        filled.with_columns(skills.forward_fill().over("drive"))
-        .group_by("driven")
-        .agg(skills.mean())
-        .sort("driven")
+    ends = curves.group_by("drive", "subject", maintain_order=True).last()
+    identified = errors.filter(subject="response").select(
+        "drive", pl.col(ERRORS[1:]).cast(pl.Int64)
+    )
+    return FleetBacktest(
+        simulated=total.simulated,
+        span=span,
+        scores=[DriveScore(*row) for row in ends.rows()],
+        learning=[_mean_score(part) for part in curves.partition_by("subject")],
+        responses={name: (alone, informed) for name, alone, informed in identified.rows()},
+        curves=curves,
     )
 
 
@@ -225,7 +113,7 @@ def _score(drive: Drive, prior: Prior, rings: int) -> bytes:
     tunnel = judged(drive)
     if "ring" in tunnel.log:
         first = tunnel.log.select(pl.min("ring")).item()
-        span, priors = (first, first + rings - 1), (Prior(), drive.informed_by(prior).prior)
+        span, priors = (first, first + rings - 1), (Prior(), drive.with_prior(prior).prior)
         subjects = {"attitude": _attitude_errors, "uplift": _uplift_errors}
         for subject, absolute_errors in subjects.items():
             with suppress(NotEnoughDataError):

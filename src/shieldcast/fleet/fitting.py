@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -32,38 +32,6 @@ Member = Path | Drive
 """A member of a fleet is a drive in memory, or a folder that is not read until its task."""
 
 
-@dataclass(frozen=True)
-class FleetFit:
-    """The prior that `fit_fleet` has written.
-
-    Attributes
-    ----------
-    simulated : bool
-        Whether any of the drives was simulated.
-    drives : int
-        The number of different drives in the prior.
-    models : list of str
-        The models that it has a part for: any of ``attitude``, ``uplift``, ``steering`` and
-        ``network``. A model is left out if no drive has enough data for it.
-    file : pathlib.Path
-        The prior's file, to give as ``prior=``.
-    kilobytes : int
-        The size of the file, in kB.
-
-    Examples
-    --------
-    >>> log = shieldcast.export("east").select("ring", "head_vertical").group_by("ring").mean()
-    >>> shieldcast.fit_fleet(log).models
-    ['attitude']
-    """
-
-    simulated: bool
-    drives: int
-    models: list[str]
-    file: Path
-    kilobytes: int
-
-
 def opened(member: Member) -> Drive:
     return member if isinstance(member, Drive) else Drive.open(member)
 
@@ -74,7 +42,9 @@ def fit_each(
     """Yield the prior of each drive by itself."""
 
     def task(member: Member) -> Task:
-        return Task(f"fit {opened(member).fingerprint}", _fit, lambda: (opened(member).carried(),))
+        return Task(
+            f"fit {opened(member).fingerprint}", _fit, lambda: (opened(member).in_memory(),)
+        )
 
     return map(Prior.from_bytes, runner.run(map(task, fleet), kept, progress, "drives", len(fleet)))
 
@@ -105,7 +75,7 @@ def with_network(
 
     def trained_on(drive: Drive, so_far: Prior) -> Prior:
         key = f"network {so_far.digest} {drive.fingerprint}"
-        task = Task(key, _train, lambda: (drive.carried(), so_far["network"]))
+        task = Task(key, _train, lambda: (drive.in_memory(), so_far["network"]))
         (result,) = runner.run([task], kept)
         return Prior.from_bytes(result)
 
@@ -159,4 +129,4 @@ def _uplift(tunnel: JudgedTunnel) -> PriorPart:
 
 
 def _steering(tunnel: JudgedTunnel) -> PriorPart:
-    return Situation.of(tunnel).response.taught()
+    return Situation.of(tunnel).response.sufficient_statistics()

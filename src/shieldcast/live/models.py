@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from shieldcast.analysis import changes
 from shieldcast.analysis.answers import Analysis
 from shieldcast.arrays import Array
-from shieldcast.attitude import fitted
 from shieldcast.attitude.tracker import Predictions, Tracker
 from shieldcast.channels import family
 from shieldcast.drive import importing
@@ -92,9 +91,9 @@ def load_model(
     if not drive.entries and (resampled := importing.with_step(drive, [])).toml != drive.toml:
         changes.save(resampled, drive)
         return load_model(folder, version, until, afresh)
-    problem = replace(analysis.problem, afresh=afresh, models=version.folder(folder))
-    tracker, log = fitted.follow(problem), analysis.tunnel.judged
-    recent = Preparation(problem.layout).push(log.steps[-WARM_UP_STEPS:])
+    tracker = analysis.kept_tracker(version.folder(folder), afresh=afresh)
+    log = analysis.tunnel.judged
+    recent = Preparation(tracker.layout).push(log.steps[-WARM_UP_STEPS:])
     ranges = {
         column.name: (column.quantile(0.001) or -np.inf, column.quantile(0.999) or np.inf)
         for column in log.believed.filter(log.judgement.step[~log.judgement.stray])

@@ -390,7 +390,7 @@ def archive(journal: Journal, stop: threading.Event) -> None:
     failing = False
     while not stop.is_set():
         try:
-            journal.tidy(journal.newest - UNARCHIVED_SAMPLES, stop)
+            journal.archive_until(journal.newest - UNARCHIVED_SAMPLES, stop)
             failing = False
         except Exception:  # The samples are safe in the journal meanwhile.
             if not failing:

@@ -62,7 +62,7 @@ def of_intake(intake: Intake, stale_after: float, write_failure: str | None) -> 
 
 def of_sensors(present: Present, jacks: Sequence[str]) -> Iterator[Concern]:
     """Yield each sensor fault, and mark those that steering advice is withheld for."""
-    blindness = unseen(present, jacks)
+    withheld = unseen(present, jacks)
     shown = [
         name
         for name, belief in present.channels.items()
@@ -74,7 +74,7 @@ def of_sensors(present: Present, jacks: Sequence[str]) -> Iterator[Concern]:
         if name in (*NEEDED, *jacks, "ring") and not belief.known
     }
     for fault, sentence in present.faults(shown):
-        yield Concern(fault, sentence, bool(blindness) and fault in needed)
+        yield Concern(fault, sentence, bool(withheld) and fault in needed)
 
 
 def of_model(model: RunningModel, outlook: Outlook) -> Iterator[Concern]:

@@ -125,7 +125,7 @@ class Study:
     simulated: bool
     plan: StudyDesign
     cost: Cost
-    folder: Path | Any
+    folder: Path | None
     tables: dict[str, pl.DataFrame] = field(repr=False)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -135,7 +135,7 @@ class UpliftStudy:
 
     name: str
     simulated: bool
-    folder: Path | Any
+    folder: Path | None
     scores: list[dict[str, str | float]]
     cases: list[UpliftExplanation]
     test_shares: dict[str, float]

@@ -7,7 +7,7 @@ import polars as pl
 from shieldcast.channels import LASTING
 from shieldcast.drive.importing import review_tables
 from shieldcast.drive.journal import Journal
-from shieldcast.drive.store import Drive
+from shieldcast.drive.store import IN_MEMORY, Drive
 from shieldcast.readers.table import MOST_CITED
 from shieldcast.readers.times import cadence_of
 from shieldcast.sensing.layout import Installation, LogLayout
@@ -33,7 +33,7 @@ def _judged(drive: Drive) -> JudgedTunnel:
         drive.cache.flush()
     return JudgedTunnel(
         name=drive.name,
-        source=str(drive.folder),
+        source=None if drive.folder == IN_MEMORY else str(drive.folder),
         simulated=drive.simulated,
         settings=drive.settings,
         log=record.log,

@@ -82,7 +82,7 @@ class Belief:
 
 @dataclass(frozen=True)
 class Present:
-    """The log's latest row, as it is believed. Index it by channel for a `Belief`.
+    """The log's latest row, as it is believed.
 
     Attributes
     ----------
@@ -122,7 +122,7 @@ class Present:
         for fault, names in faulty.items():
             yield fault, described(fault, names)
 
-    def blindness(self, needed: Iterable[str]) -> str | None:
+    def why_unknown(self, needed: Iterable[str]) -> str | None:
         """Say why some of these channels are not known, if they are not."""
         lost = [name for name in needed if name in self.channels and not self[name].known]
         return sentences(*(sentence for _, sentence in self.faults(lost))) or None

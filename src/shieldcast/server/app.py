@@ -12,6 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import override
 
 from shieldcast.drive.journal import NEWEST
 from shieldcast.errors import DriveError, InputError, ShieldcastError
@@ -79,12 +80,23 @@ class Grouting(RequestBody):
     settings: Annotated[dict[Name, float], Field(max_length=200)]
 
 
+class Application(FastAPI):
+    @override
+    def openapi(self) -> dict[str, Any]:
+        """Describe each result by its summary. The rest of its docstring is for Python's users."""
+        document = super().openapi()
+        for schema in document["components"]["schemas"].values():
+            if "description" in schema:
+                schema["description"] = schema["description"].partition("\n\nAttributes\n")[0]
+        return document
+
+
 def build(
     monitor: Monitor, broadcast: Broadcast, worker: WorkerPool, tokens: Tokens | None
 ) -> FastAPI:
     """Return the application. The names and docstrings of its routes are in /openapi.json."""
     # The pages that FastAPI offers for browsing an API load their code from the internet.
-    app = FastAPI(
+    app = Application(
         title="shieldcast",
         version=version("shieldcast"),
         description=ABOUT,

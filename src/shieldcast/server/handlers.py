@@ -177,4 +177,6 @@ def _stretch(
     earlier = journal.events("alarm", before=min(by_id)) if by_id else []
     latest = {event["body"]["key"]: event for event in reversed(earlier)}.values()
     standing = [event for event in latest if event["body"]["change"] not in ("cleared", "retired")]
-    return Stretch(analysis.tunnel, analysis.drive.filled_in(rows), [*by_id.values()], standing)
+    return Stretch(
+        analysis.tunnel, analysis.drive.with_every_row(rows), [*by_id.values()], standing
+    )

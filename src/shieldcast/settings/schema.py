@@ -252,12 +252,23 @@ TARGET_SHARE = 0.6
 
 @dataclass(frozen=True)
 class Corridor:
-    """A channel's limits, with the target line between them."""
+    """A channel's limits, with the target line between them.
+
+    Attributes
+    ----------
+    low, high : float
+        The limits, from the design axis, in mm or degrees. Right, up and clockwise are positive.
+    caution : float
+        Caution begins at this share of the way from the target line to a limit.
+    target : float
+        The target line, in the same unit.
+    cautions : tuple of float
+        The lower and the upper value at which caution begins.
+    """
 
     low: float
     high: float
     caution: float
-    """Caution begins at this share of the way from the target line to a limit."""
     target: float = 0.0
     cautions: tuple[float, float] = field(init=False)
 
@@ -272,7 +283,7 @@ class Corridor:
         return max(-self.low, self.high)
 
     @property
-    def aims(self) -> tuple[float, float]:
+    def target_bounds(self) -> tuple[float, float]:
         """The lowest and the highest that the target line may be."""
         return TARGET_SHARE * self.low, TARGET_SHARE * self.high
 
@@ -293,7 +304,7 @@ class Corridor:
 
 
 class Tolerance(Section):
-    """The limits, from the design axis. The defaults are the action limits of GB 50446-2017."""
+    """From the design axis. The defaults are the action limits of GB 50446-2017."""
 
     horizontal: Limit = 50.0
     vertical: Limit = 50.0
@@ -383,7 +394,7 @@ class DriveSettings(Section):
         return self.model_copy(update={section: old.model_validate(old.model_dump() | given)})
 
 
-class Aim(BaseModel):
+class TargetRule(BaseModel):
     """What the target line heads for."""
 
     model_config = ConfigDict(frozen=True)
@@ -406,17 +417,17 @@ class Aim(BaseModel):
         )
 
 
-Aims = list[tuple[int | None, Aim]]
+TargetRules = list[tuple[int | None, TargetRule]]
 """Each aim comes with the ring after which it holds. The first holds from the start."""
 
 
-def aims_until(recorded: Aims, settings: DriveSettings, ring: int | None) -> Aims:
-    """Return the aims up to a ring. If the settings differ from the last, they change there."""
-    aims = [each for each in recorded if each[0] is None or ring is None or each[0] <= ring]
-    now = Aim.of(settings)
-    if not aims or ring is None:
+def rules_until(recorded: TargetRules, settings: DriveSettings, ring: int | None) -> TargetRules:
+    """Return the rules up to a ring. If the settings differ from the last, they change there."""
+    target_rules = [each for each in recorded if each[0] is None or ring is None or each[0] <= ring]
+    now = TargetRule.of(settings)
+    if not target_rules or ring is None:
         return [(None, now)]
-    return aims if aims[-1][1] == now else [*aims, (ring, now)]
+    return target_rules if target_rules[-1][1] == now else [*target_rules, (ring, now)]
 
 
 def parse_settings(text: str, path: Path, *, with_columns: bool = True) -> DriveSettings:

@@ -133,7 +133,7 @@ class Response:
             return alone
         return replace(alone, turning=with_jacks(jack_prior), has_prior=True)
 
-    def taught(self) -> PriorPart:
+    def sufficient_statistics(self) -> PriorPart:
         """Return this drive's sufficient statistics for a prior: none, unless it is pinned down."""
         if not (self.sized and all(plane.pinned_down for plane in self.planes)):
             return {}

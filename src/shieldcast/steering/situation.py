@@ -166,7 +166,7 @@ def unseen(present: Present, jacks: Sequence[str]) -> str | None:
     """Say which of the readings that steering rests on are not known, if any is not."""
     counted = "chainage" not in present.channels and "ring" in present.channels
     stuck = counted and present["ring"].fault == "frozen"
-    return present.blindness([*NEEDED, *jacks, *["ring"] * stuck])
+    return present.why_unknown([*NEEDED, *jacks, *["ring"] * stuck])
 
 
 def _last_ring(tunnel: JudgedTunnel, rings: Rings) -> int | None:

@@ -24,8 +24,8 @@ class Tunnel:
     """A tunnel's frames and settings. Each part is read from the tables when it is first used."""
 
     name: str
-    source: str
-    """The user gives this name in a command, so the remedies in messages use it too."""
+    source: str | None
+    """This is the folder that the remedies in messages name, or None for data frames."""
     simulated: bool
     settings: DriveSettings
     log: pl.DataFrame

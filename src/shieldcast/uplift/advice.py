@@ -18,7 +18,13 @@ from shieldcast.channels import label
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, clauses, sentences, together
 from shieldcast.scoring.metrics import Trust
-from shieldcast.settings.schema import TARGET_SHARE, Aim, Aims, DriveSettings, aims_until
+from shieldcast.settings.schema import (
+    TARGET_SHARE,
+    DriveSettings,
+    TargetRule,
+    TargetRules,
+    rules_until,
+)
 from shieldcast.tunnel.alignment import TargetLine
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import Columns
@@ -264,11 +270,11 @@ def _either(first: str, rest: str) -> Phrase:
     return Phrase("{first} or the {rest}", first=first, rest=rest)
 
 
-def target_bounds(settings: DriveSettings, aim: Aim | None = None) -> tuple[float, float]:
+def target_bounds(settings: DriveSettings, rule: TargetRule | None = None) -> tuple[float, float]:
     """Return the lowest and the highest that the target line may be, in mm above the axis."""
-    low, high = settings.tolerance.plane("vertical").aims
-    aim = aim or Aim.of(settings)
-    cap = np.inf if aim.cap is None or aim.height is not None else aim.cap
+    low, high = settings.tolerance.plane("vertical").target_bounds
+    rule = rule or TargetRule.of(settings)
+    cap = np.inf if rule.cap is None or rule.height is not None else rule.cap
     return max(low, -cap), min(high, cap)
 
 
@@ -295,12 +301,12 @@ def held_back(settings: DriveSettings) -> str | None:
     )
 
 
-def wanted_heights(uplift: Array, settings: DriveSettings, aim: Aim) -> Array:
-    """Return the height that an aim asks for at each expected uplift. NaN holds the line."""
-    if aim.height is not None or not aim.offsets:
-        return np.full(len(uplift), np.clip(aim.height or 0.0, *target_bounds(settings, aim)))
-    cancelling = np.clip(-uplift, *target_bounds(settings, aim))
-    return np.where(np.abs(uplift) <= aim.deadband, 0.0, cancelling)
+def wanted_heights(uplift: Array, settings: DriveSettings, rule: TargetRule) -> Array:
+    """Return the height that a rule asks for at each expected uplift. NaN holds the line."""
+    if rule.height is not None or not rule.offsets:
+        return np.full(len(uplift), np.clip(rule.height or 0.0, *target_bounds(settings, rule)))
+    cancelling = np.clip(-uplift, *target_bounds(settings, rule))
+    return np.where(np.abs(uplift) <= rule.deadband, 0.0, cancelling)
 
 
 def ramped(start: float, offsets: Array, ramp: float) -> Array:
@@ -313,13 +319,13 @@ def ramped(start: float, offsets: Array, ramp: float) -> Array:
 
 
 def target_heights(
-    recorded: Aims, settings: DriveSettings, rings: Indices, now: int, uplift: Array
+    recorded: TargetRules, settings: DriveSettings, rings: Indices, now: int, uplift: Array
 ) -> Array:
     """Return the target line over a run of rings, as it is known when ring `now` is built."""
     asked = np.zeros(len(rings))
-    for since, aim in aims_until(recorded, settings, now):
+    for since, rule in rules_until(recorded, settings, now):
         later = rings > (-np.inf if since is None else since)
-        asked[later] = wanted_heights(uplift[later], settings, aim)
+        asked[later] = wanted_heights(uplift[later], settings, rule)
     return ramped(0.0, asked, settings.uplift.ramp)
 
 
@@ -331,13 +337,13 @@ def target_line(walk: WalkForward, coming: Array | None = None) -> Array:
     past = np.append(np.nan, walk.record.forecast[:-1, 1])
     uplift = past if coming is None else np.append(past, coming)
     rings = walk.fused.first_ring + np.arange(len(uplift))
-    return target_heights(walk.aims, walk.settings, rings, int(rings[walk.last]), uplift)
+    return target_heights(walk.target_rules, walk.settings, rings, int(rings[walk.last]), uplift)
 
 
-def set_line(settings: DriveSettings, recorded: Aims, ring: int | None) -> TargetLine | None:
+def set_line(settings: DriveSettings, recorded: TargetRules, ring: int | None) -> TargetLine | None:
     """Return the target line where no uplift is forecast, unless it is the design axis."""
     if ring is None:
-        line = wanted_heights(np.zeros(1), settings, Aim.of(settings))
+        line = wanted_heights(np.zeros(1), settings, TargetRule.of(settings))
     else:
         # This many rings take the line across the whole of its range.
         reach = int(np.ptp(target_bounds(settings)) / settings.uplift.ramp) + 1
@@ -354,8 +360,8 @@ def _offsets(walk: WalkForward, outlook: UpliftOutlook) -> tuple[float, list[Rin
     tail = walk.fused.table.get_column("tail_vertical", default=pl.Series()).drop_nulls()
     way = ramped(tail[-1] if len(tail) else line[0], line[1:], walk.rule.ramp)
     return float(line[0]), [
-        RingAdvice(**asdict(ring), target=float(aim), offset=float(step))
-        for ring, aim, step in zip(coming, line[1:], way, strict=True)
+        RingAdvice(**asdict(ring), target=float(height), offset=float(step))
+        for ring, height, step in zip(coming, line[1:], way, strict=True)
     ]
 
 

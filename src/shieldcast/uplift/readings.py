@@ -336,6 +336,8 @@ def sign_remedy(tunnel: JudgedTunnel) -> str:
     }
     if not options:
         return Phrase("If it does not, correct the elevations and import them again.")
+    if not tunnel.source:
+        return Phrase("If it does not, reverse the sign of its uplift column.")
     return Phrase(
         "If it does not, run `shieldcast import {folder} {options}`.",
         folder=tunnel.source,

@@ -23,7 +23,7 @@ from shieldcast.phrases import Phrase
 from shieldcast.priors import Prior
 from shieldcast.scoring.conformal import half_widths
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.settings.schema import Aim, DriveSettings
+from shieldcast.settings.schema import DriveSettings, TargetRule
 from shieldcast.tasks import Progress, silent
 from shieldcast.uplift.features import Columns, Fused
 from shieldcast.uplift.local_level import LocalLevel, LocalLevelWithPrior
@@ -117,13 +117,13 @@ class WalkForward:
         to_ring: int | None = None,
         *,
         prior: Prior | None = None,
-        aims: Sequence[tuple[int | None, Aim]] = (),
+        target_rules: Sequence[tuple[int | None, TargetRule]] = (),
         models: Path | None = None,
         own_model: object | None = None,
         hyperparameters: PaperSettings = PUBLISHED,
         seed: int = 0,
     ) -> None:
-        self.settings, self.rule, self.aims = settings, settings.uplift, list(aims)
+        self.settings, self.rule, self.target_rules = settings, settings.uplift, list(target_rules)
         self.drive_name, self.simulated = tunnel.name, tunnel.simulated
         self._source, self._sign_remedy = tunnel.source, sign_remedy(tunnel)
         prior = prior or Prior()
@@ -216,6 +216,11 @@ class WalkForward:
         elif len(self.readings.row):
             lack = Phrase(
                 "No reading had been taken when ring {ring} was built. Choose a later ring.",
+                ring=self.last_ring,
+            )
+        elif not self._source:
+            lack = Phrase(
+                "There are no uplift readings by ring {ring}. Give the survey as a second frame.",
                 ring=self.last_ring,
             )
         else:

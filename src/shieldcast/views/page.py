@@ -12,7 +12,7 @@ from shieldcast.analysis.results import Assessment
 from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.findings import STANDSTILL_HOURS
 from shieldcast.channels import label
-from shieldcast.fleet.backtest import FleetBacktest
+from shieldcast.fleet.results import FleetBacktest
 from shieldcast.phrases import (
     Language,
     Phrase,

@@ -8,7 +8,6 @@ from typing import Any, Self
 from shieldcast import wording as say
 from shieldcast.attitude.explanation import Explanation
 from shieldcast.channels import channel
-from shieldcast.live.state import State
 from shieldcast.phrases import Language, Phrase, sentences
 from shieldcast.sensing.record import Doubt, foremost
 from shieldcast.steering.advice import SteeringAdvice
@@ -113,7 +112,7 @@ def doubts(screen: Screen, every: list[Doubt]) -> str:
     return screen.render("doubts", doubts=shown, more=len(every) - len(shown))
 
 
-def models(screen: Screen, state: State, events: Sequence[JournalEvent]) -> str:
+def models(screen: Screen, state: object, events: Sequence[JournalEvent]) -> str:
     lines = [JournalLine.of(event, screen.language) for event in events]
     return screen.render("models", state=state, lines=lines)
 

@@ -13,7 +13,7 @@ import polars as pl
 from shieldcast import wording as say
 from shieldcast.attitude.networks.serving import PRODUCT, PUBLISHED
 from shieldcast.channels import GLOSSARY, label
-from shieldcast.fleet.backtest import REACHED, FleetBacktest, mean_curve
+from shieldcast.fleet.results import REACHED, FleetBacktest, mean_curve
 from shieldcast.phrases import Phrase
 from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, GROUPS, Study, StudyDesign
 from shieldcast.research.uplift_study import PAPERS_MODEL, WALKING, UpliftStudy

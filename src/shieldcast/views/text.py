@@ -14,8 +14,7 @@ from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.fitted import Fitted
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import label
-from shieldcast.fleet.backtest import FleetBacktest
-from shieldcast.fleet.fitting import FleetFit
+from shieldcast.fleet.results import FleetBacktest, FleetFit
 from shieldcast.readers.mapping import quoted
 from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, Cost, Study
 from shieldcast.research.tuning import Tuning
@@ -357,14 +356,16 @@ def _attitude_study(study: Study) -> Iterator[str]:
         yield from _table(studies.by_group(scores, ["model"], "mae"))
     if clipped := studies.clipping(study.tables["clipping"]):
         yield f"\n{clipped}"
-    yield f"\nReport and CSV files: {study.folder / 'report.html'}"
+    if study.folder:
+        yield f"\nReport and CSV files: {study.folder / 'report.html'}"
 
 
 @describe.register
 def _uplift_study(study: UpliftStudy) -> Iterator[str]:
     yield f"{_flag(study.simulated)}MAE in test, mm. Only a random split lets neighbours leak."
     yield from _table(studies.by_scoring(study.tables["table3_scores"], "mae"))
-    yield f"\nReport and CSV files: {study.folder / 'report.html'}"
+    if study.folder:
+        yield f"\nReport and CSV files: {study.folder / 'report.html'}"
 
 
 @describe.register

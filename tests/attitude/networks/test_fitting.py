@@ -32,7 +32,7 @@ def pretrained(problem_of):
 
 def fitted(folder, part, afresh=True):
     prior = Prior.from_bytes(Prior({"network": part}).as_bytes())
-    drive = Drive.open(folder).informed_by(prior)
+    drive = Drive.open(folder).with_prior(prior)
     settings = drive.settings.overridden("forecast", model=PRODUCT)
     return fitting.forecaster(
         replace(Analysis(drive, overridden=settings).problem, afresh=afresh)
