@@ -70,6 +70,7 @@ nav:
       - languages.md
   - Research:
       - python.md
+      - research.md
       - networks.md
       - cluster.md
       - methods.md
