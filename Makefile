@@ -11,12 +11,14 @@ docs: .venv/docs
 	$(BIN)/mkdocs build --strict
 
 # Each test worker has one core, so more threads would only wait for one another.
+# COVERAGE=--cov also holds the tests to the floor in pyproject.toml, and takes a quarter longer.
 test: .venv/dev browser broker
+	$(BIN)/python -m compileall -q src
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest --cov --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(COVERAGE) --numprocesses 2 --dist loadfile
 	$(BIN)/python .ci/installed.py
 
 benchmark: .venv/peers

@@ -58,7 +58,7 @@ _SINKING = (0.5, 1.5)  # factor on it
 class Soil(NamedTuple):
     """A stratum's usual properties. A rock's are those of a soil that would behave like it.
 
-    Parameters
+    Attributes
     ----------
     water_content, saturation : float
         Both are in %.

@@ -109,7 +109,7 @@ class Display(NamedTuple):
 class Settings(NamedTuple):
     """What the controls are set to.
 
-    Parameters
+    Attributes
     ----------
     jacks : tuple[float, ...]
         These are the groups' pressures, on any scale. The ground sets the total, so only the ratios
