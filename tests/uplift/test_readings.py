@@ -37,13 +37,15 @@ def marks(folder):
 
 
 @pytest.mark.parametrize("level", [8, 20, 50])
-def test_a_survey_that_counts_down_gives_no_advice(site, walked, level):
+def test_a_survey_that_counts_down_gives_no_advice(site, walked, level, tmp_path):
     log, survey = site(60, level=level, lever=0)
     walk = walked(log, flipped(survey, True), uplift=CONFIRMED)
     advice = UpliftAdvice.of(walk)
     assert (advice.decision, advice.rings, advice.steering) == ("sign doubted", [], None)
     assert advice.target_line() is None
-    assert '--map "uplift=-uplift"' in advice.reason
+    assert "reverse the sign of its uplift column" in advice.reason
+    shieldcast.import_files(tmp_path, log, flipped(survey, True))
+    assert '--map "uplift=-uplift"' in shieldcast.advise_uplift(tmp_path).reason
     assert "rings_sink = true" in WhatIf.of(walk, {"grout_density": 1.8}).cautions[0]
     assert "正负号存疑" in translated(advice.reason, "zh")
 

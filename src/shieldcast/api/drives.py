@@ -417,7 +417,7 @@ def _analyse(drive: Drive, rings: Rings, prior: Priors, progress: Progress) -> A
 def _write_report(
     assessment: Assessment, drive: Drive, out: File | None, language: Language | None
 ) -> Path:
-    from shieldcast.views.page import report_page  # Plotly is slow to import.
+    from shieldcast.views.page import report_page  # Only pages need the templates.
 
     path = drive.folder / "report.html" if out is None else Path(out)
     write_text(path, report_page(assessment, judged(drive), language or drive.settings.language))

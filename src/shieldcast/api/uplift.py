@@ -44,8 +44,12 @@ def fit_uplift(
     ----------
     drive : path, DataFrame or list of DataFrame
         A drive's folder, or a log with its survey. Nothing is saved for data frames.
-    model, prior, progress
-        As for `predict_uplift`. A model of your own is never saved.
+    model : str or regressor, optional
+        A model's name, or your own, as for `predict_uplift`. Your own is never saved.
+    prior : path or list of path, optional
+        Files from `fit_fleet`, or other drives' folders. Default: ``prior`` in drive.toml.
+    progress : callable, optional
+        It is called with what is being counted, how many are done, and how many there are.
 
     Returns
     -------
@@ -132,8 +136,12 @@ def backtest_uplift(
         Make no forecast after this ring. Default: the last.
     predictions : path, optional
         Write every forecast to this CSV, Excel or Parquet file.
-    interval, prior, progress
-        As for `predict_uplift`.
+    interval : float, optional
+        The share of readings to cover. Default: ``uplift.interval`` in drive.toml.
+    prior : path or list of path, optional
+        Files from `fit_fleet`, or other drives' folders. Default: ``prior`` in drive.toml.
+    progress : callable, optional
+        It is called with what is being counted, how many are done, and how many there are.
 
     Returns
     -------
@@ -193,8 +201,10 @@ def explain_uplift(
         The one to explain in full, which may lie ahead. Default: the last of `rings`.
     language : {"en", "zh"}, optional
         The page's language. Default: ``language`` in drive.toml.
-    prior, progress
-        As for `predict_uplift`.
+    prior : path or list of path, optional
+        Files from `fit_fleet`, or other drives' folders. Default: ``prior`` in drive.toml.
+    progress : callable, optional
+        It is called with what is being counted, how many are done, and how many there are.
 
     Returns
     -------
@@ -239,8 +249,12 @@ def advise_uplift(
         A drive's folder, or a log with its survey.
     ring : int, optional
         Advise as things stood when this ring was built. Default: the last.
-    model, prior, progress
-        As for `predict_uplift`.
+    model : str or regressor, optional
+        A model's name, or your own, as for `predict_uplift`.
+    prior : path or list of path, optional
+        Files from `fit_fleet`, or other drives' folders. Default: ``prior`` in drive.toml.
+    progress : callable, optional
+        It is called with what is being counted, how many are done, and how many there are.
 
     Returns
     -------
@@ -274,8 +288,12 @@ def what_if_uplift(
         A drive's folder, or a log with its survey.
     settings : dict
         Values by grout channel: volumes in m³ a ring, pressures in bar, and density in t/m³.
-    model, prior, progress
-        As for `predict_uplift`.
+    model : str or regressor, optional
+        A model's name, or your own, as for `predict_uplift`.
+    prior : path or list of path, optional
+        Files from `fit_fleet`, or other drives' folders. Default: ``prior`` in drive.toml.
+    progress : callable, optional
+        It is called with what is being counted, how many are done, and how many there are.
 
     Returns
     -------
