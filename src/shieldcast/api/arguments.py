@@ -1,8 +1,10 @@
 """Turns the arguments that callers give into drives and settings."""
 
+import difflib
 import operator
 import os
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +15,12 @@ import polars as pl
 import tomlkit
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from shieldcast.analysis import changes
 from shieldcast.analysis.answers import Analysis
 from shieldcast.analysis.results import ImportSummary
+from shieldcast.channels import LOG, is_channel, numbered
 from shieldcast.drive.store import IN_MEMORY, Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.fleet import fitting
@@ -32,7 +36,6 @@ from shieldcast.tunnel.rings import Rings
 File = str | os.PathLike[str]
 Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
 DriveLike = Folder | Frame | Sequence[Frame] | Drive
-NO_DRIVE = "A drive is a folder, a data frame, or a list of data frames."
 
 Priors = File | Sequence[File]
 """Priors are given as files made by `fit_fleet`, or as drives' folders."""
@@ -49,7 +52,7 @@ def stage_import(
     tables, passed_over = read_all(files)
     chosen = {key: value for key, value in design.items() if value}
     staged, imported = changes.stage(
-        drive, tables, columns or {}, time_zone=time_zone, kind=kind, design=chosen
+        drive, tables, _by_header(columns), time_zone=time_zone, kind=kind, design=chosen
     )
     return staged, replace(imported, notes=passed_over + imported.notes)
 
@@ -89,20 +92,56 @@ def from_frames(
     >>> shieldcast.predict_uplift(drive).frame().height
     3
     """
-    if not frames or any(isinstance(frame, str | os.PathLike) for frame in frames):
-        raise InputError(NO_DRIVE)
+    if not frames or any(isinstance(frame, str | os.PathLike | Sequence) for frame in frames):
+        raise InputError(
+            "Give data frames, each as an argument of its own. Read a file into one first, or "
+            "put it in a folder with import_files."
+        )
+    own = _as_covariates([covariates] if isinstance(covariates, str) else covariates)
+    empty = Drive(IN_MEMORY, _as_toml({} if settings is None else settings))
+    drive, imported = stage_import(empty, frames, own | _by_header(columns), None)
+    tunnel = judged(drive)
+    for header, name in own.items():
+        if not tunnel.log.get_column(name, default=pl.Series()).count():
+            raise InputError(
+                f'The covariate "{header}" holds no number in the log. Give a category one column '
+                "of 0 and 1 for each of its values."
+            )
+    if len(frames) > 1 and any(doubt.fault == "tunnel" for doubt in tunnel.judged.doubts):
+        raise InputError("These frames disagree on the same rings or times. Give one tunnel's.")
+    lacking = [name for name in LOG if name not in tunnel.log]
+    for header in imported.left_out:
+        if meant := difflib.get_close_matches(header.lower(), lacking, n=1, cutoff=0.85):
+            warnings.warn(f'"{header}" is not used. Did you mean {meant[0]}?', stacklevel=2)
+    return drive
+
+
+def _as_covariates(headers: Iterable[object]) -> dict[str, str]:
+    own = {}
+    for header in map(str, headers):
+        name = re.sub(r"\W+", "_", header.lower()).strip("_")
+        if is_channel(name) and not name.startswith("covariate_"):
+            raise InputError(
+                f'"{header}" is a channel, which the models use as they need it. To make it a '
+                "covariate too, copy the column under another name."
+            )
+        own[header] = f"covariate_{name.removeprefix('covariate_')}"
+    return own
+
+
+def _as_toml(settings: Mapping[str, Any]) -> str:
     try:
-        toml = tomlkit.dumps(settings or {})
-        DriveSettings.model_validate(tomlkit.parse(toml).unwrap())
+        values = to_jsonable_python(settings, fallback=lambda array: array.tolist())
+        DriveSettings.model_validate(values)
+        return tomlkit.dumps(values)
     except ValidationError as error:
         raise InputError(f"settings, {document.explain(error)}") from None
-    except TypeError as error:
+    except (TypeError, AttributeError) as error:
         raise InputError(f"settings takes the tables and values of drive.toml. {error}") from None
-    own = {
-        header: "covariate_" + re.sub(r"\W+", "_", header.lower()).strip("_")
-        for header in ([covariates] if isinstance(covariates, str) else covariates)
-    }
-    return stage_import(Drive(IN_MEMORY, toml), frames, own | dict(columns or {}), None)[0]
+
+
+def _by_header(columns: Mapping[str, str] | None) -> dict[str, str]:
+    return {} if columns is None else {str(key): value for key, value in columns.items()}
 
 
 def open_drive(drive: DriveLike) -> Drive:
@@ -151,6 +190,8 @@ def checked_rings(rings: Iterable[SupportsIndex | None]) -> Rings:
 
 def checked_plan(plan: ArrayLike | None) -> list[list[float]]:
     """Return a plan, given as lists, an array or a frame, as a list of steps."""
+    if jacks := numbered("jack_pressure", map(str, getattr(plan, "columns", ()))):
+        plan = cast("Any", plan)[list(jacks)]
     try:
         steps = np.asarray(() if plan is None else plan, dtype=float)
     except (TypeError, ValueError):

@@ -185,7 +185,7 @@ def backtest_attitude(
     frame of the steps up to that one: ``time``, ``ring``, the attitude channels, and the others.
     Each attitude channel has its last believed reading, and angles run on past 360°. Return the
     levels at the next ``horizon`` steps, as a frame or dict with every attitude channel, or as an
-    array of (horizon, attitude channels).
+    array of (horizon, attitude channels) in the order of ``history``, which may not be your log's.
 
     An object with ``fit(X, y)`` and ``predict(X)`` is copied for each channel and step ahead, and
     fitted again whenever the steps have grown by a fifth. ``y`` is the channel's change over those

@@ -307,7 +307,7 @@ def what_if_uplift(
     [1.8]
     """
     analysis = analyse(drive, prior=prior, progress=progress, uplift={"model": model})
-    return analysis.grouting(settings)
+    return analysis.grouting(dict(settings))
 
 
 def study_uplift(

@@ -3,7 +3,6 @@
 The rivals are the naive forecasts, the pretrained Chronos-2, and any model of a researcher's own.
 """
 
-import copy
 import inspect
 import math
 from abc import ABC, abstractmethod
@@ -18,6 +17,7 @@ from shieldcast.arrays import Array
 from shieldcast.attitude.features import LAGS, StepFeatures, with_lags
 from shieldcast.attitude.problem import FEWEST_STEPS, ForecastProblem, time_and_ring
 from shieldcast.errors import InputError, require
+from shieldcast.scoring.own_models import blaming, unfitted
 from shieldcast.sensing.layout import StepLayout
 from shieldcast.sensing.steps import Steps
 from shieldcast.streaming import History, Stream
@@ -172,9 +172,9 @@ class OwnForecaster(Forecaster):
         self.history = pl.concat((self.history, self._frame(steps)), how="diagonal", rechunk=True)
         change = np.zeros((*steps.level.shape, layout.horizon))
         for at in range(len(steps))[self.burn_in.push(len(steps))]:
-            levels = self._levels(
-                self.model.forecast(self.history.head(before + at + 1), layout.horizon)
-            )
+            with blaming(self.model, "could not forecast"):
+                answer = self.model.forecast(self.history.head(before + at + 1), layout.horizon)
+            levels = self._levels(answer)
             if not np.isfinite(levels[:, ~np.isnan(steps.level[at])]).all():
                 raise InputError(
                     f"{type(self.model).__name__}.forecast gave a value that is not finite, for a "
@@ -268,11 +268,13 @@ class OwnRegressor(Forecaster):
             for channel, target in enumerate(targets.T):
                 known = np.flatnonzero(~np.isnan(target))
                 if len(known) >= self.FEWEST_EXAMPLES:
-                    self.fitted[channel, ahead] = regressor = copy.deepcopy(self.model)
-                    regressor.fit(self.inputs[known], target[known])
+                    self.fitted[channel, ahead] = regressor = unfitted(self.model)
+                    with blaming(regressor, f"could not be fitted to {len(known)} steps"):
+                        regressor.fit(self.inputs[known], target[known])
 
     def _predict(self, regressor: Any, inputs: Array) -> Array:
-        answer = np.asarray(regressor.predict(inputs.copy()))
+        with blaming(regressor, "could not predict"):
+            answer = np.asarray(regressor.predict(inputs.copy()))
         fits = answer.shape in ((len(inputs),), (len(inputs), 1)) and answer.dtype.kind in "fiu"
         if not (fits and np.isfinite(answer).all()):
             raise InputError(

@@ -277,7 +277,7 @@ class Tracker(Stream):
 
         Parameters
         ----------
-        sample : dict
+        sample : dict, pandas.Series or named tuple
             The row's values by channel name, in the glossary's units, with its ``time`` or, in
             a log by ring, its ``ring``. A column of your own goes by its channel's name, such as
             ``covariate_water_head``. The latest row, given again, counts once. An older one is
@@ -295,6 +295,7 @@ class Tracker(Stream):
         >>> tracker.update({"ring": 51, "head_vertical": -0.5})["head_vertical"].level
         -0.5
         """
+        sample = sample._asdict() if hasattr(sample, "_asdict") else dict(sample)
         row = self.layout.row(sample)
         if not self.judge.has_seen(row[0]):
             if self.judge.is_late(row[0]):

@@ -107,7 +107,7 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 def _uniform(column: Any) -> Any:
     """Return floats, local times or text. Arrow refuses mixed cells, and Polars some time zones."""
-    if column.dtype.kind in "iuf":
+    if column.dtype.kind in "biuf":
         return column.astype("float64")
     if column.dtype.kind == "M" and column.dt.tz is None:
         return column.astype("datetime64[us]")

@@ -1,13 +1,15 @@
 """A stored drive as the judge sees it: its tunnel, its tables, and what looks wrong in them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
-from shieldcast.channels import LASTING
+from shieldcast.channels import LASTING, Fault
 from shieldcast.drive.importing import review_tables
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import IN_MEMORY, Drive
+from shieldcast.readers.mapping import Mapped
 from shieldcast.readers.table import MOST_CITED
 from shieldcast.readers.times import cadence_of
 from shieldcast.sensing.layout import Installation, LogLayout
@@ -17,6 +19,7 @@ from shieldcast.tunnel.built_rings import XYZ
 from shieldcast.tunnel.log import advancing
 from shieldcast.tunnel.review import review_alignment, review_ground, review_jacks, review_sizes
 from shieldcast.tunnel.rings import with_rings, within
+from shieldcast.tunnel.sifting import STRAY
 
 
 def judged(drive: Drive) -> JudgedTunnel:
@@ -37,11 +40,22 @@ def _judged(drive: Drive) -> JudgedTunnel:
         simulated=drive.simulated,
         settings=drive.settings,
         log=record.log,
-        mapped=drive.mapped,
+        mapped=[_without_foreign_uplift(each, record) for each in drive.mapped],
         entries=drive.entries,
         live=drive.live is not None or drive.newest_live > 0,
         judged=record,
     )
+
+
+def _without_foreign_uplift(table: Mapped, record: JudgedLog) -> Mapped:
+    """Set a log's uplift readings aside with its rows, where those are another tunnel's."""
+    frame, recorded = table.frame, record.recorded
+    if table.kind != "log" or "uplift" not in frame or STRAY not in recorded:
+        return table
+    shared = [name for name in frame.columns if name in recorded and name != "time"]
+    foreign = recorded.filter(record.judgement.stray, pl.col(STRAY) == Fault.TUNNEL)
+    rows = frame.with_row_index().join(foreign, on=shared, how="semi", nulls_equal=True)["index"]
+    return replace(table, frame=frame.with_columns(frame["uplift"].clone().scatter(rows, None)))
 
 
 def judge_rows(drive: Drive, rows: pl.DataFrame) -> JudgedLog:

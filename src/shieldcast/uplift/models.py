@@ -2,8 +2,6 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -14,6 +12,7 @@ from typing_extensions import override
 
 from shieldcast.arrays import Array, Indices
 from shieldcast.errors import InputError
+from shieldcast.scoring.own_models import blaming, unfitted
 from shieldcast.settings.document import Section
 from shieldcast.uplift.features import CANDIDATES, Columns
 from shieldcast.uplift.readings import NAIVE_READINGS, RECENT_COLUMNS, Known, Readings
@@ -302,16 +301,14 @@ class OwnRegression(UpliftModel):
         inputs = self.inputs(stable, stable.row)
         self.features = tuple(inputs)
         self.means = pl.DataFrame(inputs, nan_to_null=True).mean().to_numpy()
-        with self._blamed(f"could not be fitted to {len(stable)} rings"):
-            # A clone drops what an earlier fit, perhaps to later rings, has left in the object.
-            clone = getattr(self.regressor, "__sklearn_clone__", None)
-            self.regressor = clone() if clone else copy.deepcopy(self.regressor)
+        with blaming(self.regressor, f"could not be fitted to {len(stable)} rings"):
+            self.regressor = unfitted(self.regressor)
             self.regressor.fit(self._table(inputs, len(stable)), stable.uplift.copy())
 
     def regression(self, inputs: Columns, count: int) -> Array:
         if not self.features:
             return np.full((1, count), self.mean)
-        with self._blamed("could not predict"):
+        with blaming(self.regressor, "could not predict"):
             uplift = np.array(self.regressor.predict(self._table(inputs, count)), dtype=float)
         if uplift.shape not in ((count,), (count, 1)) or not np.isfinite(uplift).all():
             raise InputError(
@@ -330,10 +327,3 @@ class OwnRegression(UpliftModel):
         raw = matrix(inputs, self.features, count)
         filled = np.where(np.isnan(raw + self.means), np.nan_to_num(self.means), raw)
         return pl.DataFrame(filled, self.features, orient="row")
-
-    @contextmanager
-    def _blamed(self, failure: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise InputError(f"{self.name} {failure}. {type(error).__name__}: {error}") from error
