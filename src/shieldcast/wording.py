@@ -14,6 +14,11 @@ def amount(value: float, unit: str) -> str:
     return DASH if math.isnan(value) else f"{value:z.1f}" if unit == "mm" else f"{value:z.3f}"
 
 
+def or_dash(value: object, form: str = "") -> str:
+    """Return a value in a format such as `.2f`, or a dash if it is None."""
+    return DASH if value is None else format(value, form)
+
+
 def with_unit(number: str, unit: str) -> str:
     return f"{number}°" if unit == "deg" else f"{number} {unit}"
 

@@ -54,34 +54,20 @@ def _bullseye(outlook: Outlook) -> Figure | None:
     across, up = (known[f"{stations[0]}_{plane}"].corridor for plane in PLANES)
     assert across, "every deviation has limits"
     assert up, "every deviation has limits"
-    limits = (across.low, across.high), (up.low, up.high)
     shapes = [
-        _box(*limits, line={"color": style.LIMIT, "dash": "solid", "width": 1.5}),
-        _box(
-            across.cautions,
-            up.cautions,
-            line={"color": style.CAUTION, "dash": "dash", "width": 1.5},
-        ),
+        _outline((across.low, across.high), (up.low, up.high), style.LIMIT, "solid"),
+        _outline(across.cautions, up.cautions, style.CAUTION, "dash"),
     ]
     reach = 1.4 * max(across.widest, up.widest)
     traces: list[Attributes] = []
     for station in stations:
         x, y = (known[f"{station}_{plane}"] for plane in PLANES)
         colour, symbol = style.COLOURS[station], style.SYMBOLS[station]
-        path = {
-            "x": [x.level, *x.forecast],
-            "y": [y.level, *y.forecast],
-            "name": Phrase("{station} forecast", station=label(station)),
-            "mode": "lines+markers",
-            "line": {"color": colour, "width": 2},
-            "marker": {
-                "symbol": f"{symbol}-open",
-                "size": [0] * outlook.horizon + [10],
-                "opacity": 1,
-                "line": {"width": 2},
-            },
-            "showlegend": False,
-        }
+        name = Phrase("{station} forecast", station=label(station))
+        path = style.curve(name, [x.level, *x.forecast], [y.level, *y.forecast], colour, width=2)
+        sizes = [0] * outlook.horizon + [10]  # Only the forecast's end is marked.
+        end = {"symbol": f"{symbol}-open", "size": sizes, "opacity": 1, "line": {"width": 2}}
+        path |= {"mode": "lines+markers", "marker": end, "showlegend": False}
         now = style.markers(label(station), [x.now], [y.now], colour, symbol=symbol, size=11)
         traces += [path, now]
         band = (x.lower[-1], x.upper[-1]), (y.lower[-1], y.upper[-1])
@@ -103,6 +89,10 @@ def _bullseye(outlook: Outlook) -> Figure | None:
 
 def _box(x: tuple[float, float], y: tuple[float, float], **look: object) -> Attributes:
     return {"type": "rect", "x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1], **look}
+
+
+def _outline(x: tuple[float, float], y: tuple[float, float], colour: str, dash: str) -> Attributes:
+    return _box(x, y, line={"color": colour, "dash": dash, "width": 1.5})
 
 
 def _forecast(channel: ChannelOutlook, outlook: Outlook, replay: Replay | None) -> Figure:
@@ -151,19 +141,10 @@ def _recent_readings(channel: ChannelOutlook, replay: Replay) -> Array:
 def _error_by_step(backtest: Backtest, group: str) -> Figure:
     scores = backtest.groups[group]
     ahead = list(range(1, backtest.horizon + 1))
+    naive = [score.naive.mae for score in scores.by_step]
     traces = [
-        {
-            "x": ahead,
-            "y": [score.naive.mae for score in scores.by_step],
-            "name": Phrase("persistence"),
-            "line": {"color": style.FAINT, "dash": "dash"},
-        },
-        {
-            "x": ahead,
-            "y": [score.mae for score in scores.by_step],
-            "name": Phrase("forecast"),
-            "line": {"color": style.BLUE},
-        },
+        style.curve(Phrase("persistence"), ahead, naive, style.FAINT, dash="dash"),
+        style.curve(Phrase("forecast"), ahead, [score.mae for score in scores.by_step], style.BLUE),
     ]
     corner = {"x": 1, "xanchor": "right", "y": 0.04, "yanchor": "bottom"}
     return style.figure(
@@ -185,20 +166,20 @@ def importance(shares: pl.DataFrame, simulated: bool) -> dict[str, Figure]:
     """Draw the shares in an `Importance.frame` by feature, by lag and by target."""
     features, lags = (shares.filter(by=by) for by in ("feature", "lag"))
     top = features.head(RANKED_FEATURES).reverse()
+    names = [*map(label, top["name"])]
+    steps_back = lags["name"].cast(pl.Int64).to_list()
     mapped = pl.col("name").is_in(features["name"].head(MAPPED_FEATURES).to_list())
-    bar = {"type": "bar", "marker": {"color": style.BLUE}}
-    ranked = {"x": top["share"].to_list(), "y": [*map(label, top["name"])], "orientation": "h"}
     half: Attributes = {"simulated": simulated, "width": style.HALF_WIDTH, "height": 290}
     return {
         "by_feature": style.figure(
-            [bar | ranked],
+            [style.bars(top["share"].to_list(), names, style.BLUE, orientation="h")],
             title=Phrase("By feature"),
             xaxis=style.axis(Phrase("share"), tickformat=".0%"),
             yaxis=style.axis("", dtick=1, tickfont={"size": 9}),
             **half,
         ),
         "by_lag": style.figure(
-            [bar | {"x": lags["name"].cast(pl.Int64).to_list(), "y": lags["share"].to_list()}],
+            [style.bars(steps_back, lags["share"].to_list(), style.BLUE)],
             title=Phrase("By lag"),
             xaxis=style.axis(Phrase("steps back; 1 is the latest")),
             yaxis=style.axis(Phrase("share"), tickformat=".0%"),
@@ -216,18 +197,12 @@ def importance(shares: pl.DataFrame, simulated: bool) -> dict[str, Figure]:
 
 def step_response(responses: Mapping[str, Sequence[float]], title: str, simulated: bool) -> Figure:
     """Draw each channel's movement, in mm a step, after a lasting shift of the thrust."""
-    traces = [
-        {
-            "x": list(range(1, len(response) + 1)),
-            "y": list(response),
-            "name": label(channel),
-            "line": {
-                "color": style.COLOURS[style.shield_part(channel)],
-                "dash": "solid" if channel.endswith("horizontal") else "dash",
-            },
-        }
-        for channel, response in responses.items()
-    ]
+    traces = []
+    for channel, response in responses.items():
+        steps = list(range(1, len(response) + 1))
+        colour = style.COLOURS[style.shield_part(channel)]
+        dash = "solid" if channel.endswith("horizontal") else "dash"
+        traces.append(style.curve(label(channel), steps, list(response), colour, dash=dash))
     return style.figure(
         traces,
         title=Phrase("{title} to a shift of the thrust, right or up", title=title),

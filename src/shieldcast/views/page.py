@@ -1,8 +1,8 @@
 """HTML pages from templates. Each page here is one file that needs nothing else to be read."""
 
 from functools import cache, partial
-from importlib.metadata import version
 from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -12,6 +12,7 @@ from shieldcast.analysis.results import Assessment
 from shieldcast.attitude.explanation import Explanation
 from shieldcast.attitude.findings import STANDSTILL_HOURS
 from shieldcast.channels import label
+from shieldcast.files import release
 from shieldcast.fleet.results import FleetBacktest
 from shieldcast.phrases import (
     Language,
@@ -66,57 +67,36 @@ def report_figures(assessment: Assessment) -> dict[str, Figure]:
 def attitude_explanation_page(
     explanation: Explanation, name: str, language: Language = "en"
 ) -> str:
-    return render(
-        "attitude-explanation.html",
-        language,
-        name=name,
-        simulated=explanation.simulated,
-        explanation=explanation,
-        figures=attitude_figures.of_explanation(explanation),
-    )
+    figures = attitude_figures.of_explanation(explanation)
+    return _result_page("attitude-explanation", name, figures, language, explanation=explanation)
 
 
 def uplift_explanation_page(
     explanation: UpliftExplanation, name: str, language: Language = "en"
 ) -> str:
-    return render(
-        "uplift-explanation.html",
-        language,
-        name=name,
-        simulated=explanation.simulated,
-        explanation=explanation,
-        figures=uplift_figures.of_explanation(explanation),
-    )
+    figures = uplift_figures.of_explanation(explanation)
+    return _result_page("uplift-explanation", name, figures, language, explanation=explanation)
 
 
 def attitude_study_page(study: Study) -> str:
-    return render(
-        "attitude-study.html",
-        name=study.name,
-        simulated=study.simulated,
-        study=study,
-        figures=studies.of_attitude(study),
-    )
+    return _result_page("attitude-study", study.name, studies.of_attitude(study), study=study)
 
 
 def uplift_study_page(study: UpliftStudy) -> str:
-    return render(
-        "uplift-study.html",
-        name=study.name,
-        simulated=study.simulated,
-        study=study,
-        figures=studies.of_uplift(study),
-    )
+    return _result_page("uplift-study", study.name, studies.of_uplift(study), study=study)
 
 
 def fleet_page(fleet: FleetBacktest) -> str:
-    return render(
-        "fleet.html",
-        name="Fleet",
-        simulated=fleet.simulated,
-        fleet=fleet,
-        figures=studies.of_fleet(fleet),
-    )
+    return _result_page("fleet", "Fleet", studies.of_fleet(fleet), fleet=fleet)
+
+
+def _result_page(
+    template: str, name: str, figures: dict[str, Figure], language: Language = "en", **named: Any
+) -> str:
+    """Return the page of one result, which is `named` as its template calls it."""
+    (result,) = named.values()
+    shared = {"name": name, "simulated": result.simulated, "figures": figures}
+    return render(f"{template}.html", language, **shared, **named)
 
 
 def render(template: str, language: Language = "en", **values: object) -> str:
@@ -152,7 +132,7 @@ def _environment(language: Language) -> Environment:
         "tables": tables,
         "studies": studies,
         "plotly_js": plotly_js,
-        "version": version("shieldcast"),
+        "version": release(),
     }
     return environment
 

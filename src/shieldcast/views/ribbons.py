@@ -12,11 +12,11 @@ import polars as pl
 from shieldcast import wording as say
 from shieldcast.arrays import Array
 from shieldcast.attitude.backtest import Replay
+from shieldcast.attitude.tracker import Tracker
 from shieldcast.channels import ATTITUDE, DEVIATIONS, Fault, channel, label
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.layout import RING
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.settings.schema import Corridor
 from shieldcast.tunnel.rings import by_ring
 from shieldcast.views import style
 from shieldcast.views.style import Attributes, Figure
@@ -70,9 +70,7 @@ def of_replay(replay: Replay) -> dict[str, Figure]:
             )
             traces.append(_spikes(x[spiked.nonzero()[0]], shown, read))
         height = 220 if names[0] in DEVIATIONS else 160
-        figures[quantity] = _ribbon(
-            traces, names[0], corridor, along, reach, height, tracker.simulated
-        )
+        figures[quantity] = _ribbon(traces, names[0], tracker, along, reach, height)
     return style.grouped("ribbon", figures)
 
 
@@ -91,10 +89,7 @@ def of_rings(rows: pl.DataFrame, tunnel: JudgedTunnel) -> dict[str, Figure]:
             gaps = rings.filter(pl.col("ring").diff(-1) < -1).select(pl.col("ring") + 1)
             points = pl.concat([rings, gaps], how="diagonal").sort("ring").select(x="ring", y=name)
             traces += [_ranges(name, rings), _line(name, points, marked=len(rings) <= MOST_MARKED)]
-        corridor = tunnel.settings.tolerance.corridor(names[0])
-        figures[quantity] = _ribbon(
-            traces, names[0], corridor, label("ring"), reach, 230, tunnel.simulated
-        )
+        figures[quantity] = _ribbon(traces, names[0], tunnel, label("ring"), reach, 230)
     return style.grouped("ribbon", figures)
 
 
@@ -117,8 +112,7 @@ def of_rows(rows: pl.DataFrame, tunnel: JudgedTunnel) -> dict[str, Figure]:
             for name in names
         ]
         reach = max(points.select(pl.col(names).abs().quantile(0.98).fill_null(0)).row(0))
-        corridor = tunnel.settings.tolerance.corridor(names[0])
-        figures[quantity] = _ribbon(traces, names[0], corridor, along, reach, 140, tunnel.simulated)
+        figures[quantity] = _ribbon(traces, names[0], tunnel, along, reach, 140)
         if timed:
             figures[quantity]["layout"]["xaxis"]["tickformat"] = "%H:%M"
     return style.grouped("ribbon", figures)
@@ -127,23 +121,22 @@ def of_rows(rows: pl.DataFrame, tunnel: JudgedTunnel) -> dict[str, Figure]:
 def _ribbon(
     traces: list[Attributes],
     name: str,
-    corridor: Corridor | None,
+    drive: Tracker | JudgedTunnel,
     along: str,
     reach: float,
     height: int,
-    simulated: bool,
 ) -> Figure:
     """Draw channels like `name`. Where they have limits, the scale takes in those and `reach`."""
     quantity = name.rpartition("_")[2]
     unit = Phrase("deg, unwrapped") if quantity == "azimuth" else say.unit(channel(name).unit)
     yaxis = style.axis(unit)
-    if corridor:
+    if corridor := drive.settings.tolerance.corridor(name):
         edge = 1.1 * max(reach, corridor.widest)
         yaxis["range"] = [-edge, edge]
     return style.figure(
         traces,
         title=TITLES[quantity],
-        simulated=simulated,
+        simulated=drive.simulated,
         height=height,
         showlegend=True,
         shapes=style.limit_lines(corridor),

@@ -127,7 +127,7 @@ def _surveys(readings: pl.DataFrame) -> TextTable:
     return TextTable(
         (label("time"), say.heading("uplift", "mm"), Phrase("File")),
         [
-            (f"{time:%Y-%m-%d %H:%M}" if time else say.DASH, say.amount(uplift, "mm"), source)
+            (say.or_dash(time, "%Y-%m-%d %H:%M"), say.amount(uplift, "mm"), source)
             for time, uplift, source in readings.select("time", "uplift", "source").rows()
         ],
     )

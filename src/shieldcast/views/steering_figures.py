@@ -49,13 +49,12 @@ def _path(advice: SteeringAdvice, plane: str, name: str) -> Figure:
 def of_response(response: LearnedResponse) -> dict[str, Figure]:
     """Draw each plane's response with its standard error, in grey if it is not pinned down."""
     planes = response.planes
-    bars = {
-        "type": "bar",
-        "x": [label(each.plane) for each in planes],
-        "y": [each.per_ring for each in planes],
-        "error_y": {"array": [abs(each.per_ring) * each.error for each in planes]},
-        "marker": {"color": [style.GREEN if each.pinned_down else style.FAINT for each in planes]},
-    }
+    bars = style.bars(
+        [label(each.plane) for each in planes],
+        [each.per_ring for each in planes],
+        [style.GREEN if each.pinned_down else style.FAINT for each in planes],
+        error_y={"array": [abs(each.per_ring) * each.error for each in planes]},
+    )
     drawn = style.figure(
         [bars],
         title=Phrase("Head less tail, with the thrust 0.1 radii to the right, or up"),

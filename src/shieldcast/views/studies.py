@@ -93,14 +93,11 @@ def _cell(row: dict[str, Any], metric: str) -> str:
         return say.DASH
     if metric == "r2":
         return f"{value:z.4f}" if value > -10 else f"{value:.0f}"
-    spread = row[f"{metric}_sd"] if metric == "mae" else None
-    starred = metric == "mae" and (row["p_value"] or 1) < LEVEL
-    places = len(say.error(value).partition(".")[2])
-    return (
-        say.error(value)
-        + (f" ± {spread:.{places}f}" if spread is not None else "")
-        + " *" * starred
-    )
+    text = say.error(value)
+    if metric == "mae" and (spread := row["mae_sd"]) is not None:
+        places = len(text.partition(".")[2])
+        text += f" ± {spread:.{places}f}"
+    return text + " *" * (metric == "mae" and (row["p_value"] or 1) < LEVEL)
 
 
 def by_group(table: pl.DataFrame, rows: Sequence[str], *metrics: str) -> TextTable:
@@ -115,16 +112,12 @@ def against_direct(table: pl.DataFrame) -> TextTable:
 
 
 def trainings(table: pl.DataFrame) -> TextTable:
-    rows = (
-        table.select("model", "parameters", "best_epoch", "minutes")
-        .drop_nulls()
-        .unique(maintain_order=True)
-    )
+    rows = table.select("model", "parameters", "best_epoch", "minutes").drop_nulls()
     return TextTable(
         ("model", "parameters", "best epoch", "minutes of training"),
         [
             (model, f"{count:,}", f"{epoch:.0f}", f"{minutes:.2f}")
-            for model, count, epoch, minutes in rows.rows()
+            for model, count, epoch, minutes in rows.unique(maintain_order=True).rows()
         ],
     )
 
@@ -231,14 +224,9 @@ def of_uplift(study: UpliftStudy) -> dict[str, Figure]:
 
 
 def _selection(gains: pl.DataFrame, simulated: bool) -> Figure:
-    bars = {
-        "type": "bar",
-        "x": [*map(label, gains["feature"])],
-        "y": gains["gain"].to_list(),
-        "marker": {"color": [style.BLUE if kept else style.FAINT for kept in gains["kept"]]},
-    }
+    colours = [style.BLUE if kept else style.FAINT for kept in gains["kept"]]
     return style.figure(
-        [bars],
+        [style.bars([*map(label, gains["feature"])], gains["gain"].to_list(), colours)],
         title=Phrase("Candidates by gain; the last, in grey, are dropped"),
         simulated=simulated,
         height=290,
@@ -295,7 +283,7 @@ def fleet_learning(fleet: FleetBacktest) -> TextTable:
                 each.subject,
                 str(each.drives),
                 *_skills(each.alone, each.informed),
-                *_rings(each.rings_alone, each.rings_informed),
+                *map(say.or_dash, (each.rings_alone, each.rings_informed)),
             )
             for each in fleet.learning
         ],
@@ -305,7 +293,7 @@ def fleet_learning(fleet: FleetBacktest) -> TextTable:
 def fleet_responses(fleet: FleetBacktest) -> TextTable:
     return TextTable(
         ("drive", "rings alone", "with the prior"),
-        [(name, *_rings(*rings)) for name, rings in fleet.responses.items()],
+        [(name, *map(say.or_dash, rings)) for name, rings in fleet.responses.items()],
     )
 
 
@@ -313,22 +301,16 @@ def _skills(alone: float, with_prior: float) -> tuple[str, ...]:
     return say.percent(alone, 1), say.percent(with_prior, 1), f"{100 * (with_prior - alone):+z.1f}"
 
 
-def _rings(*counts: int | None) -> tuple[str, ...]:
-    return tuple(say.DASH if count is None else str(count) for count in counts)
-
-
 def of_fleet(fleet: FleetBacktest) -> dict[str, Figure]:
     """Draw the learning curves of attitude and of uplift, alone and with the prior."""
     figures = {}
     for curves in fleet.curves.partition_by("subject"):
         subject, mean = curves["subject"][0], mean_curve(curves).to_dict(as_series=False)
-        rings = mean["driven"]
+        rings, alone, informed = mean["driven"], mean["alone"], mean["informed"]
         figures[f"skill.{subject}"] = style.figure(
             [
-                style.line(Phrase("alone"), rings, mean["alone"], style.FAINT, dash="dash"),
-                style.line(
-                    Phrase("with the prior"), rings, mean["informed"], style.BLUE, width=2.5
-                ),
+                style.line(Phrase("alone"), rings, alone, style.FAINT, dash="dash"),
+                style.line(Phrase("with the prior"), rings, informed, style.BLUE, width=2.5),
             ],
             title=Phrase("{subject}: mean skill so far", subject=label(subject).capitalize()),
             simulated=fleet.simulated,

@@ -120,8 +120,17 @@ def axis(title: str, **attributes: Any) -> Attributes:
     }
 
 
+def curve(name: str, x: list[Any], y: list[Any], colour: str, **stroke: Any) -> Attributes:
+    """Return a line on which Plotly marks the points, if they are few."""
+    return {"x": x, "y": y, "name": name, "line": {"color": colour, **stroke}}
+
+
 def line(name: str, x: list[Any], y: list[Any], colour: str, **stroke: Any) -> Attributes:
-    return {"x": x, "y": y, "name": name, "mode": "lines", "line": {"color": colour, **stroke}}
+    return curve(name, x, y, colour, **stroke) | {"mode": "lines"}
+
+
+def bars(x: list[Any], y: list[Any], colour: str | list[str], **trace: Any) -> Attributes:
+    return {"type": "bar", "x": x, "y": y, "marker": {"color": colour}, **trace}
 
 
 def markers(name: str, x: list[Any], y: list[Any], colour: str, **marker: Any) -> Attributes:

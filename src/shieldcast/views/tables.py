@@ -1,15 +1,16 @@
 """Results as tables and sentences, which the pages and the terminal both show."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Self
 
 from shieldcast import wording as say
 from shieldcast.attitude.backtest import Backtest, Scores, Warnings
 from shieldcast.attitude.explanation import JackLag
 from shieldcast.attitude.findings import Quality
-from shieldcast.attitude.tracker import Outlook
+from shieldcast.attitude.tracker import ChannelOutlook, Outlook
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase, listed, sentences
 from shieldcast.scoring.metrics import Score
@@ -20,7 +21,7 @@ from shieldcast.uplift.explanation import Contribution, UpliftExplanation
 from shieldcast.uplift.forecast import RingUplift, UpliftBacktest, UpliftOutlook
 from shieldcast.uplift.grouting import Lever, Setting
 
-_METRICS = (Phrase("naive MAE"), Phrase("RMSE"), "R²", Phrase("skill"), Phrase("coverage"))
+MAE = Phrase("MAE")
 
 RESPONSE_KEY = Phrase(
     "“mm a ring” is how head less tail changes with the thrust 0.1 radii to the right, or up. "
@@ -30,22 +31,35 @@ RESPONSE_KEY = Phrase(
 
 @dataclass(frozen=True)
 class TextTable:
+    """A table whose cells are already in words and figures."""
+
     headers: tuple[str, ...]
     rows: list[tuple[str, ...]]
+
+    @classmethod
+    def of(cls, records: Iterable[Mapping[str, str]]) -> Self:
+        """Make a table from one or more rows, each of which holds its cells by their headers."""
+        rows = list(records)
+        return cls(tuple(rows[0]), [tuple(row.values()) for row in rows])
 
 
 def _band_heading(interval: float) -> str:
     return Phrase("{interval} band", interval=say.percent(interval))
 
 
-def _score_cells(score: Score) -> tuple[str, ...]:
-    errors = map(say.error, (score.mae, score.naive.mae, score.rmse))
-    return (
-        *errors,
-        say.amount(score.r2, ""),
-        say.percent(score.skill, 1),
-        say.percent(score.coverage, 1),
-    )
+def band(lower: float, upper: float) -> str:
+    return say.between(f"{lower:z.0f}", f"{upper:z.0f}")
+
+
+def _score_cells(score: Score, mae_heading: str = MAE) -> dict[str, str]:
+    return {
+        mae_heading: say.error(score.mae),
+        Phrase("naive MAE"): say.error(score.naive.mae),
+        Phrase("RMSE"): say.error(score.rmse),
+        "R²": say.amount(score.r2, ""),
+        Phrase("skill"): say.percent(score.skill, 1),
+        Phrase("coverage"): say.percent(score.coverage, 1),
+    }
 
 
 # Attitude
@@ -95,29 +109,20 @@ def scored(backtest: Backtest) -> str:
 
 
 def attitude_forecast(outlook: Outlook) -> TextTable:
-    return TextTable(
-        (
-            Phrase("channel"),
-            Phrase("now"),
-            Phrase("in {span}", span=say.count(outlook.horizon, outlook.step)),
-            _band_heading(outlook.interval),
-            Phrase("chance out"),
-        ),
-        [
-            (
-                say.heading(each.channel, each.unit),
-                say.amount(each.now, each.unit) + " ?" * bool(each.fault),
-                say.amount(each.forecast[-1], each.unit),
-                say.between(
-                    *(say.amount(edge[-1], each.unit) for edge in (each.lower, each.upper))
-                ),
-                say.chance(max(each.chance))
-                if each.chance and each.belief.known and not each.belief.persists
-                else say.DASH,
-            )
-            for each in outlook.channels
-        ],
-    )
+    ahead = Phrase("in {span}", span=say.count(outlook.horizon, outlook.step))
+
+    def cells(each: ChannelOutlook) -> dict[str, str]:
+        lower, upper = (say.amount(edge[-1], each.unit) for edge in (each.lower, each.upper))
+        chances = each.chance if each.belief.known and not each.belief.persists else None
+        return {
+            Phrase("channel"): say.heading(each.channel, each.unit),
+            Phrase("now"): say.amount(each.now, each.unit) + " ?" * bool(each.fault),
+            ahead: say.amount(each.forecast[-1], each.unit),
+            _band_heading(outlook.interval): say.between(lower, upper),
+            Phrase("chance out"): say.chance(max(chances)) if chances else say.DASH,
+        }
+
+    return TextTable.of(map(cells, outlook.channels))
 
 
 def attitude_scores(named: Mapping[str, Scores]) -> TextTable:
@@ -128,23 +133,20 @@ def attitude_scores(named: Mapping[str, Scores]) -> TextTable:
         p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
         return Phrase("yes, {p}", p=p_value) if test.significant else Phrase("no, {p}", p=p_value)
 
-    return TextTable(
-        ("", Phrase("MAE"), *_METRICS, Phrase("significant")),
-        [
-            (say.heading(name, each.unit), *_score_cells(each.overall), significance(each))
-            for name, each in named.items()
-        ],
+    return TextTable.of(
+        {"": say.heading(name, each.unit)}
+        | _score_cells(each.overall)
+        | {Phrase("significant"): significance(each)}
+        for name, each in named.items()
     )
 
 
 def scores_by_step(backtest: Backtest) -> TextTable:
-    return TextTable(
-        ("", Phrase("step"), Phrase("MAE"), *_METRICS),
-        [
-            (say.heading(group, each.unit) if step == 1 else "", str(step), *_score_cells(score))
-            for group, each in backtest.groups.items()
-            for step, score in enumerate(each.by_step, start=1)
-        ],
+    return TextTable.of(
+        {"": say.heading(group, each.unit) if step == 1 else "", Phrase("step"): str(step)}
+        | _score_cells(score)
+        for group, each in backtest.groups.items()
+        for step, score in enumerate(each.by_step, start=1)
     )
 
 
@@ -153,35 +155,22 @@ def warnings(scores: Warnings, step: str) -> TextTable:
         Phrase("forecast chance"): scores.forecast,
         Phrase("near the limit"): scores.near_limit,
     }
-    return TextTable(
-        (
-            Phrase("warning on"),
-            Phrase("exits"),
-            Phrase("warned of"),
-            Phrase("false alarms"),
-            Phrase("mean lead, {steps}", steps=say.plural(step)),
-        ),
-        [
-            (
-                rule,
-                str(each.exits),
-                str(each.hits),
-                str(each.false_alarms),
-                say.amount(each.mean_lead, "mm"),
-            )
-            for rule, each in rules.items()
-        ],
+    return TextTable.of(
+        {
+            Phrase("warning on"): rule,
+            Phrase("exits"): str(each.exits),
+            Phrase("warned of"): str(each.hits),
+            Phrase("false alarms"): str(each.false_alarms),
+            Phrase("mean lead, {steps}", steps=say.plural(step)): say.amount(each.mean_lead, "mm"),
+        }
+        for rule, each in rules.items()
     )
 
 
 def faults(quality: Quality) -> TextTable:
-    kinds = next(iter(quality.faults.values()))
-    return TextTable(
-        (Phrase("channel"), *map(label, kinds)),
-        [
-            (label(name), *(f"{count:,}" for count in counts.values()))
-            for name, counts in quality.faults.items()
-        ],
+    return TextTable.of(
+        {Phrase("channel"): label(name)} | {label(kind): f"{n:,}" for kind, n in counts.items()}
+        for name, counts in quality.faults.items()
     )
 
 
@@ -210,29 +199,28 @@ def jack_lags(lags: Sequence[JackLag], step: str) -> TextTable:
 
 
 def uplift_forecast(outlook: UpliftOutlook) -> TextTable:
-    headers = (label("ring"), say.heading("uplift", "mm"), _band_heading(outlook.interval))
-    return TextTable(headers, [_uplift_cells(ring) for ring in outlook.rings])
+    return TextTable.of(_uplift_cells(ring, outlook.interval) for ring in outlook.rings)
 
 
 def uplift_advice(advice: UpliftAdvice) -> TextTable:
-    unchanged = uplift_forecast(advice.outlook)
     if not advice.rings:
-        return unchanged
-    return TextTable(
-        (*unchanged.headers, Phrase("target line, mm"), Phrase("steer tail to, mm")),
-        [
-            (*_uplift_cells(each), f"{each.target:+z.0f}", f"{each.offset:+z.0f}")
-            for each in advice.rings
-        ],
+        return uplift_forecast(advice.outlook)
+    return TextTable.of(
+        {
+            **_uplift_cells(each, advice.outlook.interval),
+            Phrase("target line, mm"): f"{each.target:+z.0f}",
+            Phrase("steer tail to, mm"): f"{each.offset:+z.0f}",
+        }
+        for each in advice.rings
     )
 
 
-def _uplift_cells(ring: RingUplift | RingAdvice) -> tuple[str, ...]:
-    return (
-        str(ring.ring),
-        f"{ring.forecast:z.1f}",
-        say.between(f"{ring.lower:z.0f}", f"{ring.upper:z.0f}"),
-    )
+def _uplift_cells(ring: RingUplift | RingAdvice, interval: float) -> dict[str, str]:
+    return {
+        label("ring"): str(ring.ring),
+        say.heading("uplift", "mm"): f"{ring.forecast:z.1f}",
+        _band_heading(interval): band(ring.lower, ring.upper),
+    }
 
 
 def uplift_basis(outlook: UpliftOutlook) -> str:
@@ -259,41 +247,29 @@ def grout_settings(settings: Sequence[Setting]) -> TextTable:
 
 
 def grout_levers(levers: Sequence[Lever]) -> TextTable:
-    return TextTable(
-        (
-            Phrase("lever"),
-            Phrase("now"),
-            Phrase("range seen"),
-            Phrase("best gain, mm"),
-            Phrase("verdict"),
-        ),
-        [
-            (
-                label(each.feature),
-                f"{each.now:.2f}",
-                say.between(*(f"{edge:.2f}" for edge in each.seen)),
-                f"{each.gain:z.1f} ± {each.margin:.1f}",
-                label(each.verdict),
-            )
-            for each in levers
-        ],
+    return TextTable.of(
+        {
+            Phrase("lever"): label(each.feature),
+            Phrase("now"): f"{each.now:.2f}",
+            Phrase("range seen"): say.between(*(f"{edge:.2f}" for edge in each.seen)),
+            Phrase("best gain, mm"): f"{each.gain:z.1f} ± {each.margin:.1f}",
+            Phrase("verdict"): label(each.verdict),
+        }
+        for each in levers
     )
 
 
 def uplift_scores(backtest: UpliftBacktest) -> TextTable:
     """Score the forecasts made as a ring is built, half the horizon before, and all of it."""
-    scores = backtest.by_rings_ahead
-    return TextTable(
-        (Phrase("forecast made"), say.heading("MAE", "mm"), *_METRICS),
-        [
-            (
-                Phrase("{rings} before", rings=say.count(step, "ring"))
-                if step
-                else Phrase("as the ring is built"),
-                *_score_cells(scores[step]),
-            )
-            for step in sorted({0, len(scores) // 2, len(scores) - 1})
-        ],
+
+    def made(step: int) -> str:
+        before = Phrase("{rings} before", rings=say.count(step, "ring"))
+        return before if step else Phrase("as the ring is built")
+
+    scores, mae = backtest.by_rings_ahead, say.heading("MAE", "mm")
+    return TextTable.of(
+        {Phrase("forecast made"): made(step), **_score_cells(scores[step], mae)}
+        for step in sorted({0, len(scores) // 2, len(scores) - 1})
     )
 
 
@@ -344,25 +320,17 @@ def pressures(advice: SteeringAdvice) -> TextTable:
 
 
 def path_end(advice: SteeringAdvice) -> TextTable:
-    last = [point for point in advice.path if point.metres == advice.path[-1].metres]
-    return TextTable(
-        (
-            Phrase("mm from the axis in {metres:.0f} m", metres=last[0].metres),
-            Phrase("target"),
-            Phrase("if unchanged"),
-            Phrase("if set"),
-            Phrase("band"),
-        ),
-        [
-            (
-                label(each.channel),
-                *(f"{value:z.0f}" for value in (each.target, each.unchanged, each.advised)),
-                say.DASH
-                if math.isnan(each.lower)
-                else say.between(f"{each.lower:z.0f}", f"{each.upper:z.0f}"),
-            )
-            for each in last
-        ],
+    metres = advice.path[-1].metres
+    return TextTable.of(
+        {
+            Phrase("mm from the axis in {metres:.0f} m", metres=metres): label(each.channel),
+            Phrase("target"): f"{each.target:z.0f}",
+            Phrase("if unchanged"): f"{each.unchanged:z.0f}",
+            Phrase("if set"): f"{each.advised:z.0f}",
+            Phrase("band"): say.DASH if math.isnan(each.lower) else band(each.lower, each.upper),
+        }
+        for each in advice.path
+        if each.metres == metres
     )
 
 
@@ -375,28 +343,16 @@ def path_skill(advice: SteeringAdvice) -> str:
 
 
 def response(planes: Sequence[PlaneResponse]) -> TextTable:
-    return TextTable(
-        (
-            Phrase("response"),
-            Phrase("mm a ring"),
-            Phrase("gain"),
-            Phrase("error"),
-            Phrase("lag, rings"),
-            label("articulation"),
-            Phrase("bias"),
-            Phrase("usable"),
-        ),
-        [
-            (
-                label(each.plane),
-                f"{each.per_ring:+.2f}",
-                say.DASH if each.gain is None else f"{each.gain:.2f}",
-                say.percent(each.error) if each.error < 1 else Phrase("over 100%"),
-                f"{each.lag:z.1f}" if each.pinned_down else say.DASH,
-                say.DASH if each.articulation is None else say.percent(each.articulation),
-                f"{each.bias:+z.2f}" if each.pinned_down else say.DASH,
-                Phrase("yes") if each.pinned_down else Phrase("no"),
-            )
-            for each in planes
-        ],
+    return TextTable.of(
+        {
+            Phrase("response"): label(each.plane),
+            Phrase("mm a ring"): f"{each.per_ring:+.2f}",
+            Phrase("gain"): say.or_dash(each.gain, ".2f"),
+            Phrase("error"): say.percent(each.error) if each.error < 1 else Phrase("over 100%"),
+            Phrase("lag, rings"): f"{each.lag:z.1f}" if each.pinned_down else say.DASH,
+            label("articulation"): say.or_dash(each.articulation, "z.0%"),
+            Phrase("bias"): f"{each.bias:+z.2f}" if each.pinned_down else say.DASH,
+            Phrase("usable"): Phrase("yes") if each.pinned_down else Phrase("no"),
+        }
+        for each in planes
     )

@@ -78,7 +78,7 @@ def _forecast(outlook: Outlook) -> Iterator[str]:
 
 def _uplift_summary(summary: UpliftSummary) -> Iterator[str]:
     advice, ring = summary.advice, summary.advice.outlook.rings[0]
-    band = f"{ring.lower:z.0f} to {ring.upper:z.0f}"
+    band = tables.band(ring.lower, ring.upper)
     expected = f"Ring {ring.ring} has a forecast uplift of {ring.forecast:z.0f} mm ({band})."
     lines = [expected, *summary.remarks, advice.reason, advice.steering]
     yield from _section(f"{_flag(advice.simulated)}Uplift", filter(None, lines))
@@ -103,21 +103,14 @@ def _imported(imported: ImportSummary) -> Iterator[str]:
         yield f"Its alignment runs {say.spans(imported.alignment)}."
     if imported.built_rings or "ring-points" in imported.kinds:
         yield f"Its ring points give the centres of {say.count(imported.built_rings, 'ring')}."
-    as_named = [
-        each.header
-        for each in imported.mapped
-        if each.header == each.channel and each.multiplier == 1
-    ]
-    rows: list[tuple[str, ...]] = [
-        (
-            each.header,
-            each.channel,
-            each.unit,
-            "" if each.multiplier == 1 else f"x {each.multiplier:g}",
-        )
-        for each in imported.mapped
-        if each.header not in as_named
-    ]
+    as_named: list[str] = []
+    rows: list[tuple[str, ...]] = []
+    for each in imported.mapped:
+        converted = "" if each.multiplier == 1 else f"x {each.multiplier:g}"
+        if each.header == each.channel and not converted:
+            as_named.append(each.header)
+        else:
+            rows.append((each.header, each.channel, each.unit, converted))
     if rows:
         yield from _table(TextTable(("column", "channel", "read as", "converted"), rows), words=4)
     if as_named:
@@ -206,9 +199,8 @@ def _attitude_outlook(outlook: Outlook) -> Iterator[str]:
 @describe.register
 def _attitude_backtest(backtest: Backtest) -> Iterator[str]:
     yield f"{_flag(backtest.simulated)}Model {backtest.model}: {tables.scored(backtest)}."
-    yield from _table(
-        tables.attitude_scores(backtest.groups | backtest.channels | backtest.sections)
-    )
+    scores = backtest.groups | backtest.channels | backtest.sections
+    yield from _table(tables.attitude_scores(scores))
     yield from _table(tables.scores_by_step(backtest))
     if backtest.warnings:
         yield from _table(tables.warnings(backtest.warnings, backtest.step))
@@ -280,13 +272,10 @@ def _uplift_basis(outlook: UpliftOutlook, already_said: str = "") -> Iterator[st
 
 @describe.register
 def _what_if(what_if: WhatIf) -> Iterator[str]:
-    doubt = " This drive's data cannot tell that from none." * (
-        abs(what_if.change) <= what_if.margin
-    )
-    yield (
-        f"{_flag(what_if.simulated)}These settings change the uplift by {what_if.change:+z.1f} ± "
-        f"{what_if.margin:.1f} mm.{doubt}"
-    )
+    change, margin = what_if.change, what_if.margin
+    effect = f"These settings change the uplift by {change:+z.1f} ± {margin:.1f} mm."
+    doubt = " This drive's data cannot tell that from none." * (abs(change) <= margin)
+    yield f"{_flag(what_if.simulated)}{effect}{doubt}"
     yield from _section("Check", what_if.cautions)
     yield from _table(tables.grout_settings(what_if.settings))
     yield from _table(tables.uplift_forecast(what_if.outlook))

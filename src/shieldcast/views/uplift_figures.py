@@ -1,5 +1,6 @@
 """The figures of uplift: readings and forecasts by ring, and the SHAP values that explain them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from shieldcast.channels import label
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
-from shieldcast.uplift.explanation import UpliftExplanation
+from shieldcast.uplift.explanation import Contribution, UpliftExplanation
 from shieldcast.uplift.features import FEATURES
 from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook
 from shieldcast.uplift.grouting import WhatIf
@@ -155,29 +156,13 @@ def _history(summary: UpliftSummary, *, recent: bool) -> Figure:
 def _waterfall(explanation: UpliftExplanation) -> Figure:
     ring = explanation.ring
     top, rest = ring.parts[:MOST_FEATURES], ring.parts[MOST_FEATURES:]
-    bars = [
-        (
-            Phrase("{feature} = {value}", feature=label(p.feature), value=say.figure(p.value)),
-            p.shap,
-            p.controlled,
-        )
-        for p in top
-    ]
+    bars = [(_with_value(part), part.shap, part.controlled) for part in top]
     if rest:
         bars.append((Phrase("{count} others", count=len(rest)), sum(p.shap for p in rest), False))
     starts = ring.base + np.cumsum([0.0, *(shap for _, shap, _ in bars)])
+    labelled = {"textposition": "outside", "cliponaxis": False}
     traces = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "y": [name],
-            "x": [shap],
-            "base": start,
-            "text": [f"{shap:+z.1f}"],
-            "textposition": "outside",
-            "cliponaxis": False,
-            "marker": _fill(controlled),
-        }
+        _bars([name], [shap], controlled) | {"base": start, "text": [f"{shap:+z.1f}"]} | labelled
         for (name, shap, controlled), start in zip(bars, starts[:-1].tolist(), strict=True)
     ]
     room = 0.12 * np.ptp(starts) + 0.5
@@ -198,19 +183,17 @@ def _waterfall(explanation: UpliftExplanation) -> Figure:
     )
 
 
+def _with_value(part: Contribution) -> str:
+    return Phrase("{feature} = {value}", feature=label(part.feature), value=say.figure(part.value))
+
+
 def _ranking(explanation: UpliftExplanation) -> Figure:
     top = explanation.ranking[:MOST_FEATURES][::-1]
-    traces = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": Phrase("crew's") if controlled else Phrase("not the crew's"),
-            "x": [part.shap for part in top if part.controlled == controlled],
-            "y": [label(part.feature) for part in top if part.controlled == controlled],
-            "marker": _fill(controlled),
-        }
-        for controlled in (True, False)
-    ]
+    traces = []
+    for controlled, name in ((True, Phrase("crew's")), (False, Phrase("not the crew's"))):
+        parts = [part for part in top if part.controlled == controlled]
+        names, shap = [label(part.feature) for part in parts], [part.shap for part in parts]
+        traces.append(_bars(names, shap, controlled) | {"name": name})
     order = {"categoryorder": "array", "categoryarray": [label(part.feature) for part in top]}
     return _half_width(
         traces,
@@ -282,10 +265,11 @@ def _dependence(explanation: UpliftExplanation, feature: str) -> Figure:
     )
 
 
-def _fill(controlled: bool) -> Attributes:
-    """Hatch the bars of what the crew controls."""
+def _bars(names: Sequence[str], shap: list[float], controlled: bool) -> Attributes:
+    """Return horizontal bars, which are hatched if the crew controls what they stand for."""
+    bars = style.bars(shap, list(names), style.FAINT, orientation="h")
     hatched = {"color": style.PURPLE, "pattern": {"shape": "/"}}
-    return hatched if controlled else {"color": style.FAINT}
+    return bars | {"marker": hatched} if controlled else bars
 
 
 def _half_width(
