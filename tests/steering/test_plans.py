@@ -1,4 +1,4 @@
-"""The attitude forecast, told the jack pressures or the design axis ahead."""
+"""The attitude forecast, given the jack pressures or the design axis ahead."""
 
 import numpy as np
 import polars as pl
@@ -34,9 +34,12 @@ def test_a_later_step_of_a_plan_cannot_move_an_earlier_one(steered):
 
 def test_recorded_pressures_raise_the_skill_and_it_is_called_conditional(steered):
     log = steered(800, restless=0.05)
-    plain, told = shieldcast.backtest_attitude(log), shieldcast.backtest_attitude(log, plan=True)
-    assert skill(told) > skill(plain) + 0.1
-    assert (plain.conditional, told.conditional) == (False, True)
+    plain, informed = (
+        shieldcast.backtest_attitude(log),
+        shieldcast.backtest_attitude(log, plan=True),
+    )
+    assert skill(informed) > skill(plain) + 0.1
+    assert (plain.conditional, informed.conditional) == (False, True)
 
 
 def test_a_plan_needs_jacks_the_default_model_and_room(steered):
@@ -65,10 +68,10 @@ def test_curves_ahead_are_learned_from_and_name_the_sections(steered, confirmed)
     log = steered(800, restless=0.005).with_columns(chainage=1.5 * pl.col("ring"))
     wide = np.interp(log["chainage"], metres, np.convolve(curvature, np.ones(8) / 8)[: len(metres)])
     log = log.with_columns(pl.col("^.*_horizontal$") - 15_000 * pl.Series(wide))
-    blind, told = (
+    blind, informed = (
         shieldcast.backtest_attitude(confirmed(*frames)) for frames in ([log], [log, axis])
     )
-    errors = [each.channels["head_horizontal"].overall.mae for each in (told, blind)]
+    errors = [each.channels["head_horizontal"].overall.mae for each in (informed, blind)]
     assert errors[0] < 0.9 * errors[1]
-    assert {"straight", "right curve", "left curve"} <= told.sections.keys()
+    assert {"straight", "right curve", "left curve"} <= informed.sections.keys()
     assert blind.sections == {}

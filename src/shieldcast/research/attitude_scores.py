@@ -150,23 +150,17 @@ class HeldOutSet:
         """Take smoothed windows within rings, to be scored against smoothed values."""
         count, scaling = len(problem.layout.channels), prepared.scaling
         training, _, test = prepared.parts
-        parts = (
-            training.thinned(min(most or EARLIER_ORIGINS, EARLIER_ORIGINS)),
-            test.thinned(most),
-        )
+        parts = training.thinned(_most_earlier(most)), test.thinned(most)
         origins = np.concatenate([part.starts for part in parts]) + WINDOW - 1
         level = prepared.smooth[origins, :count]
-        actual = prepared.smooth[:, :count][
-            origins[:, None] + np.arange(1, problem.layout.horizon + 1)
-        ]
+        ahead = origins[:, None] + np.arange(1, problem.layout.horizon + 1)
+        actual = prepared.smooth[ahead, :count].swapaxes(1, 2)
         batch = InputBatch(
             np.concatenate([part.windows() for part in parts]),
             offset=np.array(scaling.mean[:count]) - level,
             unit=np.broadcast_to(scaling.deviation[:count], level.shape),
         )
-        return cls(
-            AS_PUBLISHED, origins, slice(len(parts[0]), None), level, actual.swapaxes(1, 2), batch
-        )
+        return cls(AS_PUBLISHED, origins, slice(len(parts[0]), None), level, actual, batch)
 
     @classmethod
     def causal(cls, prepared: PublishedData, problem: ForecastProblem, most: int | None) -> Self:
@@ -174,7 +168,7 @@ class HeldOutSet:
         steps, logged = problem.steps, np.flatnonzero(problem.steps.logged)
         earlier = logged[(logged >= WINDOW) & (logged < problem.origins.start)]
         test = logged[logged >= problem.origins.start]
-        earlier = earlier[spread(len(earlier), min(most or EARLIER_ORIGINS, EARLIER_ORIGINS))]
+        earlier = earlier[spread(len(earlier), _most_earlier(most))]
         origins = np.concatenate((earlier, test[spread(len(test), most)]))
         return cls(
             CAUSAL,
@@ -189,6 +183,10 @@ class HeldOutSet:
         """Return the places of up to `most` of the origins, evenly spread over the test part."""
         test = np.arange(len(self.origins))[self.test]
         return test[spread(len(test), most)]
+
+
+def _most_earlier(most: int | None) -> int:
+    return min(most or EARLIER_ORIGINS, EARLIER_ORIGINS)
 
 
 def sections(problem: ForecastProblem) -> NDArray[np.str_]:
@@ -233,10 +231,8 @@ def score_rows(
         figures: dict[str, float] = {}
         for name in ("mae", "rmse", "r2", "skill"):
             values = np.array([getattr(each, name) for each in scores])
-            figures |= {
-                name: values.mean(),
-                f"{name}_sd": values.std(ddof=1) if len(values) > 1 else np.nan,
-            }
+            figures[name] = values.mean()
+            figures[f"{name}_sd"] = values.std(ddof=1) if len(values) > 1 else np.nan
         loss, naive_loss = (
             np.nansum(error, axis=(1, 2))
             for error in (np.abs(actual - forecasts).mean(axis=0), np.abs(actual - naive))
@@ -259,40 +255,32 @@ def score_rows(
         yield from (row(group, at, in_test, step) for step in range(horizon + 1))
         for section in np.unique(sections):
             for part, within in (("test", in_test), ("in sample", ~in_test)):
-                if (
-                    chosen := within & (sections[test_set.origins] == section)
-                ).sum() >= FEWEST_ORIGINS:
+                chosen = within & (sections[test_set.origins] == section)
+                if chosen.sum() >= FEWEST_ORIGINS:
                     yield row(group, at, chosen, part=part, section=str(section))
 
 
 def papers_tables(scores: pl.DataFrame, trainings: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Return Tables 3 to 7 and the sections. Step 0 stands for all steps together."""
     whole = scores.filter(section="all").drop("part", "section")
-    grouped, overall = pl.col("target").is_in(list(GROUPS)), pl.col("step") == 0
+    grouped = pl.col("target").is_in(list(GROUPS))
     direct = pl.col("mae").filter(pl.col("model") == "direct").first()
 
     def of(*models: str) -> pl.Expr:
         return pl.col("model").is_in([*models, NAIVE])
 
-    def with_trainings(table: pl.DataFrame) -> pl.DataFrame:
-        means = trainings.group_by("model").agg(
-            pl.col("parameters").first(), pl.col("best_epoch", "minutes").mean()
-        )
-        return table.drop("step").join(means, "model", "left", maintain_order="left")
-
+    per_model = pl.first("parameters"), pl.mean("best_epoch", "minutes")
+    means = trainings.group_by("model").agg(*per_model)
+    all_steps, by_step = whole.filter(step=0).drop("step"), whole.filter(pl.col("step") > 0)
+    trained = all_steps.join(means, "model", "left", maintain_order="left")
+    by_section = scores.filter(pl.col("section") != "all").drop("step")
     return {
-        "table3_targets": whole.filter(of(PUBLISHED, PRODUCT), overall).drop("step"),
-        "table4_ablations": with_trainings(
-            whole.filter(of(PUBLISHED, *ABLATIONS), overall, grouped)
-        ),
-        "table5_models": with_trainings(
-            whole.filter(of(PUBLISHED, *BASELINES, PRODUCT, DEFAULT), overall)
-        ),
-        "table6_steps": whole.filter(of(PUBLISHED, "gru", PRODUCT, DEFAULT), ~overall),
-        "table7_direct": whole.filter(of(PUBLISHED, "direct"), ~overall).with_columns(
+        "table3_targets": all_steps.filter(of(PUBLISHED, PRODUCT)),
+        "table4_ablations": trained.filter(of(PUBLISHED, *ABLATIONS), grouped),
+        "table5_models": trained.filter(of(PUBLISHED, *BASELINES, PRODUCT, DEFAULT)),
+        "table6_steps": by_step.filter(of(PUBLISHED, "gru", PRODUCT, DEFAULT)),
+        "table7_direct": by_step.filter(of(PUBLISHED, "direct")).with_columns(
             below_direct=1 - pl.col("mae") / direct.over("scoring", "target", "step")
         ),
-        "sections": scores.filter(of(PUBLISHED, PRODUCT, DEFAULT), pl.col("section") != "all").drop(
-            "step"
-        ),
+        "sections": by_section.filter(of(PUBLISHED, PRODUCT, DEFAULT)),
     }

@@ -76,9 +76,8 @@ def clipping(prepared: PublishedData, problem: ForecastProblem) -> pl.DataFrame:
     """Return the share of each target's test readings that the 3σ bounds cut off."""
     raw = prepared.raw[problem.origins.start + 1 :]
     shares = (np.abs(prepared.scaling.clipped(raw) - raw) > 0).mean(axis=0)
-    return pl.DataFrame(
-        {"channel": problem.layout.channels, "clipped": shares[: len(problem.layout.channels)]}
-    )
+    channels = problem.layout.channels
+    return pl.DataFrame({"channel": channels, "clipped": shares[: len(channels)]})
 
 
 def smoothing(prepared: PublishedData, problem: ForecastProblem) -> pl.DataFrame:
@@ -95,20 +94,15 @@ def predictions(
     frames = []
     for test_set in test_sets:
         test = test_set.spread_over_test(PREDICTED_ORIGINS)
+        steps = test_set.origins[test] + layout.horizon
         for at, channel in enumerate(layout.channels):
             lines = {
                 model: test_set.level[test, at] + changes[model, test_set.scoring][test, at, -1]
                 for model in (PUBLISHED, PRODUCT, NAIVE)
                 if (model, test_set.scoring) in changes
             }
-            labels = {
-                "scoring": test_set.scoring,
-                "channel": channel,
-                "step": test_set.origins[test] + layout.horizon,
-            }
-            frames.append(
-                pl.DataFrame({**labels, "actual": test_set.actual[test, at, -1], **lines})
-            )
+            labels = {"scoring": test_set.scoring, "channel": channel, "step": steps}
+            frames.append(pl.DataFrame(labels | {"actual": test_set.actual[test, at, -1]} | lines))
     return pl.concat(frames, how="diagonal").fill_nan(None)
 
 
@@ -141,10 +135,8 @@ def attributions(
             less_last=what == "change" and scaling is not None,
             progress=problem.progress,
         )
-        importance = Importance.of(found, layout.channels)
-        shares.append(
-            importance.frame().select(pl.lit(f"{model}, {what}").alias("explained"), pl.all())
-        )
+        importance = Importance.of(found, layout.channels).frame()
+        shares.append(importance.select(pl.lit(f"{model}, {what}").alias("explained"), pl.all()))
         if what == "change":
             skipped = int(origins[0]) - explanation.LONGEST_LAG
             forecaster = NetworkForecaster(trained[model], layout, scaling, skipped)
@@ -162,9 +154,8 @@ def _lag_rows(
         explanation.step_responses(model, recent, problem.layout, turn)
         for turn, recent in enumerate(replay_to(model, problem, origins))
     ]
-    for lag in explanation.jack_lags(
-        np.array(responses), problem.steps.scale[origins], problem.layout
-    ):
+    scale = problem.steps.scale[origins]
+    for lag in explanation.jack_lags(np.array(responses), scale, problem.layout):
         for ago, value in enumerate(lag.response, start=1):
             yield {"channel": lag.channel, "lag": lag.steps, "steps_ago": ago, "response": value}
 
@@ -202,18 +193,18 @@ class Experiments:
         checkpoints = {job.key: each for job, each in zip(everything, finished, strict=True)}
         given = (self.prepared, problem, self.design.windows)
         paper, causal = test_sets = HeldOutSet.as_published(*given), HeldOutSet.causal(*given)
-        named = sections(problem)
+        section_names = sections(problem)
         rows: list[dict[str, Any]] = []
-        trainings, first, shown = [], {}, {}
+        trainings, first_networks, first_changes = [], {}, {}
 
-        def enter(model: str, test_set: HeldOutSet, changes: list[Array]) -> None:
-            rows.extend(score_rows(model, changes, test_set, layout.channels, named))
-            shown[model, test_set.scoring] = changes[0]
+        def add_scores(model: str, test_set: HeldOutSet, changes: list[Array]) -> None:
+            rows.extend(score_rows(model, changes, test_set, layout.channels, section_names))
+            first_changes[model, test_set.scoring] = changes[0]
 
         for done, (name, jobs) in enumerate(self.jobs.items()):
             problem.progress("networks scored", done, len(self.jobs))
             trained = [job.trainer(checkpoints[job.key]).train() for job in jobs]
-            first[name] = trained[0]
+            first_networks[name] = trained[0]
             trainings += [
                 {
                     "model": name,
@@ -229,13 +220,12 @@ class Experiments:
                 batch = inputs_at(problem.steps, layout, None, causal.origins)
             else:
                 batch = causal.batch
-                enter(name, paper, [paper.batch.change(each) for each in trained])
-            enter(name, causal, [layout.shortest(batch.change(each)) for each in trained])
-        enter(
-            DEFAULT, causal, [online_changes(problem.steps, layout, problem.axis)[causal.origins]]
-        )
+                add_scores(name, paper, [paper.batch.change(each) for each in trained])
+            add_scores(name, causal, [layout.shortest(batch.change(each)) for each in trained])
+        online = online_changes(problem.steps, layout, problem.axis)
+        add_scores(DEFAULT, causal, [online[causal.origins]])
         for test_set in test_sets:
-            enter(NAIVE, test_set, [np.zeros_like(test_set.actual)])
+            add_scores(NAIVE, test_set, [np.zeros_like(test_set.actual)])
 
         weights = [WeightTrial.of(job, checkpoints[job.key]) for job in self.weights]
         scores = pl.DataFrame(rows, infer_schema_length=None).fill_nan(None)
@@ -247,8 +237,8 @@ class Experiments:
             "correlation": correlation(self.prepared, problem),
             "clipping": clipping(self.prepared, problem),
             "smoothing": smoothing(self.prepared, problem),
-            "predictions": predictions(shown, test_sets, layout),
-            **attributions(first, self.prepared, paper, problem),
+            "predictions": predictions(first_changes, test_sets, layout),
+            **attributions(first_networks, self.prepared, paper, problem),
         }
 
     def _job(self, name: str, dataset: Dataset, seed: int) -> Job:

@@ -75,7 +75,7 @@ class Trial:
 
     @property
     def loss(self) -> float:
-        """The least of the losses."""
+        """This is the least of the losses."""
         return min(filter(math.isfinite, self.losses), default=math.inf)
 
 

@@ -1,7 +1,7 @@
 """Steering advice: pressures to set, the path that should follow, and a sentence."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
@@ -28,6 +28,8 @@ LIMITS = {
     "tail_gap": (Phrase("the least tail gap"), "mm"),
     "articulation": (Phrase("the articulation angle"), Phrase("degrees")),
 }
+
+MACHINE_SIZES = ("diameter", "ring_width", "face_to_tail")
 
 GAIN_DRIFT = 0.25
 """The ground ahead may change the response by this share, which widens the band of a move."""
@@ -185,13 +187,11 @@ class SteeringAdvice:
 
         line, past, controls = np.array(target or [0.0]), situation.past(), situation.controls()
         try:
-            manoeuvre = (
-                planner.follow(
-                    response, past, controls, rule, checked_pressures(proposed, situation.jacks)
-                )
-                if proposed
-                else planner.plan(response, past, controls, rule, line)
-            )
+            if proposed:
+                by_hold = checked_pressures(proposed, situation.jacks)
+                manoeuvre = planner.follow(response, past, controls, rule, by_hold)
+            else:
+                manoeuvre = planner.plan(response, past, controls, rule, line)
         except planner.UnsolvedError:
             return found._withheld(
                 Phrase("No plan could be found within the limits in drive.toml.")
@@ -210,7 +210,7 @@ class SteeringAdvice:
             binding=manoeuvre.binding,
             path=_path(situation, manoeuvre, line, widths),
             skill=skill,
-            notes=_notes(situation, controls, target, skill),
+            notes=list(_notes(situation, controls, target, skill)),
         )
         if len(proposed) > (holds := math.ceil(response.ahead / stations)):
             found.notes.append(
@@ -248,9 +248,7 @@ def _unconfirmed(situation: Situation, *, advising: bool) -> str | None:
             "First check the machine's sizes, the jack groups' positions and areas, the signs and "
             "the limits in drive.toml, and set confirmed = true under [steering]."
         )
-    if unset := [
-        key for key in ("diameter", "ring_width", "face_to_tail") if not getattr(machine, key)
-    ]:
+    if unset := [key for key in MACHINE_SIZES if not getattr(machine, key)]:
         return Phrase("Set {keys} under [machine] in drive.toml.", keys=listed(unset))
     groups = [*map(number, situation.jacks)]
     stroked = map(number, numbered("jack_stroke", situation.layout.columns))
@@ -296,47 +294,36 @@ def _path(
         return np.hstack((paths.head, paths.tail)).T
 
     head, tail = np.interp(metres + response.length, rings, line), np.interp(metres, rings, line)
-    parts = (
-        (0 * metres, head, 0 * metres, tail),
-        columns(manoeuvre.unchanged),
-        columns(manoeuvre.advised),
-    )
+    target = 0 * metres, head, 0 * metres, tail
+    unchanged, advised = columns(manoeuvre.unchanged), columns(manoeuvre.advised)
     gain_error = np.hypot(GAIN_DRIFT, [2 * plane.error for plane in response.planes] * 2)[:, None]
-    widths = np.hypot(np.hstack(tuple(widths)).T, gain_error * (parts[2] - parts[1]))
+    widths = np.hypot(np.hstack(tuple(widths)).T, gain_error * (advised - unchanged))
+    lines = zip(NEEDED, target, unchanged, advised, advised - widths, advised + widths, strict=True)
     return [
         PathPoint(name, *point)
-        for name, aim, unchanged, advised, width in zip(NEEDED, *parts, widths, strict=True)
-        for point in np.column_stack(
-            (metres, aim, unchanged, advised, advised - width, advised + width)
-        ).tolist()
+        for name, *values in lines
+        for point in np.column_stack((metres, *values)).tolist()
     ]
 
 
 def _notes(
-    situation: Situation, controls: Controls, target: Sequence[float] | None, skill: float | None
-) -> list[str]:
-    notes: list[str] = []
-    if skill is not None and skill <= 0:
-        notes.append(
-            Phrase("On this drive such paths have done no better than assuming no change.")
-        )
-    if controls.gaps is None:
-        notes.append(
-            Phrase("There are no tail gap readings, so the tail's clearance is unchecked.")
-        )
-    elif len(controls.gaps.values) < len(numbered("tail_gap", situation.layout.columns)):
-        notes.append(Phrase("A tail gap gauge gives no reading, so that side is unchecked."))
-    if not numbered("jack_stroke", situation.layout.columns):
-        notes.append(
-            Phrase("There are no strokes, so their difference is taken to start from zero.")
-        )
+    situation: Situation, controls: Controls, target: Sequence[float] | None, skill: float
+) -> Iterator[str]:
+    columns, gaps = situation.layout.columns, controls.gaps
+    if skill <= 0:
+        yield Phrase("On this drive such paths have done no better than assuming no change.")
+    if gaps is None:
+        yield Phrase("There are no tail gap readings, so the tail's clearance is unchecked.")
+    elif len(gaps.values) < len(numbered("tail_gap", columns)):
+        yield Phrase("A tail gap gauge gives no reading, so that side is unchecked.")
+    if not numbered("jack_stroke", columns):
+        yield Phrase("There are no strokes, so their difference is taken to start from zero.")
     if situation.response.route is None:
-        notes.append(
-            Phrase("There is no alignment with the rings placed on it, so curves are not foreseen.")
+        yield Phrase(
+            "There is no alignment with the rings placed on it, so curves are not foreseen."
         )
     if target is None:
-        notes.append(Phrase("There is no advice on uplift, so the target line is the design axis."))
-    return notes
+        yield Phrase("There is no advice on uplift, so the target line is the design axis.")
 
 
 def _sentence(advice: SteeringAdvice, situation: Situation, *, proposed: bool) -> str:
@@ -348,16 +335,16 @@ def _sentence(advice: SteeringAdvice, situation: Situation, *, proposed: bool) -
         for each in advice.groups
         if abs(each.advised - each.now) > step / 2
     ]
-    said = [Phrase("Keep the pressures as they are for {span}.", span=held)]
+    parts = [Phrase("Keep the pressures as they are for {span}.", span=held)]
     if proposed:
-        said = [Phrase("These are your pressures, and not advice.")]
+        parts = [Phrase("These are your pressures, and not advice.")]
     elif moved:
-        said = [Phrase("Set {moves}, and hold that for {span}.", moves=listed(moved), span=held)]
+        parts = [Phrase("Set {moves}, and hold that for {span}.", moves=listed(moved), span=held)]
     if joint := advice.articulation:
         sides = together(
             say.move(f"{abs(by):.2f}°", plane, positive=by > 0) for plane, by in joint.items() if by
         )
-        said.append(
+        parts.append(
             Phrase("Have the articulation {sides}.", sides=sides)
             if sides
             else Phrase("Have the articulation straight.")
@@ -373,7 +360,7 @@ def _sentence(advice: SteeringAdvice, situation: Situation, *, proposed: bool) -
         metres=tail[0].metres,
         off=off("advised"),
     )
-    said += [
+    parts += [
         Phrase("{statement}.", statement=end)
         if proposed
         else Phrase("{statement}, if later advice is followed too.", statement=end),
@@ -384,11 +371,11 @@ def _sentence(advice: SteeringAdvice, situation: Situation, *, proposed: bool) -
         excess = Phrase(
             "the limit on {limit}, by {by:g} {unit}", limit=limit, by=float(f"{by:.2g}"), unit=unit
         )
-        said.append(
+        parts.append(
             Phrase("They pass {limit}.", limit=excess)
             if proposed
             else Phrase("Not every limit can be kept: it passes {limit}.", limit=excess)
         )
     if binding := together(LIMITS[name][0] for name in advice.binding):
-        said.append(Phrase("The return is held back by the limit on {limits}.", limits=binding))
-    return sentences(*said)
+        parts.append(Phrase("The return is held back by the limit on {limits}.", limits=binding))
+    return sentences(*parts)

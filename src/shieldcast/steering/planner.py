@@ -43,7 +43,7 @@ UNCONVERGED = 2.0
 
 ARTICULATION_STEP = 0.01 * MRAD
 MOST_ROUNDED_TOGETHER = 10
-EVENING = 0.25
+EQUALISING = 0.25
 """Each move removes this share of the unevenness between groups that steers nothing."""
 THRUST_FIRST = 10.0
 """Where the thrust and its centre cannot both be kept, the thrust counts this much more."""
@@ -89,17 +89,17 @@ class Controls:
         shares: Array = self.areas / (self.pressures @ self.areas)
         return np.vstack((self.levers.T * shares, shares))
 
-    def _evening(self, step: float) -> Array:
+    def _equalising_change(self, step: float) -> Array:
         """Return a small change towards even pressures that leaves thrust and centre as they are.
 
         Without it, slips and roundings pile up until opposite groups have no range left to steer.
         """
         smooth = np.column_stack((self.levers, np.ones(len(self.areas))))
         even = smooth @ np.linalg.lstsq(self._jacobian @ smooth, self._jacobian @ self.pressures)[0]
-        change: Array = EVENING * (even - self.pressures)
+        change: Array = EQUALISING * (even - self.pressures)
         return change * min(1.0, 0.5 * step / (np.abs(change).max() + 1e-9))
 
-    def _within(self, wanted: Array, low: Array, high: Array) -> Array:
+    def _bounded(self, wanted: Array, low: Array, high: Array) -> Array:
         """Return pressures within bounds. What one group cannot take, the others make up."""
         fitted, free = wanted.copy(), np.ones(len(wanted), dtype=bool)
         jacobian = self._jacobian * [[1.0], [1.0], [THRUST_FIRST]]
@@ -116,17 +116,15 @@ class Controls:
         rounding up or down is tried.
         """
         step = rule.step
-        evened = self.pressures + self._evening(step)
+        evened = self.pressures + self._equalising_change(step)
         wanted = evened + self.spread @ shift
         low = np.maximum(self.pressures - rule.change, self.span[0])
         high = np.minimum(self.pressures + rule.change, self.span[1])
         # A group that is far outside the limits comes back as fast as it may.
-        low, high = (
-            np.minimum(low, self.pressures + rule.change - step),
-            np.maximum(high, self.pressures - rule.change + step),
-        )
+        low = np.minimum(low, self.pressures + rule.change - step)
+        high = np.maximum(high, self.pressures - rule.change + step)
         least, most = np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9)
-        wanted = self._within(wanted, step * least, step * most)
+        wanted = self._bounded(wanted, step * least, step * most)
         if len(wanted) > MOST_ROUNDED_TOGETHER:
             ways = np.rint(wanted / step)[None]
         else:
@@ -225,23 +223,15 @@ def follow(
     response: Response, past: Track, controls: Controls, rule: SteeringSettings, pressures: Array
 ) -> Manoeuvre:
     """Return what would come of (holds, groups) pressures, the last of which stay."""
-    hold = np.minimum(
-        np.arange(response.ahead) // hold_stations(response, rule), len(pressures) - 1
-    )
-    centres = np.array(
-        [controls.centre_of(pressures)[hold], [controls.centre_of(controls.pressures)] * len(hold)]
-    )
+    hold = (np.arange(response.ahead) // hold_stations(response, rule)).clip(max=len(pressures) - 1)
+    as_now = np.tile(controls.centre_of(controls.pressures), (len(hold), 1))
+    centres = np.array([controls.centre_of(pressures)[hold], as_now])
     joint, _ = articulation(response, past, controls, rule)
     joint = joint - joint[0] + controls.articulation  # The crew goes on fitting it as they have.
-    head, tail, transient = response.paths(
-        past,
-        np.array([len(past) - 1]),
-        centres,
-        np.array([joint, 0 * joint + controls.articulation]),
-    )
-    bounds = limits(
-        response, past, controls, rule, Paths(head[:1], tail[:1], transient), pressures[None]
-    )
+    joints = np.array([joint, 0 * joint + controls.articulation])
+    head, tail, transient = response.paths(past, np.array([len(past) - 1]), centres, joints)
+    paths = Paths(head[:1], tail[:1], transient)
+    bounds = limits(response, past, controls, rule, paths, pressures[None])
     unmet = _exceeded(list(bounds), np.zeros(0))
     followed, unchanged = (Paths(head[at], tail[at], transient[0]) for at in (0, 1))
     return Manoeuvre(pressures[0], None, followed, unchanged, unmet, [])
@@ -269,16 +259,8 @@ def plan(
 
     head, tail = _return_curve(response, past, rule, target)
     errors = np.hstack((np.sqrt(HEAD_WEIGHT) * (paths.head - head), paths.tail - tail))
-    bounds = list(
-        limits(
-            response,
-            past,
-            controls,
-            rule,
-            paths,
-            controls.pressures + (moves @ controls.spread.T).cumsum(axis=1),
-        )
-    )
+    by_hold = controls.pressures + (moves @ controls.spread.T).cumsum(axis=1)
+    bounds = list(limits(response, past, controls, rule, paths, by_hold))
     solution, binding = _solve(errors / np.sqrt(ahead), bounds)
 
     pressures = controls.rounded(MOVE * solution[:2], rule)
@@ -324,17 +306,14 @@ def _return_curve(
     """
     along = response.ring_width * np.arange(len(target))
     off = past.tail[-1] - [0.0, target[0]]
-    pace, ease = (
-        RETURN_PACE * rule.correction / response.ring_width,
-        RETURN_LENGTHS * response.length,
-    )
+    pace = RETURN_PACE * rule.correction / response.ring_width
+    ease = RETURN_LENGTHS * response.length
     steady = np.maximum(np.abs(off) / pace - ease, 0.0)
 
     def curve(metres: Array) -> Array:
         x = metres[:, None]
-        left = (np.abs(off) - pace * np.minimum(x, steady)) * np.exp(
-            -np.maximum(x - steady, 0) / ease
-        )
+        decay = np.exp(-np.maximum(x - steady, 0) / ease)
+        left = (np.abs(off) - pace * np.minimum(x, steady)) * decay
         line: Array = np.sign(off) * left + np.interp(x, along, target) * [0.0, 1.0]
         return line
 

@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from shieldcast.arrays import Array, Indices
+from shieldcast.arrays import Array, Indices, Mask
 from shieldcast.channels import PLANES
 from shieldcast.priors import PriorPart
 from shieldcast.sensing.layout import USUAL_LENGTH, USUAL_RING
@@ -223,19 +223,8 @@ class Response:
         measured = [np.isfinite(inputs.sum(axis=-1) + output) for inputs, output in tables]
         if len(origins) == 1:  # From any earlier station, the far side of a gap is the future.
             tables = self._tables(past.bridged())
-        disturbed = [
-            [
-                model.disturbance(inputs[:, p], output[:, p], known[:, p])
-                for p, model in enumerate(models)
-            ]
-            for models, (inputs, output), known in zip(
-                (self.turning, self.following), tables, measured, strict=True
-            )
-        ]
-        (pull, pull_transient), (crab, transient) = (
-            (np.stack(part, axis=-1)[origins] for part in zip(*by_plane, strict=True))
-            for by_plane in disturbed
-        )
+        pull, pull_transient = _disturbance(self.turning, *tables[0], measured[0], origins)
+        crab, transient = _disturbance(self.following, *tables[1], measured[1], origins)
 
         def continued(before: Array, after: Array) -> Array:
             start = before[origins[:, None] + np.arange(1 - JACK_LAGS, 1)]
@@ -247,11 +236,8 @@ class Response:
         axis = self.axis_turns(past.face), self.axis_turns(self.faces_ahead(past.face[origins]))
         series = (past.centre, centre), axis, (past.articulation, articulation)
         inputs = self._turn_inputs(*(continued(*pair) for pair in series))[:, JACK_LAGS:]
-        turn = (
-            (inputs * [model.coefficients for model in self.turning]).sum(axis=-1)
-            + pull
-            + pull_transient
-        )
+        steered = (inputs * [model.coefficients for model in self.turning]).sum(axis=-1)
+        turn = steered + pull + pull_transient
         lead = (past.head - past.tail)[origins, None] + turn.cumsum(axis=1)
         share, swing = np.transpose([model.coefficients for model in self.following])
         moves = share * (lead - turn / 2) + swing * turn + crab + transient
@@ -289,6 +275,15 @@ class Response:
         joint = articulation if self.articulated else np.zeros_like(articulation)
         jacks = (_before(centre, lag) for lag in range(JACK_LAGS))
         return np.stack(np.broadcast_arrays(*jacks, axis, joint, _before(joint)), axis=-1)
+
+
+def _disturbance(
+    models: tuple[ArxModel, ...], inputs: Array, output: Array, measured: Mask, origins: Indices
+) -> tuple[Array, Array]:
+    """Return one equation's slow mean and transient from each origin, with the planes last."""
+    by_plane = map(ArxModel.disturbance, models, inputs.swapaxes(0, 1), output.T, measured.T)
+    mean, transient = (np.stack(part, axis=-1)[origins] for part in zip(*by_plane, strict=True))
+    return mean, transient
 
 
 def _total_gain(turning: ArxModel) -> tuple[float, float]:

@@ -23,7 +23,7 @@ from shieldcast.settings.schema import DriveSettings, MachineSettings
 from shieldcast.steering.planner import Controls, Gauges
 from shieldcast.steering.response import FITTED_RINGS, RECENT_RINGS, Response
 from shieldcast.steering.track import NEEDED, Track
-from shieldcast.tunnel.rings import Rings
+from shieldcast.tunnel.rings import Rings, within
 
 FEWEST_STEPS = 20
 STRAY = 0.02
@@ -170,19 +170,16 @@ def unseen(present: Present, jacks: Sequence[str]) -> str | None:
 
 
 def _last_ring(tunnel: JudgedTunnel, rings: Rings) -> int | None:
-    first, last = rings
     if rings == (None, None):
         return None
     if "ring" not in tunnel.log.columns:
         raise InputError(f"{tunnel.name} has no ring numbers, so rings cannot be chosen.")
     held = tunnel.log["ring"]
-    if not held.is_between(
-        -np.inf if first is None else first, np.inf if last is None else last
-    ).any():
+    if within(held.to_frame(), rings).is_empty():
         raise InputError(
             f"The log has no such rings. It runs from {held.min()!s} to {held.max()!s}."
         )
-    return last
+    return rings[1]
 
 
 def _fitted_rows(judged: JudgedLog, first: int | None) -> Judgement:
