@@ -40,9 +40,8 @@ class SufficientStatistics:
         """Return the equations for the given inputs, with zeros for any that are unknown here."""
         known = {name: at for at, name in enumerate(self.names)}
         at = np.array([known.get(name, len(known)) for name in names], dtype=int)
-        padded = np.insert(
-            np.insert(self.equations, len(known), 0, axis=-1), len(known), 0, axis=-2
-        )
+        padded = np.insert(self.equations, len(known), 0, axis=-1)
+        padded = np.insert(padded, len(known), 0, axis=-2)
         return padded[..., at[:, None], np.append(at, len(known) + 1)].astype(float)
 
     def __add__(self, other: Self) -> Self:
@@ -116,14 +115,8 @@ def unpacked(array: NDArray[Any]) -> Any:
 
 def as_part(statistics: Mapping[str, SufficientStatistics]) -> PriorPart:
     """Return named regressions' statistics as arrays. `statistics_in` is the inverse."""
-    return {
-        key: array
-        for name, each in statistics.items()
-        for key, array in (
-            (name, each.equations.astype(np.float32)),
-            (f"{name} inputs", packed(each.names)),
-        )
-    }
+    equations = {name: each.equations.astype(np.float32) for name, each in statistics.items()}
+    return equations | {f"{name} inputs": packed(each.names) for name, each in statistics.items()}
 
 
 def statistics_in(part: PriorPart) -> dict[str, SufficientStatistics]:

@@ -7,7 +7,7 @@ apart would otherwise give a straight the curvature of a 1 km radius.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -55,13 +55,6 @@ class Pose(NamedTuple):
     """It is the rise per metre. Where the design gives no level, it is the nearest given, or 0."""
 
 
-class Shape(Protocol):
-    def at(self, station: Array) -> Pose: ...
-
-    def hand(self, station: Array) -> Array:
-        """Return 1 on an arc to the right, -1 to the left, 0 on a straight and NaN in between."""
-
-
 @dataclass(frozen=True)
 class Designed:
     """The shape that a designer's elements give."""
@@ -78,6 +71,7 @@ class Designed:
         return Pose(*self.plan.at(station), elevation, gradient)
 
     def hand(self, station: Array) -> Array:
+        """Return 1 on an arc to the right, -1 to the left, 0 on a straight and NaN in between."""
         hands = [np.nan if each.is_clothoid else each.entry for each in self.plan.elements]
         return np.sign(np.array(hands, np.float64)).take(self.plan.element(station))
 
@@ -87,7 +81,7 @@ class Alignment:
     """A design axis: its shape, and how its chainage is counted."""
 
     name: str
-    shape: Shape
+    shape: "Designed | Traced"
     stationing: Stationing
     notes: Sequence[str] = ()
     """These say what its reader was unsure of."""
@@ -130,7 +124,7 @@ class Traced:
 
     def __init__(self, station: Array, place: Places, elevation: Array) -> None:
         """`station` rises. `elevation` may be NaN anywhere."""
-        self._plan = _through(station, np.column_stack([place.real, place.imag]))
+        self._plan = _spline(station, np.column_stack([place.real, place.imag]))
         grid = evenly(station[0], station[-1], SPACING)
         self._middles = (grid[1:] + grid[:-1]) / 2
         step = grid[1] - grid[0]
@@ -140,7 +134,7 @@ class Traced:
         self._curvature = np.gradient(self._azimuth, step)
         self._levels, self._gradient = None, np.zeros(len(azimuth))
         if (known := ~np.isnan(elevation)).sum() > 1:
-            self._levels = _through(station[known], elevation[known])
+            self._levels = _spline(station[known], elevation[known])
             slopes = self._levels(np.clip(self._middles, *self._levels.x[[0, -1]]), 1)
             smoothing = _smoothing(station[known], elevation[known])
             self._gradient = _smoothed(slopes, smoothing / step)
@@ -158,6 +152,7 @@ class Traced:
         return Pose(self._place(station), azimuth, curvature, elevation, gradient)
 
     def hand(self, station: Array) -> Array:
+        """Return what `Designed.hand` does, judged from the smoothed curvature."""
         middles = self._middles
         window = min(WINDOW * self._smoothing, (middles[-1] - middles[0]) / 4)
         # Smoothing makes an arc of each end, so the ends are judged from further in.
@@ -180,7 +175,7 @@ class Traced:
         return place
 
 
-def _through(station: Array, values: Array) -> "CubicSpline[np.float64]":
+def _spline(station: Array, values: Array) -> "CubicSpline[np.float64]":
     from scipy.interpolate import CubicSpline
 
     least = CROWDED * np.median(np.diff(station))

@@ -71,7 +71,7 @@ def share_above(depth: Array, axis_depth: Array, radius: float) -> Array:
 
 
 class NoCircleError(ValueError):
-    """Why some points give no centre."""
+    """Some points give no centre. The one argument says why."""
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ class HorizontalAlignment:
 
     @property
     def stations(self) -> Array:
-        """Where each element starts, and the last one ends."""
+        """These are the stations where each element starts, and where the last one ends."""
         return np.cumsum([self.start, *(each.length for each in self.elements)], dtype=np.float64)
 
     def element(self, station: Array) -> Indices:
@@ -178,7 +178,7 @@ class Stationing:
 
     @cached_property
     def stretches(self) -> Array:
-        """Between equations, in four rows: first station, last station, first chainage, sign."""
+        """Each stretch between equations is a column: end stations, first chainage, sign."""
         later = [each for each in self.equations if each.station > self.start]
         opening = [Equation(self.start, self.start), *self.equations][-len(later) - 1]
         first, chainage, sign = np.array([opening, *later]).T
@@ -186,13 +186,13 @@ class Stationing:
 
     @property
     def spans(self) -> list[tuple[float, float]]:
-        """The first and last chainage of each stretch."""
+        """These are the first and last chainage of each stretch."""
         stretches = self.stretches.T.tolist()
         return [(c, c + sign * (last - first)) for first, last, c, sign in stretches]
 
     @property
     def sign(self) -> int:
-        """1 if chainage rises along the longest stretch, and -1 if it falls."""
+        """This is 1 if chainage rises along the longest stretch, and -1 if it falls."""
         first, last, _, sign = self.stretches
         return int(sign[np.argmax(last - first)])
 

@@ -16,7 +16,7 @@ from shieldcast.drive.journal import Journal, Stored
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, require
 from shieldcast.live.clock import Clock
-from shieldcast.live.sources.source import Sample, Source
+from shieldcast.live.sources.source import Reconnecting, Sample
 from shieldcast.readers.mapping import LARGEST_RING
 from shieldcast.sensing.drives import judged
 
@@ -196,7 +196,7 @@ def _reading(name: Any, value: Any) -> float:
     return float(value // 1 if name == "ring" else value)
 
 
-def open_source(drive: Drive) -> Source | None:
+def open_source(drive: Drive) -> Reconnecting | None:
     """Return the source that drive.toml sets, if any. Nothing is connected until it is followed."""
     if (settings := drive.settings.source) is None:
         return None
@@ -204,11 +204,11 @@ def open_source(drive: Drive) -> Source | None:
     if extra:
         require(extra, f'A source of kind "{settings.kind}"')
     module = import_module(f"{__package__}.sources.{settings.kind}")
-    source: Source = getattr(module, name)(settings, drive)
+    source: Reconnecting = getattr(module, name)(settings, drive)
     return source
 
 
-def feed(source: Source, intake: Intake, stop: threading.Event) -> None:
+def feed(source: Reconnecting, intake: Intake, stop: threading.Event) -> None:
     """Follow a source until it ends, and start it again after any error."""
     while not stop.is_set():
         try:

@@ -49,18 +49,14 @@ def read(file: File) -> list[Table]:
             f"{file.name} cannot be opened as a workbook. If it has a password or is damaged, "
             "save it again from Excel, or as CSV."
         ) from None
-    filled = [name for name, rows in sheets.items() if has_data(rows[0])]
+    filled = {name: (cells, rows) for name, (cells, rows) in sheets.items() if has_data(cells)}
     if not filled:
         raise InputError(
             f"{file.name} has no rows of data on any sheet. Check the export that made it."
         )
     return [
-        Table.of(
-            f"{file.name}, sheet {name}" if len(filled) > 1 else file.name,
-            sheets[name][0],
-            rows=sheets[name][1],
-        )
-        for name in filled
+        Table.of(f"{file.name}, sheet {name}" if len(filled) > 1 else file.name, cells, rows=rows)
+        for name, (cells, rows) in filled.items()
     ]
 
 

@@ -5,9 +5,9 @@ rounds across the sheet, and a ground table may give a range of rings in one cel
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import polars as pl
 
@@ -81,7 +81,7 @@ def find_header(opening: Sequence[Sequence[str | None]]) -> Header:
     ]
     widest = max(map(_filled, rows), default=0)
     wide = [at for at, row in enumerate(rows) if 2 * _filled(row) >= max(widest, 3)]
-    if across := _across(rows, wide):
+    if across := _header_of_dates(rows, wide):
         return across
     labels = [at for at in wide if 3 * _values(rows[at]) < _filled(rows[at])]
     # Whatever follows three rows of data on end is no title, so the header is not down there.
@@ -113,14 +113,14 @@ def is_data(row: Row) -> bool:
     return _values(row) > 0 and not (_is_numbering(row) and _filled(row) > 3)
 
 
-def _across(rows: list[Row], wide: list[int]) -> Header | None:
+def _header_of_dates(rows: list[Row], wide: list[int]) -> Header | None:
     """Find a survey's header of dates, which would otherwise pass for a row of data."""
     for at in wide[:TITLE_ROWS]:
         row, above = rows[at], rows[at - 1] if at else [""] * len(rows[at])
         dates = [cell for cell in row if cell and round_of(cell)]
         if not dates or _values(row) > _values(dates):
             continue
-        names = _under(above, row)
+        names = _dated_names(above, row)
         body = [later for later in range(at + 1, len(rows)) if _filled(rows[later])]
         if body and _is_tier(rows[body[0]], least=1) and _is_units(rows[body[0]]):
             names = list(map(_with_unit, names, rows[body.pop(0)]))
@@ -134,16 +134,19 @@ def _across(rows: list[Row], wide: list[int]) -> Header | None:
     return None
 
 
-def _under(upper: Row, lower: Row) -> Row:
+def _dated_names(upper: Row, lower: Row) -> Row:
     """Return a row of dates, with what the tier above says of them, such as `Uplift (mm)`."""
     names = []
-    group = ""
-    for above, below in zip(upper, lower, strict=True):
-        group = above or group  # A merged cell is written once.
+    for above, group, below in zip(upper, _unmerged(upper), lower, strict=True):
         both = f"{group} {below}"
         tells = below and round_of(both) and not names_rings(group)
         names.append(both if tells else below or above)
     return names
+
+
+def _unmerged(row: Row) -> Iterator[str]:
+    """Repeat each cell over the blank ones after it, since a merged cell is written once."""
+    return accumulate(row, lambda before, cell: cell or before)
 
 
 def _is_date(cell: str) -> bool:
@@ -186,9 +189,7 @@ def _stacked(upper: Row, lower: Row, *, titled: bool) -> Row:
     If `titled`, the upper may be a mere title, so it counts only where that gives a meaning.
     """
     names = []
-    group = ""
-    for above, below in zip(upper, lower, strict=True):
-        group = above or group  # A merged cell is written once.
+    for above, group, below in zip(upper, _unmerged(upper), lower, strict=True):
         both = f"{group} {below}".strip() if below else above
         plain = recognise(below) or (titled and below)
         names.append(below if plain and not recognise(both) else both)
@@ -246,7 +247,7 @@ def by_reading(table: Table) -> Table:
     if not rounds or any((g := recognise(h)) and g.channel in ATTITUDE for h in others):
         return table
     first = _in_common(table.name, rounds)
-    kept, spare = _beside(others)
+    kept, spare = _columns_beside_rounds(others)
     # Numbers are spelled plainly, so that cells which are not numbers can share their column.
     cells = table.frame.select(list(rounds))
     numbers = pl.DataFrame([as_number(column, table.thousands) for column in cells])
@@ -292,20 +293,20 @@ def _in_common(name: str, rounds: dict[str, Round]) -> Round:
                 f'{name}, column "{header}": the date has no year. Write it in full, as in '
                 "2024-03-13."
             )
-    said = [
+    stated = [
         {getattr(each, part) for each in rounds.values()} - {None}
         for part in ("clock", "quantity", "unit")
     ]
-    if mixed := next((values for values in said if len(values) > 1), None):
+    if mixed := next((values for values in stated if len(values) > 1), None):
         raise InputError(
             f"{name}: its headers mix {' and '.join(sorted(mixed))}. "
             "Keep one of them on this sheet, and move the other to a sheet of its own."
         )
-    clock, quantity, unit = said
+    clock, quantity, unit = stated
     return Round(clock.pop(), "", min(quantity, default=None), min(unit, default=None))
 
 
-def _beside(headers: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def _columns_beside_rounds(headers: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """Return the columns that go with each reading, by their new names, and those that may not.
 
     A date or an uplift beside the rounds is the ring's own: its day of building, or a total.

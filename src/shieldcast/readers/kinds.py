@@ -184,11 +184,11 @@ def _read(
     kind: str, table: Table, known: Mapping[str, Column], others: Sequence[Table]
 ) -> Interpretation:
     lines, notes = _outcomes(table, known, others) if kind == "log" else ({}, [])
-    found, said = propose(table, {**known, **lines}, others, KINDS[kind].vocabulary)
+    found, more_notes = propose(table, {**known, **lines}, others, KINDS[kind].vocabulary)
     lines |= found
     mapped = columns_of(table, KINDS[kind].lines({**known, **lines}))
     channels = {column.channel for header, column in mapped.items() if table.frame[header].count()}
-    return Interpretation(kind, lines, channels - {IGNORE}, notes + said)
+    return Interpretation(kind, lines, channels - {IGNORE}, notes + more_notes)
 
 
 def classify(table: Table, known: Mapping[str, Column], others: Sequence[Table]) -> Interpretation:

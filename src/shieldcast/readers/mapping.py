@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import polars as pl
 from pydantic import ValidationError
@@ -57,14 +58,12 @@ def requested(asked: Mapping[str, str], tables: Sequence[Table]) -> dict[str, Co
                 f"The nearest are {quoted(close)}."
             )
         channel, _, unit = (part.strip() for part in meaning.partition(":"))
-        channel = channel.lower()
+        sign: Literal[1, -1] = -1 if channel.startswith("-") else 1
+        channel = channel.lower().lstrip("-")
         for header in matches:
-            stated = split_unit(header)[1] if _has_unit(channel.lstrip("-")) else None
-            line = {"channel": channel.lstrip("-"), "unit": unit or stated}
+            stated = split_unit(header)[1] if _has_unit(channel) else None
             try:
-                columns[header] = Column.model_validate(
-                    line | {"sign": -1 if channel.startswith("-") else 1}
-                )
+                columns[header] = Column(channel=channel, unit=unit or stated, sign=sign)
             except ValidationError as error:
                 raise InputError(
                     f"{option(name, meaning)}: {error.errors()[0]['ctx']['error']}"
@@ -96,7 +95,7 @@ def propose(
     for meant, guesses in rivals.items():
         top = max(guess.rank for guess in guesses.values())
         best = [header for header, guess in guesses.items() if guess.rank == top]
-        used = _holder(meant, best[0], known, [table, *others])
+        used = _supplying_column(meant, best[0], known, [table, *others])
         if used is None and len(best) > 1:
             notes.append(
                 f"{quoted(best)} could each be {meant}, so none is used. "
@@ -129,7 +128,7 @@ def _line(guess: Guess) -> Column | None:
         return None
 
 
-def _holder(
+def _supplying_column(
     channel: str, header: str, known: Mapping[str, Column], tables: Sequence[Table]
 ) -> str | None:
     """Return the column that already supplies a channel in any table that has this header."""
@@ -282,7 +281,7 @@ def in_channels(
     if "ring" in channels:
         channels["ring"] = channels["ring"].floor().cast(pl.Int64)
     timing = [headers[part] for part in ("date", "time") if part in headers]
-    clock = _led(lead, table.frame.select(timing))
+    clock = _after_lead(lead, table.frame.select(timing))
     if timing := [header for header in timing if clock[header].count()]:
         times = _times(replace(table, frame=clock), timing, columns[timing[0]].unit, zone, logged)
         channels["time"] = times.tail(table.frame.height)
@@ -292,10 +291,10 @@ def in_channels(
 def lead_after(mapped: Mapped, lead: pl.DataFrame | None) -> pl.DataFrame:
     """Return the `lead` of the next part of a file, from this one's excerpt and its own lead."""
     cells = mapped.table.frame.select(filter(None, map(mapped.header, ("date", "time"))))
-    return _led(lead, cells).select(pl.all().forward_fill()).tail(cells.height)
+    return _after_lead(lead, cells).select(pl.all().forward_fill()).tail(cells.height)
 
 
-def _led(lead: pl.DataFrame | None, cells: pl.DataFrame) -> pl.DataFrame:
+def _after_lead(lead: pl.DataFrame | None, cells: pl.DataFrame) -> pl.DataFrame:
     return cells if lead is None else pl.concat([lead, cells], how="diagonal_relaxed")
 
 

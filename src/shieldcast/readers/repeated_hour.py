@@ -69,9 +69,9 @@ class ClockRun:
 
 def in_second_pass(files: Sequence[TimedFile], span: Span) -> list[dict[int, bool]]:
     """Return, for each file, whether each of its rows within the span came after the change."""
-    night = _Night(files, span)
+    hour = _RepeatedHour(files, span)
     found: list[dict[int, bool]] = [{} for _ in files]
-    for run, second in zip(night.runs, night.passes(), strict=True):
+    for run, second in zip(hour.runs, hour.passes(), strict=True):
         if run.inside:
             found[run.file].update(dict.fromkeys(run.rows.tolist(), second))
     return found
@@ -79,29 +79,29 @@ def in_second_pass(files: Sequence[TimedFile], span: Span) -> list[dict[int, boo
 
 def written_twice(files: Sequence[TimedFile], span: Span) -> tuple[int, int] | None:
     """Return two files that meet only in this span and disagree there, as after a change."""
-    night = _Night(files, span)
+    hour = _RepeatedHour(files, span)
     outside = [
-        {run.second for run in night.runs if run.file == at and not run.inside}
+        {run.second for run in hour.runs if run.file == at and not run.inside}
         for at in range(len(files))
     ]
     clashes = [
         (one, other)
-        for one, other in combinations([run for run in night.runs if run.inside], 2)
+        for one, other in combinations([run for run in hour.runs if run.inside], 2)
         if one.file != other.file
         and not (outside[one.file] & outside[other.file])
-        and night.agreement(one, other) < 0
+        and hour.agreement(one, other) < 0
     ]
-    if not clashes or night.longest_step >= HOUR:
+    if not clashes or hour.longest_step >= HOUR:
         return None
     first = min(max(one.times[0], other.times[0]) for one, other in clashes)
     last = max(min(one.times[-1], other.times[-1]) for one, other in clashes)
-    reached = max(run.times[-1] for run in night.runs if run.inside)
+    reached = max(run.times[-1] for run in hour.runs if run.inside)
     # A few corrected rows are no change of clock, unless they begin just where one would.
-    wraps = max(first - span.start, span.end - reached) <= night.longest_step
+    wraps = max(first - span.start, span.end - reached) <= hour.longest_step
     return (clashes[0][0].file, clashes[0][1].file) if wraps or last - first > HOUR / 2 else None
 
 
-class _Night:
+class _RepeatedHour:
     """The runs of rows around one change of clock, and the cost of each way of placing them."""
 
     def __init__(self, files: Sequence[TimedFile], span: Span) -> None:
@@ -110,9 +110,8 @@ class _Night:
         steps = np.concatenate([np.abs(np.diff(file.times)) for file in files])
         if not steps.any():
             steps = np.diff(np.unique(np.concatenate([file.times for file in files])))
-        self.longest_step = 1.5 * float(
-            np.quantile(steps[steps > 0], 0.75) if steps.any() else HOUR
-        )
+        usual_step = np.quantile(steps[steps > 0], 0.75) if steps.any() else HOUR
+        self.longest_step = 1.5 * float(usual_step)
         """No step between rows up to this long is a gap."""
         self.runs = [run for at in range(len(files)) for run in self._split(at)]
         self.runs.sort(key=lambda run: (run.second is None, run.times[0]))
@@ -124,9 +123,8 @@ class _Night:
     def _split(self, at: int) -> Iterator[ClockRun]:
         file, (start, end) = self.files[at], self.span
         rows, steps = np.arange(len(file.times)), np.diff(file.times)
-        lone_step_back = len(steps) == 1 and -steps[0] > max(
-            end - start - self.longest_step, HOUR / 2
-        )
+        set_back = max(end - start - self.longest_step, HOUR / 2)
+        lone_step_back = len(steps) == 1 and -steps[0] > set_back
         if np.sign(steps).sum() < 0 and not lone_step_back:
             rows = rows[::-1]
         times = file.times[rows]
@@ -141,13 +139,9 @@ class _Night:
         parts: list[tuple[Rows, bool, bool | None]] = [(before, False, False), (after, False, True)]
         steps = np.diff(file.times[inside])
         # A clock may be put right by some seconds. Under an hourly one, a change is no step at all.
-        least = (
-            0
-            if self.longest_step > end - start
-            else -1
-            if self.longest_step > HOUR / 12
-            else -HOUR / 12
-        )
+        least = -1 if self.longest_step > HOUR / 12 else -HOUR / 12
+        if self.longest_step > end - start:
+            least = 0
         if len(steps) and steps.min() <= least and (steps.min() < 0 or len(inside) == 2):
             back = int(steps.argmin()) + 1
             parts += [(inside[:back], True, False), (inside[back:], True, True)]

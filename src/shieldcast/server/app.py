@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import FastAPI, HTTPException, Query, Request
@@ -16,6 +15,7 @@ from typing_extensions import override
 
 from shieldcast.drive.journal import NEWEST
 from shieldcast.errors import DriveError, InputError, ShieldcastError
+from shieldcast.files import release
 from shieldcast.live.adviser import Review
 from shieldcast.live.intake import MOST_SAMPLES
 from shieldcast.live.monitor import Monitor
@@ -98,7 +98,7 @@ def build(
     # The pages that FastAPI offers for browsing an API load their code from the internet.
     app = Application(
         title="shieldcast",
-        version=version("shieldcast"),
+        version=release(),
         description=ABOUT,
         docs_url=None,
         redoc_url=None,
@@ -157,7 +157,7 @@ def build(
 
     @app.get("/api/journal", tags=["watching"])
     def journal(
-        kind: Literal["alarm", "advice", "decision", "model", "data"] | None = None,
+        kind: screens.EventKind | None = None,
         ring: Number | None = None,
         before: Number = NEWEST,
         most: Annotated[int, Query(ge=1, le=1000)] = 100,

@@ -123,11 +123,8 @@ class Guard:
             refusal = _refused(401, "Give a token, as in Authorization: Bearer TOKEN.")
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
-        if (
-            right == "view"
-            and request.method not in ("GET", "HEAD")
-            and path not in READ_ONLY_POSTS
-        ):
+        read_only = request.method in ("GET", "HEAD") or path in READ_ONLY_POSTS
+        if right == "view" and not read_only:
             return _refused(403, "This token may only view. Log in with the one that may change.")
         return None
 

@@ -37,10 +37,11 @@ MEDIA_TYPES = {"js": "text/javascript", "css": "text/css"}
 InWorker = Callable[..., Awaitable[Any]]
 """This runs `handler(folder, *arguments)` in a worker process."""
 
+EventKind = Literal["alarm", "advice", "decision", "model", "data"]
+
 # A form sends its empty fields too.
 Blank = BeforeValidator(lambda given: None if given == "" else given)
 Ring = Annotated[Annotated[int, Field(ge=-(10**9), le=10**9)] | None, Blank]
-Kind = Annotated[Literal["alarm", "advice", "decision", "model", "data"] | None, Blank]
 Start = Annotated[
     Annotated[NaiveDatetime, Field(ge=datetime(1900, 1, 1), le=datetime(2200, 1, 1))] | None, Blank
 ]
@@ -113,7 +114,7 @@ def routes(monitor: Monitor, in_worker: InWorker, tokens: Tokens | None) -> APIR
     @router.get("/journal")
     def journal(
         request: Request,
-        kind: Kind = None,
+        kind: Annotated[EventKind | None, Blank] = None,
         ring: Ring = None,
         before: Annotated[int, Field(ge=1, le=NEWEST)] = NEWEST,
     ) -> Response:

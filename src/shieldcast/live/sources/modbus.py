@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Self
 
 from pymodbus.client import AsyncModbusTcpClient
@@ -38,11 +39,10 @@ class Block:
 
     def halves(self) -> list[Self]:
         """Split at the widest gap, where a hole in the device's map is likeliest."""
-        each = self.registers
-        at = max(
-            range(1, len(each)), key=lambda n: each[n][0] - each[n - 1][0] - each[n - 1][1].words
-        )
-        return [type(self)(self.table, part) for part in (each[:at], each[at:])]
+        pairs = pairwise(self.registers)
+        gaps = [after - before - register.words for (before, register), (after, _) in pairs]
+        at = gaps.index(max(gaps)) + 1
+        return [type(self)(self.table, part) for part in (self.registers[:at], self.registers[at:])]
 
 
 def fewest_reads(table: str, registers: Mapping[int, Register]) -> list[Block]:

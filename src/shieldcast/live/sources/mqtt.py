@@ -26,9 +26,9 @@ from shieldcast.live.sources.source import (
     Link,
     Reconnecting,
     Sample,
+    login_refused,
     reading,
     refusal,
-    turned_away,
 )
 from shieldcast.phrases import Phrase
 from shieldcast.readers.times import FIRST_YEAR, NUMBERINGS, as_time
@@ -167,21 +167,20 @@ class Subscriber:
     def __init__(self, source: MqttSource, client: Client, link: Link) -> None:
         self.source, self.settings, self.client, self.link = source, source.settings, client, link
         # A single value is superseded before long, so none is queued.
-        self.topics = list(
-            (dict.fromkeys(self.settings.topics, 1) | dict.fromkeys(self.settings.tags, 0)).items()
-        )
+        qos = dict.fromkeys(self.settings.topics, 1) | dict.fromkeys(self.settings.tags, 0)
+        self.topics = list(qos.items())
         self.latest: dict[str, tuple[float, float | None]] = {}
         self.gathered = time.monotonic()
-        self.behind, self.heard, self.drain_deadline = True, False, 0.0
+        self.behind, self.received, self.drain_deadline = True, False, 0.0
         self.refused: list[str] = []
         # The callbacks hold these alone, so that the client is freed, and its sockets closed.
         messages: list[MQTTMessage] = []
-        greetings: list[ReasonCode] = []
-        grants: list[list[ReasonCode]] = []
+        connacks: list[ReasonCode] = []
+        subacks: list[list[ReasonCode]] = []
         client.on_message = lambda _, __, message: messages.append(message)
-        client.on_connect = lambda _, __, ___, code, ____: greetings.append(code)
-        client.on_subscribe = lambda _, __, ___, codes, ____: grants.append(codes)
-        self.messages, self.greetings, self.grants = messages, greetings, grants
+        client.on_connect = lambda _, __, ___, code, ____: connacks.append(code)
+        client.on_subscribe = lambda _, __, ___, codes, ____: subacks.append(codes)
+        self.messages, self.connacks, self.subacks = messages, connacks, subacks
 
     def listen(self) -> None:
         while True:
@@ -190,12 +189,12 @@ class Subscriber:
             began = time.monotonic()
             self._take()
             self._gather()
-            if self.greetings or time.monotonic() - began > self.settings.timeout:
-                self.greetings.clear()
+            if self.connacks or time.monotonic() - began > self.settings.timeout:
+                self.connacks.clear()
                 self.behind, self.drain_deadline = True, time.monotonic() + self.settings.timeout
                 self._subscribe()
-            elif self.grants:
-                self._granted(self.grants.pop())
+            elif self.subacks:
+                self._subscribed(self.subacks.pop())
             if not self.behind:
                 self.link.report(refusal(self.source.place, self.refused))
 
@@ -203,8 +202,8 @@ class Subscriber:
         wait, size = min(POLL_SECONDS, self.settings.period), 0
         for count in range(BATCH):
             failed = self.client.loop(0 if count else wait)
-            if self.greetings and self.greetings[0].is_failure:
-                raise turned_away(self.source.place, str(self.greetings[0]))
+            if self.connacks and self.connacks[0].is_failure:
+                raise login_refused(self.source.place, str(self.connacks[0]))
             if failed and not self.messages:
                 raise ConnectionError(Phrase("the connection was lost"))
             if len(self.messages) == count:
@@ -214,27 +213,27 @@ class Subscriber:
                 return
 
     def _subscribe(self) -> None:
-        self.heard = False
-        self.grants.clear()
+        self.received = False
+        self.subacks.clear()
         self.client.subscribe(self.topics)
 
-    def _granted(self, codes: list[ReasonCode]) -> None:
+    def _subscribed(self, codes: list[ReasonCode]) -> None:
         answers = zip(self.topics, codes, strict=False)
         self.refused = [topic for (topic, _), code in answers if code.is_failure]
-        if self.heard and time.monotonic() < self.drain_deadline:
+        if self.received and time.monotonic() < self.drain_deadline:
             self._subscribe()
         else:
             self.behind = False
 
     def _take(self) -> None:
         samples: list[Sample] = []
-        marks = []
+        hashes = []
         for message in self.messages:
-            mark = hash((message.mid, message.topic, message.payload))
-            self.heard |= not message.retain
-            if message.retain or (message.dup and mark in self.source.stored):
+            digest = hash((message.mid, message.topic, message.payload))
+            self.received |= not message.retain
+            if message.retain or (message.dup and digest in self.source.stored):
                 continue
-            marks.append(mark)
+            hashes.append(digest)
             try:
                 samples += self._read(message)
             except PayloadError as error:
@@ -247,7 +246,7 @@ class Subscriber:
                 )
         if samples:
             self.link.send(samples)
-        self.source.stored.extend(marks)
+        self.source.stored.extend(hashes)
         for message in self.messages:
             self.client.ack(message.mid, message.qos)
         self.messages.clear()
@@ -300,12 +299,8 @@ def _tls(settings: MqttSettings, credentials: Credentials) -> ssl.SSLContext:
     else:
         context = ssl.create_default_context()
     if settings.certificate:
-        with (
-            credentials.file("certificate") as own,
-            credentials.file(
-                "private_key", f"Both it and the certificate must be PEM. {KEY_REMEDY}"
-            ) as key,
-        ):
+        remedy = f"Both it and the certificate must be PEM. {KEY_REMEDY}"
+        with credentials.file("certificate") as own, credentials.file("private_key", remedy) as key:
             # With no password at all, OpenSSL would ask for one at the terminal.
             context.load_cert_chain(own, key, credentials.key_password() or b"")
     context.sslsocket_class = _Socket

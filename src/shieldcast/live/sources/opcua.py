@@ -25,9 +25,9 @@ from shieldcast.live.sources.source import (
     LinkError,
     Periodic,
     Values,
+    login_refused,
     reading,
     reason,
-    turned_away,
 )
 from shieldcast.phrases import Phrase
 from shieldcast.settings.sources import OpcUaSettings
@@ -75,7 +75,7 @@ class OpcUaSource(Periodic):
         try:
             await client.connect()
         except LOGIN_REFUSALS as error:
-            raise turned_away(self.place, type(error).__name__) from None
+            raise login_refused(self.place, type(error).__name__) from None
         except (TimeoutError, ConnectionError, uaerrors.UaError) as error:
             if not self._identity or isinstance(error, ConnectionRefusedError):
                 raise
@@ -119,7 +119,7 @@ class MonitoredItems:
         self.client, self.settings = client, settings
         self.latest: dict[ua.NodeId, object] = {}
         self.nodes: dict[str, ua.NodeId] = {}
-        self.heard = asyncio.Event()
+        self.notified = asyncio.Event()
         self.ended = False
         self.next_try = 0.0
         self.interval = min(settings.period / 2, settings.timeout / 10)
@@ -135,7 +135,7 @@ class MonitoredItems:
         self.first_id = self.subscription.subscription_id
         await self._subscribe()
         if self.nodes:
-            await asyncio.wait_for(self.heard.wait(), self.settings.timeout)
+            await asyncio.wait_for(self.notified.wait(), self.settings.timeout)
 
     async def gather(self) -> tuple[Values, list[str]]:
         """Return the latest values, once the server shows that its silence means no change."""
@@ -148,12 +148,9 @@ class MonitoredItems:
         # asyncua remakes a silent subscription, but keeps quiet about tags that it loses thereby.
         if self.ended or self.subscription.subscription_id != self.first_id:
             raise LinkError(Phrase("{place} stopped sending values. Trying again.", place=place))
-        values = {
-            tag.channel: reading(self.latest.get(self.nodes[name]), tag)
-            if name in self.nodes
-            else None
-            for name, tag in self.settings.tags.items()
-        }
+        raw = {name: self.latest.get(node) for name, node in self.nodes.items()}
+        tags = self.settings.tags
+        values = {tag.channel: reading(raw.get(name), tag) for name, tag in tags.items()}
         return values, self.refused
 
     @property
@@ -163,7 +160,7 @@ class MonitoredItems:
     def datachange_notification(self, node: Node, value: object, data: DataChangeNotif) -> None:
         quality = data.monitored_item.Value.StatusCode
         self.latest[node.nodeid] = value if quality is None or quality.is_good() else None
-        self.heard.set()
+        self.notified.set()
 
     def status_change_notification(self, _: ua.StatusChangeNotification) -> None:
         self.ended = True

@@ -59,19 +59,8 @@ class Sink(Protocol):
         """Say what is wrong with the link, for the screen. None says that it is sound."""
 
 
-class Source(Protocol):
-    """Where live samples come from."""
-
-    def follow(self, sink: Sink, stop: threading.Event) -> None:
-        """Deliver samples until `stop` is set. It reconnects by itself, and never writes."""
-
-
 class LinkError(Exception):
-    """The link cannot go on, and is to be made again."""
-
-    def __init__(self, trouble: str) -> None:
-        super().__init__(trouble)
-        self.trouble = trouble
+    """The link cannot go on, and is to be made again. The one argument is for the screen."""
 
 
 class Stopped(BaseException):
@@ -106,7 +95,7 @@ def refusal(place: str, tags: Sequence[str]) -> str | None:
     )
 
 
-def turned_away(place: str, why: str) -> LinkError:
+def login_refused(place: str, why: str) -> LinkError:
     return LinkError(
         Phrase(
             "{place} turns us away: {reason}. Check the user and the password.",
@@ -122,7 +111,7 @@ class Link:
     def __init__(self, sink: Sink, stop: threading.Event) -> None:
         self.sink, self.stop = sink, stop
         self.waits = back_off()
-        self._said: str | None = ""
+        self._reported: str | None = ""
         self._notice, self._notice_ends = "", 0.0
 
     def wait(self, seconds: float = 0.0) -> None:
@@ -133,8 +122,8 @@ class Link:
         """Say what is wrong with the link, or None. A recent notice stays in place of None."""
         if trouble is None and time.monotonic() < self._notice_ends:
             trouble = self._notice
-        if trouble != self._said:
-            self._said = trouble
+        if trouble != self._reported:
+            self._reported = trouble
             self.sink.link(trouble)
 
     def notice(self, trouble: str) -> None:
@@ -176,6 +165,7 @@ class Reconnecting(ABC):
         """Connect, subscribe and deliver, until something fails or there is no more."""
 
     def follow(self, sink: Sink, stop: threading.Event) -> None:
+        """Deliver samples until `stop` is set. A source never writes to what it reads from."""
         link = Link(sink, stop)
         with suppress(Stopped):
             while True:
@@ -183,7 +173,7 @@ class Reconnecting(ABC):
                 try:
                     self.session(link)
                 except LinkError as error:
-                    link.report(error.trouble)
+                    link.report(error.args[0])
                 except Exception as error:  # Each library has failures of many kinds.
                     logger.debug("The link to %s failed.", self.place, exc_info=True)
                     link.report(
