@@ -26,10 +26,11 @@ from shieldcast.readers.kinds import (
 )
 from shieldcast.readers.parquet import UndoneTable
 from shieldcast.readers.table import Table
-from shieldcast.readers.times import date_order, row_interval
+from shieldcast.readers.times import date_order
 from shieldcast.readers.units import IGNORE, Column
 from shieldcast.settings import document
 from shieldcast.tunnel.dates import retimed
+from shieldcast.tunnel.log import row_interval
 from shieldcast.tunnel.survey_checks import end_of, today
 
 FAST_SECONDS = 10

@@ -22,7 +22,7 @@ from shieldcast.drive.copies import Cache, Outline, span_of
 from shieldcast.drive.journal import Journal, as_log
 from shieldcast.readers.kinds import OUTCOMES
 from shieldcast.readers.mapping import Mapped, in_channels
-from shieldcast.readers.times import OPENING_ROWS
+from shieldcast.readers.table import OPENING_ROWS
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.tunnel import dates, sifting
 from shieldcast.tunnel.log import (

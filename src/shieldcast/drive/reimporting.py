@@ -30,9 +30,9 @@ from shieldcast.readers.headers import fold, split_unit
 from shieldcast.readers.mapping import columns_of, quoted
 from shieldcast.readers.parquet import Listed, Listing, UndoneTable
 from shieldcast.readers.table import Table, spill
-from shieldcast.readers.times import Cadence
 from shieldcast.readers.units import IGNORE, Column
 from shieldcast.settings import document
+from shieldcast.settings.schema import Cadence
 from shieldcast.tunnel.log import join
 from shieldcast.tunnel.records import Tunnel
 

@@ -12,7 +12,7 @@ from shieldcast.channels import numbered
 from shieldcast.drive.journal import Stored, as_log
 from shieldcast.drive.store import Drive
 from shieldcast.live.intake import Delivery
-from shieldcast.readers.times import OPENING_ROWS
+from shieldcast.readers.table import OPENING_ROWS
 from shieldcast.sensing.drives import judge_rows, judged
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.present import Present

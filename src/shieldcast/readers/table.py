@@ -20,7 +20,9 @@ import polars as pl
 
 from shieldcast.errors import DriveError, InputError
 from shieldcast.readers.cells import Cells, ambiguous, as_number, decimal_mark, with_numbers
-from shieldcast.readers.times import OPENING_ROWS
+
+OPENING_ROWS = 30
+"""A log's cadence is told from its first rows, so that later ones can never change the answer."""
 
 ROW = "shieldcast: row in file"
 """This column of a stored table holds each row's number in its file."""

@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime
-from typing import Literal
 
 import polars as pl
 
@@ -41,14 +40,6 @@ NUMBERINGS = (
     (3e11, 4e12, datetime(1970, 1, 1), 1),  # Unix milliseconds
 )
 """Each way of counting time has its range in our era, its zero, and its milliseconds per count."""
-
-Cadence = Literal["ring", "sample", "reading"]
-"""A log has one row per ring, a logger's steady samples, or readings many minutes apart."""
-
-OPENING_ROWS = 30
-"""Only a log's first rows are looked at, so later ones can never change the answer."""
-
-SPARSE_SECONDS = 300
 
 
 def date_order(dates: pl.Series) -> str | None:
@@ -251,20 +242,3 @@ def _at(days: pl.Series, clock: pl.Series) -> pl.Series:
         ahead = (stated.sign() * minutes).fill_null(pl.when(pl.col("zone").is_not_null()).then(0))
         time = (time - pl.duration(minutes=ahead)).dt.replace_time_zone("UTC")
     return parts.select(time).to_series()
-
-
-def cadence_of(log: pl.DataFrame) -> Cadence:
-    """Tell from a log's first rows what each of them stands for."""
-    opening = log.head(OPENING_ROWS)
-    if "ring" in log.columns and opening["ring"].drop_nulls().n_unique() > 0.8 * opening.height:
-        return "ring"
-    interval = row_interval(opening)
-    return "reading" if interval is not None and interval > SPARSE_SECONDS else "sample"
-
-
-def row_interval(log: pl.DataFrame) -> float | None:
-    """Return the median seconds between rows, if the log has times."""
-    if "time" not in log.columns:
-        return None
-    seconds: float | None = log.select(pl.col("time").dt.epoch("ms").diff().median() / 1e3).item()
-    return seconds

@@ -11,12 +11,11 @@ from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import IN_MEMORY, Drive
 from shieldcast.readers.mapping import Mapped
 from shieldcast.readers.table import MOST_CITED
-from shieldcast.readers.times import cadence_of
 from shieldcast.sensing.layout import Installation, LogLayout
 from shieldcast.sensing.record import Doubt, JudgedLog, JudgedTunnel, foremost
 from shieldcast.tunnel.alignment import axis_points
 from shieldcast.tunnel.built_rings import XYZ
-from shieldcast.tunnel.log import advancing
+from shieldcast.tunnel.log import advancing, cadence_of
 from shieldcast.tunnel.review import review_alignment, review_ground, review_jacks, review_sizes
 from shieldcast.tunnel.rings import with_rings, within
 from shieldcast.tunnel.sifting import STRAY

@@ -25,9 +25,9 @@ from shieldcast.channels import (
 )
 from shieldcast.errors import InputError
 from shieldcast.geometry.cross_section import jack_levers, thrust_centre
-from shieldcast.readers.times import Cadence, cadence_of
-from shieldcast.settings.schema import DriveSettings
+from shieldcast.settings.schema import Cadence, DriveSettings
 from shieldcast.streaming import Hold, Stream
+from shieldcast.tunnel.log import cadence_of
 
 TIME, RING = 0, 1
 """These are the first two columns of every matrix of rows. Either is NaN if the log lacks it."""

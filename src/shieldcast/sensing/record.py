@@ -13,11 +13,10 @@ from shieldcast import wording as say
 from shieldcast.arrays import Indices, Mask
 from shieldcast.channels import LASTING, Fault, FaultName, channel, described, label, numbered
 from shieldcast.phrases import Phrase, sentences
-from shieldcast.readers.times import Cadence
 from shieldcast.sensing.judge import Judge, Judgement
 from shieldcast.sensing.layout import RING, TIME, Installation, LogLayout
 from shieldcast.sensing.present import Present
-from shieldcast.settings.schema import ReadingRuling
+from shieldcast.settings.schema import Cadence, ReadingRuling
 from shieldcast.tunnel.records import Tunnel
 from shieldcast.tunnel.sifting import AFTER, STRAY
 

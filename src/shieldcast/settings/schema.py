@@ -27,10 +27,12 @@ from shieldcast.errors import DriveError, InputError
 from shieldcast.geometry.cross_section import clock_bearing, even_bearings
 from shieldcast.phrases import Language
 from shieldcast.readers.headers import fold
-from shieldcast.readers.times import Cadence
 from shieldcast.readers.units import Column, factor
 from shieldcast.settings.document import Section, content, explain
 from shieldcast.settings.sources import SourceSection
+
+Cadence = Literal["ring", "sample", "reading"]
+"""A log has one row per ring, a logger's steady samples, or readings many minutes apart."""
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Coverage = Annotated[float, Field(ge=0.5, le=0.99)]
@@ -39,6 +41,9 @@ Clock = Annotated[float, Field(ge=0, le=12)]
 Size = Annotated[int, Field(ge=1, le=2048)]
 
 LONGEST_HORIZON = 30
+
+TARGET_SHARE = 0.6
+"""The target line stays within this share of the way from the axis to a limit."""
 
 
 def _in_order(span: tuple[float, float]) -> tuple[float, float]:
@@ -244,10 +249,6 @@ class NetworkSettings(Section):
 
     def changed(self, **changes: object) -> Self:
         return self.model_validate(self.model_dump() | changes)
-
-
-TARGET_SHARE = 0.6
-"""The target line stays within this share of the way from the axis to a limit."""
 
 
 @dataclass(frozen=True)

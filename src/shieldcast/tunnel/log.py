@@ -12,7 +12,11 @@ from shieldcast.arrays import Array, Indices, Mask
 from shieldcast.channels import DEVIATIONS, IMPOSSIBLE, in_order
 from shieldcast.errors import InputError
 from shieldcast.readers.mapping import quoted
-from shieldcast.readers.times import OPENING_ROWS, Cadence, cadence_of, runs_backwards
+from shieldcast.readers.table import OPENING_ROWS
+from shieldcast.readers.times import runs_backwards
+from shieldcast.settings.schema import Cadence
+
+SPARSE_SECONDS = 300
 
 ADVANCING_SPEED = 1.0
 """The machine counts as advancing from this speed, in mm/min."""
@@ -26,6 +30,23 @@ STANDS_FOR = "shieldcast: rows"
 FALL, LEAST_FALL = 0.9, 0.05
 """A grout counter that drops below this share of its last reading, and by this many m³, has been
 reset or has met a spike."""
+
+
+def cadence_of(log: pl.DataFrame) -> Cadence:
+    """Tell from a log's first rows what each of them stands for."""
+    opening = log.head(OPENING_ROWS)
+    if "ring" in log.columns and opening["ring"].drop_nulls().n_unique() > 0.8 * opening.height:
+        return "ring"
+    interval = row_interval(opening)
+    return "reading" if interval is not None and interval > SPARSE_SECONDS else "sample"
+
+
+def row_interval(log: pl.DataFrame) -> float | None:
+    """Return the median seconds between rows, if the log has times."""
+    if "time" not in log.columns:
+        return None
+    seconds: float | None = log.select(pl.col("time").dt.epoch("ms").diff().median() / 1e3).item()
+    return seconds
 
 
 @dataclass(frozen=True)

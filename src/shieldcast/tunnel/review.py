@@ -10,8 +10,7 @@ from shieldcast.channels import ATTITUDE, DEVIATIONS, SOIL, channel, example_of,
 from shieldcast.geometry.alignment import Alignment
 from shieldcast.geometry.cross_section import jack_levers, thrust_centre
 from shieldcast.readers.mapping import METRES_BELOW
-from shieldcast.readers.times import Cadence
-from shieldcast.settings.schema import MachineSettings
+from shieldcast.settings.schema import Cadence, MachineSettings
 from shieldcast.tunnel.ground import Ground
 from shieldcast.tunnel.records import Tunnel
 from shieldcast.tunnel.rings import by_ring

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from shieldcast.arrays import Array, Mask
 from shieldcast.channels import Fault, numbered
-from shieldcast.readers.times import Cadence
-from shieldcast.settings.schema import DriveSettings, MachineSettings
+from shieldcast.settings.schema import Cadence, DriveSettings, MachineSettings
 from shieldcast.tunnel.alignment import DesignAxis
 from shieldcast.tunnel.log import advancing, is_advancing
 

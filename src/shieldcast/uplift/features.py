@@ -13,9 +13,9 @@ from shieldcast.channels import GLOSSARY, GROUND, covariates, number, numbered
 from shieldcast.errors import DriveError, NotEnoughDataError
 from shieldcast.geometry.cross_section import jack_levers, thrust_centre
 from shieldcast.phrases import Phrase
-from shieldcast.readers.times import Cadence, cadence_of
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.settings.schema import MachineSettings
+from shieldcast.settings.schema import Cadence, MachineSettings
+from shieldcast.tunnel.log import cadence_of
 from shieldcast.tunnel.rings import by_ring
 
 Columns = Mapping[str, Array]
