@@ -31,11 +31,12 @@ class Stream:
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Forget, on leaving, whatever is pushed within."""
-        before = {path: array.copy() for path, array in self.state().items()}
+        before = [(owner, name, getattr(owner, name).copy()) for _, owner, name in self._arrays("")]
         try:
             yield
         finally:
-            self.restore(before)
+            for owner, name, array in before:
+                setattr(owner, name, array)
 
     def _arrays(self, prefix: str) -> Iterator[tuple[str, "Stream", str]]:
         for name, value in vars(self).items():

@@ -78,20 +78,19 @@ def step_responses(model: Forecaster, recent: Steps, layout: StepLayout, turn: i
     if not centre.jacks:
         return np.empty((len(layout.channels), 0))
     direction = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)][turn % 4])
-
-    def next_movement(steps_ago: int) -> Array:
-        rows = recent.rows.copy()
-        held = rows[LONGEST_LAG - steps_ago :]
-        force = (held[:, centre.jacks] * centre.areas).mean(axis=1, keepdims=True)
-        held[:, centre.jacks] += 2 * SHIFT * force * (centre.levers @ direction) / centre.areas
-        with model.trial():
-            return model.push(replace(recent, rows=rows))[-1, :, 0]
-
-    unshifted, *shifted = map(next_movement, range(LONGEST_LAG + 1))
+    rows = recent.rows.copy()
+    force = (rows[:, centre.jacks] * centre.areas).mean(axis=1, keepdims=True)
+    rows[:, centre.jacks] += 2 * SHIFT * force * (centre.levers @ direction) / centre.areas
+    held, shifted = replace(recent, rows=rows), []
+    with model.trial():
+        for at in range(LONGEST_LAG):
+            with model.trial():
+                shifted.append(model.push(held[at:])[-1, :, 0])
+            unshifted = model.push(recent[at : at + 1])[0, :, 0]
     sign = np.array(
         [direction[0 if name.endswith("horizontal") else 1] for name in layout.channels]
     )
-    effect: Array = (sign * (np.array(shifted) - unshifted)).T
+    effect: Array = (sign * (np.array(shifted[::-1]) - unshifted)).T
     return effect
 
 

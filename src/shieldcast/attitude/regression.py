@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from shieldcast.arrays import Array
 from shieldcast.attitude.features import (
@@ -35,10 +36,10 @@ class Forgetting:
 
 
 class GaussianPrior:
-    """The mean and precision of the coefficients, as other drives give them."""
+    """The coefficients that other drives give, and normal equations that draw a fit to them."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self.mean, self.precision = np.zeros(shape[:-1]), np.zeros((*shape[:-1], shape[-2]))
+        self.mean, self.equations = np.zeros(shape[:-1]), np.zeros(shape)
 
 
 class SharedRegression(Stream):
@@ -66,7 +67,8 @@ class SharedRegression(Stream):
         self.prior = prior = self.prior or GaussianPrior(self.shared.shape)
         sizes = np.diag(equations)
         prior.mean[at] = _ridge(equations, penalty * sizes + 1e-3 * sizes.mean() + 1e-12, 0.0)
-        prior.precision[at] = weight * equations[:, :-1] / max(sizes.mean(), 1.0)
+        precision = weight * equations[:, :-1] / max(sizes.mean(), 1.0)
+        prior.equations[at] = np.column_stack((precision, precision @ prior.mean[at]))
         self.coefficients[:, *at] = prior.mean[at]
 
     def predict(self, inputs: Array) -> Array:
@@ -88,26 +90,24 @@ class SharedRegression(Stream):
         weight = 1 / np.maximum(np.abs(residual), scale)
         unknown = np.isnan(weight)
         weight[unknown] = 0.0
-        weighted = (inputs * weight[..., None]).swapaxes(-1, -2)
-        outcome = np.where(np.isnan(outcome), 0.0, outcome)
-        batch = np.concatenate((weighted @ inputs, weighted @ outcome[..., None]), axis=-1)
+        table = np.empty((*weight.shape, self.own.shape[-1]))
+        table[..., :-1], table[..., -1] = inputs, np.where(np.isnan(outcome), 0.0, outcome)
+        batch = (inputs * weight[..., None]).swapaxes(-1, -2) @ table
 
         count = outcome.shape[-1]
         self.own *= (1 - 1 / self.forgetting.own) ** count
         self.own += batch
         kept = (1 - 1 / self.forgetting.shared) ** count
         self.shared *= kept
-        self.shared += batch.sum(axis=0)
+        for plane in batch:
+            self.shared += plane
         self.rows = kept * self.rows + (~unknown).sum(axis=(0, -1))[..., None]
 
         one_row = np.einsum("...ii->...i", self.shared[..., :-1]) / np.maximum(self.rows, 1) + 1e-9
         equations, centre = self.shared, np.zeros_like(one_row)
         if prior := self.prior:
-            precision = prior.precision * one_row.mean(axis=-1)[..., None, None]
-            centre = prior.mean
-            equations = equations + np.concatenate(
-                (precision, precision @ centre[..., None]), axis=-1
-            )
+            equations, centre = prior.equations * one_row.mean(axis=-1)[..., None, None], prior.mean
+            equations += self.shared
         shared = _ridge(equations, self.forgetting.shared_penalty * one_row, centre)
         self.coefficients = _ridge(self.own, self.forgetting.own_penalty * one_row, centre=shared)
 
@@ -116,8 +116,12 @@ def _ridge(equations: Array, penalty: Array, centre: Array | float) -> Array:
     """Solve normal equations, with the coefficients shrunk towards `centre`."""
     left = equations[..., :-1].copy()
     np.einsum("...ii->...i", left)[...] += penalty
-    right = equations[..., -1] + penalty * centre
-    return np.asarray(np.linalg.solve(left, right[..., None])[..., 0], dtype=float)
+    right: Array = equations[..., -1] + penalty * centre
+    for at in np.ndindex(right.shape[:-1]):
+        # Cholesky's method takes half the time, but a prior's rounding can make it fail.
+        _, solution, failed = dposv(left[at].T, right[at], lower=True)
+        right[at] = np.linalg.solve(left[at], right[at]) if failed else solution
+    return right
 
 
 @dataclass(frozen=True)
