@@ -14,17 +14,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-import onnx
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.adamw import adamw
 
 from shieldcast.attitude.features import WINDOW
 from shieldcast.attitude.networks import serving
@@ -157,6 +157,31 @@ def _refusing_damage(checkpoint: Path) -> Iterator[None]:
         ) from None
 
 
+class AdamW:
+    """PyTorch's AdamW, with all of a module's parameters in one tensor for one sweep.
+
+    PyTorch's own class imports its compiler, which takes each process about two seconds.
+    """
+
+    def __init__(self, module: nn.Module, weight_decay: float) -> None:
+        parts = [part for part in module.parameters() if part.requires_grad]
+        zeros = parts[0].new_zeros(sum(part.numel() for part in parts))
+        self.weights, self.gradient, offset = zeros.clone(), zeros.clone(), 0
+        for part in parts:
+            part.data = self.weights.as_strided(part.shape, part.stride(), offset).copy_(part.data)
+            part.grad = self.gradient.as_strided(part.shape, part.stride(), offset)
+            offset += part.numel()
+        self.state = {"exp_avg": zeros, "exp_avg_sq": zeros.clone(), "step": zeros.new_zeros(())}
+        usual = partial(adamw, beta1=0.9, beta2=0.999, eps=1e-8, amsgrad=False, maximize=False)
+        self.update = partial(usual, weight_decay=weight_decay, fused=True)
+
+    def step(self, rate: float) -> None:
+        """Update the weights by the gradient, and clear it."""
+        mean, square, count = ([self.state[key]] for key in ("exp_avg", "exp_avg_sq", "step"))
+        self.update([self.weights], [self.gradient], mean, square, [], count, lr=rate)
+        self.gradient.zero_()
+
+
 class Trainer:
     """Trains one network by AdamW, stopping early on its validation loss."""
 
@@ -170,28 +195,20 @@ class Trainer:
         """`start` gives the first weights, in place of random ones."""
         self.published, self.dataset, self.network = recipe.published, dataset, network
         self.key = _key(recipe, dataset, network, start)
-        self.device = device = best_device()
+        self.device, features = best_device(), dataset.training.rows.shape[1]
         torch.manual_seed(network.seed)
-        self.module = build(recipe, dataset.training.rows.shape[1], dataset.layout, network).to(
-            device
-        )
+        self.module = build(recipe, features, dataset.layout, network).to(self.device)
         if start:
             given = {key: torch.tensor(array) for key, array in start.items()}
             self.module.load_state_dict(self.module.state_dict() | given)
-        self.parameters = _flattened(self.module)
-        self.optimiser = torch.optim.AdamW(
-            [self.parameters],
-            network.learning_rate,
-            weight_decay=network.weight_decay,
-            fused=True,
-        )
+        self.optimiser = AdamW(self.module, network.weight_decay)
         rows = self._on_device(dataset.training.rows)
-        self.windows = rows.flatten().unfold(0, WINDOW * rows.shape[1], rows.shape[1])
+        self.windows = rows.flatten().unfold(0, WINDOW * features, features)
         """This is a view of the rows, with each window's values contiguous."""
         weights = [
             network.azimuth_weight if name in AZIMUTHS else 1.0 for name in dataset.layout.channels
         ]
-        self.weights = torch.tensor(weights, device=device)
+        self.weights = torch.tensor(weights, device=self.device)
         self.images = None if self.published else self._on_device(symmetries(dataset.layout))
         self.history = LossHistory()
         self.best: dict[str, Tensor] = {}
@@ -233,10 +250,8 @@ class Trainer:
             windows, target = self._gather(starts[batch]), targets[batch]
             if self.images is not None:
                 windows, target = self._mirrored(windows, target, self.images)
-                self._set_rate((epoch + (number + 1) / len(batches)) / self.network.epochs)
-            self.optimiser.zero_grad(set_to_none=False)
             (self._losses(self.module(windows), target) * self.weights).mean().backward()  # type: ignore[no-untyped-call]
-            self.optimiser.step()
+            self.optimiser.step(self._rate(epoch + (number + 1) / len(batches)))
 
     def _gather(self, starts: Tensor) -> Tensor:
         return self.windows.index_select(0, starts).view(len(starts), WINDOW, -1)
@@ -254,11 +269,10 @@ class Trainer:
         unknown = target.isnan().float() @ of_channels != 0
         return windows @ image, (target.nan_to_num() @ of_channels).masked_fill(unknown, torch.nan)
 
-    def _set_rate(self, share: float) -> None:
+    def _rate(self, epochs_done: float) -> float:
+        share = epochs_done / self.network.epochs
         falling = (1 + math.cos(math.pi * max(share - WARM_UP, 0) / (1 - WARM_UP))) / 2
-        self.optimiser.param_groups[0]["lr"] = self.network.learning_rate * min(
-            share / WARM_UP, falling
-        )
+        return self.network.learning_rate * (1 if self.published else min(share / WARM_UP, falling))
 
     @torch.no_grad()
     def _validate(self) -> None:
@@ -284,11 +298,8 @@ class Trainer:
         return torch.as_tensor(array, device=self.device)
 
     def as_checkpoint(self) -> bytes:
-        groups = {
-            "now": self.module.state_dict(),
-            "best": self.best,
-            "optimiser": self.optimiser.state[self.parameters],
-        }
+        now, optimiser = self.module.state_dict(), self.optimiser.state
+        groups = {"now": now, "best": self.best, "optimiser": optimiser}
         tensors = {
             f"{group}/{name}": _contiguous(value)
             for group, values in groups.items()
@@ -303,20 +314,7 @@ class Trainer:
             groups[group][name] = value.to(self.device, copy=True)
         self.module.load_state_dict(groups["now"])
         self.history, self.best = LossHistory.of(checkpoint), groups["best"]
-        self.optimiser.state[self.parameters] = groups["optimiser"]
-
-
-def _flattened(module: nn.Module) -> Tensor:
-    """Move a module's parameters and gradients into one tensor, which is updated in one sweep."""
-    parts = [part for part in module.parameters() if part.requires_grad]
-    whole = parts[0].new_zeros(sum(part.numel() for part in parts))
-    whole.grad = torch.zeros_like(whole)
-    offset = 0
-    for part in parts:
-        part.data = whole.as_strided(part.shape, part.stride(), offset).copy_(part.data)
-        part.grad = whole.grad.as_strided(part.shape, part.stride(), offset)
-        offset += part.numel()
-    return whole.requires_grad_()
+        self.optimiser.state = groups["optimiser"]
 
 
 @dataclass(frozen=True)
@@ -390,6 +388,8 @@ def _train_slice(job: Job, checkpoint: bytes | None, seconds: float) -> bytes:
 
 
 def as_onnx(module: nn.Module, features: int, card: Card) -> bytes:
+    import onnx
+
     traced = io.BytesIO()
     with warnings.catch_warnings():
         # The tracer warns of its own age and of fixed sizes. Tests run every network at several.
