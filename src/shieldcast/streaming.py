@@ -199,14 +199,20 @@ class Schedule(Stream):
         self.longest = longest
         self.clock = np.array([0, 0, 1])  # Rows seen, and where this period starts and ends.
 
+    @property
+    def seen(self) -> int:
+        """The rows so far, up to the end of the slice that was last yielded."""
+        return int(self.clock[0])
+
     def split(self, count: int) -> Iterator[tuple[slice, int]]:
         """Yield slices of the next `count` rows, with the length of any period that each ends."""
         seen, start, end = self.clock.tolist()
         first = seen
         while seen < first + count:
-            stop = min(end, first + count)
-            yield slice(seen - first, stop - first), end - start if stop == end else 0
+            stop, period = min(end, first + count), 0
             if stop == end:
+                period = end - start
                 start, end = end, end + min(1 + end // self.GROWTH, self.longest)
+            self.clock = np.array([stop, start, end])
+            yield slice(seen - first, stop - first), period
             seen = stop
-        self.clock = np.array([seen, start, end])

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
-from shieldcast.attitude.regression import Forgetting, SharedRegression
+from shieldcast.attitude.regression import Forgetting, SharedRegression, _ridge
 
 FOREVER = 1e15
 
@@ -42,6 +42,11 @@ def test_wild_and_missing_outcomes_barely_move_it():
     assert_allclose(
         learned(inputs, outcome, Forgetting(500, 100, 1, 1), 0.3, batches=100), 2, atol=0.15
     )
+
+
+def test_equations_that_are_not_positive_definite_are_still_solved():
+    equations = np.array([[[2.0, 1, 3], [1, 2, 3]], [[1, 2, 3], [2, 1, 3]]])
+    assert_allclose(_ridge(equations, np.zeros(2), 0.0), np.ones((2, 2)))
 
 
 def test_it_forgets_ground_that_it_has_left():

@@ -89,9 +89,8 @@ class Attribution:
         """The values' sum is out by this share of what it should be, on the worst channel."""
         expected = self.explained - self.baseline
         total = np.sum(list(self.values.values()), axis=(0, -1))
-        return float(
-            np.max(np.abs(total - expected).sum(axis=0) / (np.abs(expected).sum(axis=0) + 1e-9))
-        )
+        shares = np.abs(total - expected).sum(axis=0) / (np.abs(expected).sum(axis=0) + 1e-9)
+        return float(shares.max())
 
 
 def attribute_linear(model: OnlineLinear, recent: Steps) -> Attribution:

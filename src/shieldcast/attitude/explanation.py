@@ -87,9 +87,7 @@ def step_responses(model: Forecaster, recent: Steps, layout: StepLayout, turn: i
             with model.trial():
                 shifted.append(model.push(held[at:])[-1, :, 0])
             unshifted = model.push(recent[at : at + 1])[0, :, 0]
-    sign = np.array(
-        [direction[0 if name.endswith("horizontal") else 1] for name in layout.channels]
-    )
+    sign = direction[[0 if name.endswith("horizontal") else 1 for name in layout.channels]]
     effect: Array = (sign * (np.array(shifted[::-1]) - unshifted)).T
     return effect
 
@@ -168,11 +166,9 @@ def _cause(feature: Feature) -> str:
         return JACKS if feature.group == "jack pressure" else Phrase("the other controls")
     if feature.name.endswith("_movement"):
         return Phrase("recent movement")
-    return (
-        Phrase("its offset from the line")
-        if feature.name in DEVIATIONS
-        else Phrase("the way the shield is pointing")
-    )
+    if feature.name in DEVIATIONS:
+        return Phrase("its offset from the line")
+    return Phrase("the way the shield is pointing")
 
 
 @dataclass(frozen=True)

@@ -309,11 +309,9 @@ class PlaneFeatures(Stream):
         """Return (steps, planes, inputs), given the steps' motion and scale, arranged."""
         count, planes, _ = motion.shape
         motion = clipped(motion, scale)
-        centre = (
-            self.centre.push(steps.rows)[..., None]
-            if self.steered
-            else np.empty((count, planes, 0))
-        )
+        centre = np.empty((count, planes, 0))
+        if self.steered:
+            centre = self.centre.push(steps.rows)[..., None]
         departures, unit = self._departures(steps, centre, scale)
         parts = [
             motion,

@@ -45,17 +45,15 @@ class ModelEntry(NamedTuple):
 
 
 def _default(problem: ForecastProblem) -> OnlineLinear:
-    layout, axis, prior = problem.layout, problem.axis, problem.prior
+    layout, axis, prior, known = problem.layout, problem.axis, problem.prior, problem.plan
 
     def plan() -> ThrustPlan | None:
         """A plan counts the steps that it has given, so each set of models needs its own."""
-        return (
-            None if problem.plan is None else ThrustPlan(layout, problem.steps.rows, problem.plan)
-        )
+        return None if known is None else ThrustPlan(layout, problem.steps.rows, known)
 
     with_prior = LinearModels.from_prior(layout, axis, prior, plan()) if prior["attitude"] else None
     # A network cannot follow a plan.
-    network = fitting.ensemble_member(problem) if problem.plan is None else None
+    network = fitting.ensemble_member(problem) if known is None else None
     return OnlineLinear(layout, axis, plan(), network=network, with_prior=with_prior)
 
 

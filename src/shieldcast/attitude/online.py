@@ -160,9 +160,8 @@ class LinearModels(Forecaster):
 
     def equations(self) -> Iterator[NamedEquations]:
         for model in self.models:
-            for (planes, quantities), regression in zip(
-                model.parts, model.regressions, strict=True
-            ):
+            parts = zip(model.parts, model.regressions, strict=True)
+            for (planes, quantities), regression in parts:
                 plane = planes.start or 0
                 inputs = numbered_repeats(
                     f"{term.feature.name} {term.span} {term.lag}" for term in model.terms(plane)

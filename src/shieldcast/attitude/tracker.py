@@ -224,22 +224,15 @@ class Outlook:
         >>> shieldcast.forecast_attitude("east").frame().columns
         ['channel', 'step', 'forecast', 'lower', 'upper', 'chance']
         """
-        rows = [
-            (
-                each.channel,
-                step + 1,
-                each.forecast[step],
-                each.lower[step],
-                each.upper[step],
-                each.chance and each.chance[step],
-            )
-            for each in self.channels
-            for step in range(self.horizon)
+        steps, unknown = range(1, self.horizon + 1), [math.nan] * self.horizon
+        columns = [
+            pl.Series("channel", [each.channel for each in self.channels for _ in steps], str),
+            pl.Series("step", [*steps] * len(self.channels), int),
         ]
-        numbers = dict.fromkeys(("forecast", "lower", "upper", "chance"), pl.Float64)
-        return pl.DataFrame(
-            rows, {"channel": pl.String, "step": pl.Int64, **numbers}, orient="row"
-        ).fill_nan(None)
+        for name in ("forecast", "lower", "upper", "chance"):
+            values = np.ravel([getattr(each, name) or unknown for each in self.channels])
+            columns.append(pl.Series(name, values, nan_to_null=True))
+        return pl.DataFrame(columns)
 
 
 class Tracker(Stream):
@@ -314,20 +307,16 @@ class Tracker(Stream):
 
     def predict(self, steps: Steps, keep_from: int, progress: Progress = silent) -> Predictions:
         """Take steps that this tracker's preparation made, and return the later ones' forecasts."""
-        kept = np.empty((3, len(steps) - keep_from, *self.last_predictions.shape[1:]))
+        kept = []
         for start in range(0, len(steps), BATCH_STEPS):
             stop = min(start + BATCH_STEPS, len(steps))
             made = self.predictor.push(steps[start:stop])
-            if stop > keep_from:
-                first = max(start, keep_from)
-                kept[:, first - keep_from : stop - keep_from] = [
-                    part[first - start :] for part in made
-                ]
+            kept.append(np.array([part[max(keep_from - start, 0) :] for part in made]))
             progress("steps", stop, len(steps))
         self.seen = self.seen + np.array([steps.logged.sum(), steps.sound])
         self.last_row, self.level = steps.rows[-1].copy(), steps.level[-1].copy()
-        self.last_predictions = kept[:, -1].copy()
-        return Predictions(*kept)
+        self.last_predictions = kept[-1][:, -1].copy()
+        return Predictions(*np.concatenate(kept, axis=1))
 
     def outlook(self, present: Present | None = None) -> Outlook:
         """Return the forecast from the last step.

@@ -58,18 +58,15 @@ def leave_one_out(
     scored = errors.filter(pl.col("subject") != "response", pl.col("driven") >= span[0])
     so_far = {name: pl.col(name).cum_sum().over("drive", "subject") for name in ERRORS}
     skills = {name: 1 - so_far[name] / so_far["naive"] for name in ERRORS[1:]}
-    curves = scored.select("drive", "subject", "driven", **skills).filter(
-        pl.col("alone").is_finite()
-    )
+    curves = scored.select("drive", "subject", "driven", **skills)
+    curves = curves.filter(pl.col("alone").is_finite())
     if curves.is_empty():
         raise NotEnoughDataError(
             f"No drive can be scored from {span[0]} to {span[1]} rings driven. "
             "Choose others with --rings."
         )
     ends = curves.group_by("drive", "subject", maintain_order=True).last()
-    identified = errors.filter(subject="response").select(
-        "drive", pl.col(ERRORS[1:]).cast(pl.Int64)
-    )
+    identified = errors.filter(subject="response").select("drive", pl.col(ERRORS[1:]).cast(int))
     return FleetBacktest(
         simulated=total.simulated,
         span=span,

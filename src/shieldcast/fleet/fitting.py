@@ -42,9 +42,8 @@ def fit_each(
     """Yield the prior of each drive by itself."""
 
     def task(member: Member) -> Task:
-        return Task(
-            f"fit {opened(member).fingerprint}", _fit, lambda: (opened(member).in_memory(),)
-        )
+        key = f"fit {opened(member).fingerprint}"
+        return Task(key, _fit, lambda: (opened(member).in_memory(),))
 
     return map(Prior.from_bytes, runner.run(map(task, fleet), kept, progress, "drives", len(fleet)))
 
@@ -63,9 +62,8 @@ def pooled(several: Iterable[Prior]) -> Prior:
 def without(total: Prior, one: Prior) -> Prior:
     """Take one drive's prior out of a pooled one, which leaves the prior of all the others."""
     parts = {name: pool(total[name], one[name], -1) for name, pool in POOLING.items()}
-    return replace(
-        total, parts=parts, sources=tuple(s for s in total.sources if s not in one.sources)
-    )
+    sources = tuple(each for each in total.sources if each not in one.sources)
+    return replace(total, parts=parts, sources=sources)
 
 
 def with_network(

@@ -66,9 +66,7 @@ class AdaptiveIntervals(Stream):
 
     def _chance(self, margin: Array) -> Array:
         """Take errors to be symmetric, and add up the probabilities beyond both bounds."""
-        beyond = (self.quantiles[..., :-1] > np.abs(margin)[..., None]).sum(axis=-1) / (
-            2 * len(PROBABILITIES)
-        )
+        beyond = (self.quantiles[..., :-1] > np.abs(margin)[..., None]).mean(axis=-1) / 2
         chance: Array = np.where(margin < 0, 1 - beyond, beyond).sum(axis=1)
         return chance
 
@@ -76,21 +74,20 @@ class AdaptiveIntervals(Stream):
         misses, hits = (in_widths > 1).sum(axis=0), (in_widths <= 1).sum(axis=0)
         step = self.rate * (misses * self.coverage - hits * (1 - self.coverage))
         self.log_inflation = (self.log_inflation + step).clip(-MAX_LOG_INFLATION, MAX_LOG_INFLATION)
-        count = len(in_scales)
-        self.scores = np.concatenate(
-            (self.scores[..., count:], in_scales.transpose(1, 2, 0)), axis=-1
-        )
+        kept = self.scores[..., len(in_scales) :]
+        self.scores = np.concatenate((kept, in_scales.transpose(1, 2, 0)), axis=-1)
         self._refresh()
 
     def _refresh(self) -> None:
-        scores = self.scores.copy()
-        oldest = scores[..., : self.pseudo_errors.shape[1]]
+        # On a young drive most of the window is still empty, and need not be sorted.
+        pseudo = self.pseudo_errors.shape[1]
+        scores = self.scores[..., -(self.schedule.seen + pseudo) :].copy()
+        oldest = scores[..., :pseudo]
         np.copyto(oldest, self.pseudo_errors, where=np.isnan(oldest))
         scores.sort(axis=-1)
         known = (~np.isnan(scores)).sum(axis=-1, keepdims=True)
-        rank = np.minimum(
-            np.ceil(np.append(PROBABILITIES, self.coverage) * (known + 1)), known
-        ).astype(int)
+        levels = np.append(PROBABILITIES, self.coverage)
+        rank = np.minimum(np.ceil(levels * (known + 1)), known).astype(int)
         # The floor keeps a channel that never moves from having an interval of no width at all.
         quantiles = np.maximum(np.take_along_axis(scores, rank - 1, axis=-1), 0.01)
         self.quantiles: Array = quantiles * np.exp(self.log_inflation)[..., None]

@@ -152,7 +152,7 @@ def block_bootstrap(loss: Array, naive_loss: Array, horizon: int) -> Significanc
     running = np.cumsum(np.pad(both, ((0, 0), (0, length)), mode="wrap"), axis=1)
     sums = running[:, length:] - running[:, :-length]
     starts = np.random.default_rng(0).integers(count, size=(RESAMPLES, blocks))
-    own, naive = sums[:, starts].sum(axis=-1)
+    own, naive = sums.take(starts, axis=1).sum(axis=-1)
     skills = 1 - own[naive > 0] / naive[naive > 0]
     low, high = np.quantile(skills, [LEVEL, 1 - LEVEL])
     p_value = (1 + int((skills <= 0).sum())) / (1 + len(skills))

@@ -122,9 +122,8 @@ class CausalInputs(NetworkInputs):
     @override
     def push(self, steps: Steps, wanted: slice | Indices) -> InputBatch:
         rows, unit = self.rows(steps)
-        return InputBatch(
-            windows_of(rows, WINDOW)[wanted], np.zeros_like(unit[wanted]), unit[wanted]
-        )
+        windows = windows_of(rows, WINDOW)[wanted]
+        return InputBatch(windows, np.zeros_like(unit[wanted]), unit[wanted])
 
     def rows(self, steps: Steps) -> tuple[Floats, Array]:
         """Return the features of these steps and the window before them, and each one's unit."""
@@ -321,19 +320,13 @@ class Dataset:
         return cls(layout, parts[0], parts[1], None)
 
     def thinned(self, most: int | None) -> Self:
-        return replace(
-            self,
-            training=self.training.thinned(most),
-            validation=self.validation.thinned(most and most // 4),
-        )
+        validation = self.validation.thinned(most and most // 4)
+        return replace(self, training=self.training.thinned(most), validation=validation)
 
     def with_validation_in_training(self) -> Self:
-        parts = (self.training, self.validation)
-        starts, targets = [part.starts for part in parts], [part.targets for part in parts]
-        return replace(
-            self,
-            training=Examples(self.training.rows, np.concatenate(starts), np.concatenate(targets)),
-        )
+        starts = np.concatenate((self.training.starts, self.validation.starts))
+        targets = np.concatenate((self.training.targets, self.validation.targets))
+        return replace(self, training=Examples(self.training.rows, starts, targets))
 
     def for_final_fit(self) -> Self:
         """Return what to train on in the end, once validation has chosen among the models.

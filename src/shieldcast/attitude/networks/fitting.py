@@ -170,9 +170,8 @@ def _train(problem: ForecastProblem) -> SavedNetwork:
     )
     content = as_onnx(trained.module, dataset.training.rows.shape[1], card)
     if problem.afresh and folder:
-        write_all(
-            {serving.weights_path(folder, name): weights, serving.path(folder, name): content}
-        )
+        file = serving.path(folder, name)
+        write_all({serving.weights_path(folder, name): weights, file: content})
     for run in runs:
         run.discard_checkpoint()
     return SavedNetwork(OnnxModel(content), layout, weights)
