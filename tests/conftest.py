@@ -1,14 +1,18 @@
 import os
+import pickle
 import shutil
 from concurrent.futures import wait
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import tomlkit
+from filelock import FileLock
 from hypothesis import Phase, settings
 from playwright.sync_api import sync_playwright
 
 import shieldcast
+from shieldcast.attitude.networks.serving import RECIPES
 from shieldcast.simulator import simulate
 from shieldcast.tasks import WorkerPool
 
@@ -17,6 +21,8 @@ settings.register_profile(
     "seeded", phases=PHASES, derandomize=True, deadline=None, max_examples=25, database=None
 )
 settings.load_profile("seeded")
+
+SMALL = {"channels": 16, "layers": 1, "feed_forward": 32}
 
 
 @pytest.fixture(scope="session")
@@ -43,15 +49,38 @@ def ring_log():
     return by_ring.select("ring", "^(head|tail)_.*$", "^jack_pressure_.*$")
 
 
+@pytest.fixture
+def small():
+    """The settings of a network with a tenth of the work, for tests that do not need its skill."""
+    return dict(SMALL)
+
+
+@pytest.fixture
+def few_forecasts(monkeypatch):
+    """Explain four forecasts instead of thirty, since each takes as long as a short backtest."""
+    monkeypatch.setattr("shieldcast.attitude.explanation.FORECASTS", 4)
+
+
 @pytest.fixture(scope="session")
-def study(tmp_path_factory):
-    """The least study of a simulated drive that still has a spread. It explains two forecasts."""
-    drive = tmp_path_factory.mktemp("studied")
-    shieldcast.simulate(drive, rings=8, seed=1)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("shieldcast.attitude.explanation.FORECASTS", 2)
-        patch.setattr("shieldcast.research.attitude_study.TIMED_BATCHES", 1)
-        return shieldcast.study_attitude(drive, seeds=2, epochs=1, windows=150, workers=1)
+def study(tmp_path_factory, running_worker):
+    """The least study of a simulated drive that still has a spread. It explains two forecasts.
+
+    Under pytest-xdist, the first process to need it makes it for them all.
+    """
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    drive, saved = shared / "studied", shared / "study.pickle"
+    with FileLock(shared / "study.lock"), pytest.MonkeyPatch.context() as patch:
+        if not saved.exists():
+            patch.setattr("shieldcast.tasks.WorkerPool", running_worker)
+            patch.setattr("shieldcast.attitude.explanation.FORECASTS", 2)
+            patch.setattr("shieldcast.research.attitude_study.TIMED_BATCHES", 1)
+            shieldcast.simulate(drive, rings=8, seed=1)
+            with (drive / "drive.toml").open("a", encoding="utf-8") as toml:
+                print(tomlkit.dumps({"networks": dict.fromkeys(RECIPES, SMALL)}), file=toml)
+            made = shieldcast.study_attitude(drive, seeds=2, epochs=1, windows=150, workers=1)
+            saved.write_bytes(pickle.dumps(made))
+        return pickle.loads(saved.read_bytes())
 
 
 class Lease:

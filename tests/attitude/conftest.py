@@ -4,7 +4,6 @@ import pytest
 
 import shieldcast
 from shieldcast.api.arguments import analyse
-from shieldcast.attitude import explanation
 
 
 @pytest.fixture
@@ -70,15 +69,3 @@ def drive_of(tmp_path_factory):
         return folder
 
     return drive
-
-
-@pytest.fixture
-def few_forecasts(monkeypatch):
-    """Explain four forecasts instead of thirty, since a network's gradients are slow."""
-    monkeypatch.setattr(explanation, "FORECASTS", 4)
-
-
-@pytest.fixture
-def small():
-    """The settings of a network with a tenth of the work, for tests that do not need its skill."""
-    return {"channels": 16, "layers": 1, "feed_forward": 32}

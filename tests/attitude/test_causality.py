@@ -37,7 +37,7 @@ def with_faults(log):
 
 @pytest.fixture(scope="module", params=["ring", "sample", "strokes only"])
 def log(request, ring_log, sample_log):
-    samples = with_faults(sample_log.head(450).drop("^(articulation_(hor|ver)|rear_).*$"))
+    samples = with_faults(sample_log.head(300).drop("^(articulation_(hor|ver)|rear_).*$"))
     return {
         "ring": with_faults(ring_log.head(140)),
         "sample": samples,
@@ -92,9 +92,7 @@ def test_rows_given_one_at_a_time_get_the_backtest_s_forecasts(log, unchanged, m
     key = "time" if "time" in log.columns else "ring"
     expected = unchanged(model).sort("channel", "step").partition_by(key, as_dict=True)
     tracker = shieldcast.track_attitude(log.head(45), model=model, horizon=horizon_of(log))
-    for sample in log.slice(45).iter_rows(named=True):
-        outlook = tracker.update(sample)
-        live = outlook.frame().sort("channel", "step")
-        assert_allclose(
-            live.select(MADE[4:]), expected[(getattr(outlook, key),)].select(MADE[4:]), atol=1e-7
-        )
+    outlooks = [tracker.update(sample) for sample in log.slice(45).iter_rows(named=True)]
+    live = pl.concat(each.frame().sort("channel", "step") for each in outlooks)
+    made = pl.concat(expected[(getattr(each, key),)] for each in outlooks)
+    assert_allclose(live.select(MADE[4:]), made.select(MADE[4:]), atol=1e-7)

@@ -142,6 +142,7 @@ def test_a_mirror_image_negates_it_only_in_the_mirrored_plane_s_copy(led, proble
     assert_allclose(mirrored, own * [1, 1, -1, -1, -1, -1])
 
 
+@pytest.mark.usefixtures("one_worker")
 def test_a_prior_helps_whether_or_not_either_drive_has_it(tmp_path, led, by_ring, wandering):
     def prior(name, source):
         return shieldcast.fit_fleet(source, out=tmp_path / name, workers=1).file

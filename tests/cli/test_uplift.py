@@ -5,6 +5,8 @@ import pytest
 
 import shieldcast
 
+pytestmark = pytest.mark.usefixtures("one_worker")
+
 
 @pytest.fixture(scope="module")
 def drive(tmp_path_factory):

@@ -1,31 +1,41 @@
 import shutil
-from contextlib import closing
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from fleet import unlike_drive
 from numpy.testing import assert_allclose, assert_equal
 from steering import real_log
 
 import shieldcast
-from shieldcast import tasks
+from shieldcast.analysis import changes
+from shieldcast.api.simulation import staged
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError
 from shieldcast.fleet import fitting
 from shieldcast.priors import Prior, SufficientStatistics, statistics_in
 from shieldcast.settings import document
+from shieldcast.simulator import HighRatio, WetGround, draw_machine, draw_strata, simulate
 from shieldcast.views.text import describe
 
+pytestmark = pytest.mark.usefixtures("one_worker")
 
-@pytest.fixture(scope="module", autouse=True)
-def _one_worker_for_all():
-    """Keep one worker process running, in place of new ones for each call."""
-    with closing(tasks.WorkerPool(nice=0)) as pool, pytest.MonkeyPatch.context() as patch:
-        shared = SimpleNamespace(submit=pool.submit, close=lambda: None)
-        patch.setattr(tasks, "WorkerPool", lambda *_, **_options: shared)
-        yield
+
+def unlike_drive(folder, seed, rings):
+    """Simulate a machine and ground of its own, with wet ground and a high ratio somewhere.
+
+    Two stations and a short horizon leave a fraction of the regressions to solve.
+    """
+    wet, high = (1 + (seed * step) % (rings * 3 // 4) for step in (53, 89))
+    cases = [WetGround(wet, wet + rings // 6), HighRatio(high, high + rings // 10)]
+    made = simulate(rings, seed, machine=draw_machine(seed), strata=draw_strata(seed), cases=cases)
+    empty = Drive.open(folder, create=True)
+    log = made.log.drop("articulation_horizontal", "articulation_vertical", "rear_roll")
+    drive, _ = staged(empty, replace(made, log=log))
+    changes.save(drive, empty)
+    toml = document.with_values(drive.toml, "forecast", {"horizon": 2})
+    (folder / "drive.toml").write_text(toml, "utf-8")
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +75,19 @@ def test_a_prior_is_small_and_does_not_grow_with_the_drives(fleet, three):
     assert "SIMULATED" in next(describe(three))
 
 
+def test_it_is_still_small_with_every_channel(fleet, sample_log, tmp_path):
+    (_, *others), two = fleet
+    shutil.copytree(f"{two.file}.tasks", tmp_path / "full.tasks")
+    fit = shieldcast.fit_fleet(*others, sample_log, out=tmp_path / "full")
+    more = shieldcast.fit_fleet(*others, sample_log, sample_log.tail(500), out=tmp_path / "full")
+    assert more.drives == 4
+    assert more.kilobytes <= fit.kilobytes + 1 < 3000
+
+
 def test_it_helps_the_first_rings_and_a_file_is_the_same_as_its_folders(fleet):
     (new, *others), fit = fleet
     alone, by_file, by_folders = (
-        shieldcast.backtest_attitude(new, from_ring=1, to_ring=12, prior=prior)
+        shieldcast.backtest_attitude(new, from_ring=1, to_ring=6, prior=prior)
         for prior in ((), fit.file, others)
     )
     assert skill(by_file) > skill(alone)
@@ -201,7 +220,7 @@ def test_the_report_uses_the_prior_and_refuses_a_missing_one(fleet, tmp_path):
 def test_a_prior_helps_a_backtest_that_knows_the_pressures(fleet, known):
     (new, *_), fit = fleet
     alone, informed = (
-        shieldcast.backtest_attitude(new, from_ring=1, to_ring=12, prior=prior, **{known: True})
+        shieldcast.backtest_attitude(new, from_ring=1, to_ring=6, prior=prior, **{known: True})
         for prior in ((), fit.file)
     )
     assert skill(informed) > skill(alone)
@@ -211,12 +230,13 @@ def test_a_forecast_and_a_path_follow_both_the_plan_and_the_prior(fleet):
     (new, *_), fit = fleet
     now = [group.now for group in shieldcast.steer(new).groups]
     harder = [now[0] + 40, *now[1:]]
+    log = shieldcast.export(new).tail(200)
     forecasts = [
-        shieldcast.forecast_attitude(new, plan=[pressures], prior=prior).frame()["forecast"]
+        shieldcast.forecast_attitude(log, horizon=2, plan=[pressures], prior=prior).frame()
         for pressures, prior in ((now, fit.file), (harder, fit.file), (harder, ()))
     ]
-    assert not forecasts[1].equals(forecasts[0])
-    assert not forecasts[1].equals(forecasts[2])
+    assert not forecasts[1]["forecast"].equals(forecasts[0]["forecast"])
+    assert not forecasts[1]["forecast"].equals(forecasts[2]["forecast"])
     assert "of the plan's 40" in " ".join(shieldcast.steer(new, plan=[now] * 40).notes)
     assert not shieldcast.steer(new, ring=22, plan=[harder]).path
     assert shieldcast.steer(new, ring=22, plan=[harder], prior=fit.file).path

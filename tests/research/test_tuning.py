@@ -14,7 +14,7 @@ from shieldcast.attitude.networks import training
 from shieldcast.research.tuning import CHOICES, RANGES
 from shieldcast.tasks import Runner
 
-pytestmark = pytest.mark.usefixtures("one_worker_is_a_thread")
+pytestmark = pytest.mark.usefixtures("one_worker", "one_worker_is_a_thread")
 
 
 @pytest.fixture

@@ -17,13 +17,17 @@ def drive(floating):
 
 
 @pytest.fixture(scope="session")
-def uplift_study(drive):
-    return shieldcast.study_uplift(drive, settings={"bp": {"epochs": 5}}, workers=1)
+def uplift_study(drive, running_worker):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("shieldcast.tasks.WorkerPool", running_worker)
+        return shieldcast.study_uplift(drive, settings={"bp": {"epochs": 5}}, workers=1)
 
 
 @pytest.fixture(scope="session")
 def attitude_explanation(study):
-    return shieldcast.explain_attitude(study.folder.parent)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("shieldcast.attitude.explanation.FORECASTS", 4)
+        return shieldcast.explain_attitude(study.folder.parent)
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,8 @@ from shieldcast.channels import label
 from shieldcast.errors import InputError
 from shieldcast.views import style
 
+pytestmark = pytest.mark.usefixtures("one_worker")
+
 NAMES = {"SHAP", "bar", "kPa", "MPa", "cnn", "patchtst", "published", "xgboost", "local", "sma"}
 """These units and names of models are the same in Chinese."""
 

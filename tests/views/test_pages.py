@@ -107,11 +107,14 @@ def test_a_report_on_earlier_rings_is_the_one_that_was_due_then(tmp_path, ring_l
     assert (late.quality.rows, late.backtest.rings) == (51, (100, 150))
 
 
-def test_the_report_gives_the_advice_and_its_record(floating, visit):
+def test_the_report_gives_the_advice_and_its_record_and_draws_the_steering(floating, visit):
     page = visit(floating.report)
     assert floating.assessment.uplift.advice.steering in page.inner_text("#actions")
     assert "mean of the last 5 readings" in page.inner_text("#trust")
     assert page.locator("#uplift figure").count() == 4
+    assert floating.assessment.steering.sentence in page.inner_text("#actions")
+    legend = page.locator("#steering figure").last.text_content()
+    assert all(name in legend for name in ("design axis", "target line", "tail plus uplift"))
 
 
 def test_a_log_with_no_attitude_gets_a_report_on_uplift_alone(drive, tmp_path, visit):
@@ -139,13 +142,6 @@ def test_the_study_scores_every_model_three_ways_and_the_random_split_flatters(u
     assert "Figures 10 to 12" in visit(study.folder / "report.html").inner_text("body")
 
 
-def test_the_report_shows_the_steering_with_axis_target_shield_and_rings(floating, visit):
-    page = visit(floating.report)
-    assert floating.assessment.steering.sentence in page.inner_text("#actions")
-    legend = page.locator("#steering figure").last.text_content()
-    assert all(name in legend for name in ("design axis", "target line", "tail plus uplift"))
-
-
 def test_the_study_s_report_draws_and_marks_what_saw_the_future(study, visit):
     page = visit(study.folder / "report.html")
     for section in page.locator("section", has=page.locator("h2", has_text="Table")).all():
@@ -165,9 +161,13 @@ def test_the_explanation_s_page_leads_with_its_sentence(attitude_explanation, vi
     assert page.locator("figure").count() == 4
 
 
-@pytest.mark.parametrize("command", ["report", "explain_attitude", "explain_uplift"])
-def test_a_chinese_page_has_no_english_left(chinese_drive, visit, command):
-    page = visit(getattr(shieldcast, command)(chinese_drive).report)
+@pytest.mark.usefixtures("few_forecasts")
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [("report", {}), ("explain_attitude", {"horizon": 2, "ring": 20}), ("explain_uplift", {})],
+)
+def test_a_chinese_page_has_no_english_left(chinese_drive, visit, command, options):
+    page = visit(getattr(shieldcast, command)(chinese_drive, **options).report)
     assert page.get_attribute("html", "lang") == "zh-Hans"
     assert page.inner_text("h1") == NAME
     # The names of the imported files are the user's own.
@@ -190,6 +190,7 @@ def test_an_unknown_language_is_refused_before_any_work(tmp_path):
     assert not (tmp_path / "drive").exists()
 
 
+@pytest.mark.usefixtures("few_forecasts")
 def test_a_user_s_own_columns_keep_their_names_in_a_chinese_page(tmp_path, visit):
     random = np.random.default_rng(0)
     acidity, tail = random.normal(7, 1, 100), random.normal(0, 1, 100)

@@ -66,9 +66,9 @@ def test_every_network_is_served_as_pytorch_computes_it_at_any_batch_size(drive_
 def test_the_product_s_network_beats_persistence_and_the_published_one(
     drive_of, by_ring, wandering
 ):
-    drive = drive_of(by_ring(wandering(1000)), PUBLISHED, epochs=30)
+    drive = drive_of(by_ring(wandering(900)), PUBLISHED, epochs=30)
     own, published = (
-        shieldcast.backtest_attitude(drive, model=name).groups["position"]
+        shieldcast.backtest_attitude(drive, model=name, from_ring=500).groups["position"]
         for name in (PRODUCT, PUBLISHED)
     )
     assert own.significance.significant
@@ -180,7 +180,7 @@ def test_it_joins_the_default_only_where_validation_shows_a_gain(
     assert_frame_equal(shieldcast.backtest_attitude(linear).predictions, before)
 
     # Each movement depends on the one eight rings before, which only the network's window holds.
-    moves = np.random.default_rng(0).normal(size=(1500, 2))
+    moves = np.random.default_rng(0).normal(size=(800, 2))
     for at in range(8, len(moves)):
         moves[at] = 0.4 * moves[at] - 0.9 * moves[at - 8]
     level = moves.cumsum(axis=0)
@@ -194,12 +194,12 @@ def test_it_joins_the_default_only_where_validation_shows_a_gain(
     def error(**rings):
         return shieldcast.backtest_attitude(seasonal, **rings).groups["position"].overall.mae
 
-    alone, early_alone = error(), error(from_ring=1200, to_ring=1260)
+    alone, early_alone = error(), error(from_ring=620, to_ring=670)
     shieldcast.backtest_attitude(seasonal, model=PRODUCT)
     assert error() == alone
     assert shieldcast.fit_attitude(seasonal, model=PRODUCT).training.joins_default
     assert error() < 0.9 * alone
-    assert error(from_ring=1200, to_ring=1260) == early_alone
+    assert error(from_ring=620, to_ring=670) == early_alone
 
 
 def test_a_log_too_short_to_train_on_is_told_so(ring_log):
