@@ -226,8 +226,8 @@ class Outlook:
         """
         steps, unknown = range(1, self.horizon + 1), [math.nan] * self.horizon
         columns = [
-            pl.Series("channel", [each.channel for each in self.channels for _ in steps], str),
-            pl.Series("step", [*steps] * len(self.channels), int),
+            pl.Series("channel", [one.channel for one in self.channels for _ in steps], pl.String),
+            pl.Series("step", [*steps] * len(self.channels), pl.Int64),
         ]
         for name in ("forecast", "lower", "upper", "chance"):
             values = np.ravel([getattr(each, name) or unknown for each in self.channels])
