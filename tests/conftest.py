@@ -6,13 +6,13 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import tomlkit
 from filelock import FileLock
 from hypothesis import Phase, settings
 from playwright.sync_api import sync_playwright
 
 import shieldcast
 from shieldcast.attitude.networks.serving import RECIPES
+from shieldcast.settings.document import with_values
 from shieldcast.simulator import simulate
 from shieldcast.tasks import WorkerPool
 
@@ -49,6 +49,20 @@ def ring_log():
     return by_ring.select("ring", "^(head|tail)_.*$", "^jack_pressure_.*$")
 
 
+@pytest.fixture(scope="session")
+def configure():
+    """Return a function that sets keys in one section of a drive's drive.toml.
+
+    A short `horizon` is the usual way to save time, since each step ahead has its own regressions.
+    """
+
+    def configure(drive, section, **values):
+        toml = Path(drive, "drive.toml")
+        toml.write_text(with_values(toml.read_text("utf-8"), section, values), "utf-8")
+
+    return configure
+
+
 @pytest.fixture
 def small():
     """The settings of a network with a tenth of the work, for tests that do not need its skill."""
@@ -62,7 +76,7 @@ def few_forecasts(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def study(tmp_path_factory, running_worker):
+def study(tmp_path_factory, running_worker, configure):
     """The least study of a simulated drive that still has a spread. It explains two forecasts.
 
     Under pytest-xdist, the first process to need it makes it for them all.
@@ -76,8 +90,8 @@ def study(tmp_path_factory, running_worker):
             patch.setattr("shieldcast.attitude.explanation.FORECASTS", 2)
             patch.setattr("shieldcast.research.attitude_study.TIMED_BATCHES", 1)
             shieldcast.simulate(drive, rings=8, seed=1)
-            with (drive / "drive.toml").open("a", encoding="utf-8") as toml:
-                print(tomlkit.dumps({"networks": dict.fromkeys(RECIPES, SMALL)}), file=toml)
+            configure(drive, "forecast", horizon=2)
+            configure(drive, "networks", **dict.fromkeys(RECIPES, SMALL))
             made = shieldcast.study_attitude(drive, seeds=2, epochs=1, windows=150, workers=1)
             saved.write_bytes(pickle.dumps(made))
         return pickle.loads(saved.read_bytes())

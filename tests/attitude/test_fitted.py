@@ -16,7 +16,7 @@ def steps_worked(drive):
 @pytest.mark.parametrize("which", ["ring_log", "sample_log"])
 def test_a_forecast_costs_only_the_new_rows_and_equals_a_fresh_fit(tmp_path, request, which):
     log = request.getfixturevalue(which)
-    log = log.filter(pl.col("^advance_speed$") >= 1).head(500) if which == "sample_log" else log
+    log = log.filter(pl.col("^advance_speed$") >= 1).head(250) if which == "sample_log" else log
     shieldcast.import_files(tmp_path, log.head(-20))
     assert shieldcast.fit_attitude(tmp_path).steps == log.height - 20
     shieldcast.import_files(tmp_path, log.tail(20))

@@ -73,7 +73,7 @@ def test_a_mirrored_drive_gets_mirrored_forecasts(ring_log):
 @given(st.sets(st.sampled_from(ATTITUDE), min_size=1, max_size=5))
 def test_any_subset_of_channels_is_forecast(sample_log, channels):
     outlook = shieldcast.forecast_attitude(
-        sample_log.head(150).select("time", "advance_speed", *channels), horizon=2
+        sample_log.head(80).select("time", "advance_speed", *channels), horizon=2
     )
     assert {each.channel for each in outlook.channels} == channels
     assert (

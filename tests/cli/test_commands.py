@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import shieldcast
-from shieldcast.settings.document import with_values
 
 pytestmark = pytest.mark.usefixtures("one_worker")
 
@@ -19,12 +18,6 @@ def strict_json(text):
 
 def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
-def forecast_one_step(folder):
-    """Leave a fifth of the regressions to solve."""
-    toml = Path(folder, "drive.toml")
-    toml.write_text(with_values(toml.read_text("utf-8"), "forecast", {"horizon": 1}), "utf-8")
 
 
 def test_one_command_goes_from_a_site_s_file_to_a_report(shell, ring_log):
@@ -54,9 +47,9 @@ def test_one_command_goes_from_a_site_s_file_to_a_report(shell, ring_log):
         "demo d --rings 1",
     ],
 )
-def test_every_result_from_a_simulated_drive_says_so_in_text_and_json(shell, line):
+def test_every_result_from_a_simulated_drive_says_so_in_text_and_json(shell, configure, line):
     assert "SIMULATED" in shell("simulate d --rings 3").out
-    forecast_one_step("d")
+    configure("d", "forecast", horizon=1)
     assert "SIMULATED" in shell(line).out
     result = strict_json(shell(f"{line} --json").out)
     assert result.get("assessment", result)["simulated"] is True
@@ -156,10 +149,10 @@ def test_a_console_that_cannot_show_chinese_still_gets_its_result(tmp_path, ring
     assert b"250 rows" in done.stdout
 
 
-def test_networks_are_fitted_tuned_and_costed_from_the_shell(shell, monkeypatch):
+def test_networks_are_fitted_tuned_and_costed_from_the_shell(shell, configure, monkeypatch):
     monkeypatch.setattr("shieldcast.research.attitude_study.TIMED_BATCHES", 1)
     shell("simulate d --rings 5")
-    forecast_one_step("d")
+    configure("d", "forecast", horizon=1)
     assert "stays out of the default" in shell("attitude fit d --model cnn-patchtst").out
     tuned = shell("attitude tune d --model direct --trials 2 --epochs 2").out
     assert "2 trials of direct" in tuned

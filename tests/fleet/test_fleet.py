@@ -24,25 +24,24 @@ pytestmark = pytest.mark.usefixtures("one_worker")
 def unlike_drive(folder, seed, rings):
     """Simulate a machine and ground of its own, with wet ground and a high ratio somewhere.
 
-    Two stations and a short horizon leave a fraction of the regressions to solve.
+    It logs two of the three stations and one roll, which leaves fewer regressions to solve.
     """
     wet, high = (1 + (seed * step) % (rings * 3 // 4) for step in (53, 89))
     cases = [WetGround(wet, wet + rings // 6), HighRatio(high, high + rings // 10)]
     made = simulate(rings, seed, machine=draw_machine(seed), strata=draw_strata(seed), cases=cases)
     empty = Drive.open(folder, create=True)
     log = made.log.drop("articulation_horizontal", "articulation_vertical", "rear_roll")
-    drive, _ = staged(empty, replace(made, log=log))
-    changes.save(drive, empty)
-    toml = document.with_values(drive.toml, "forecast", {"horizon": 2})
-    (folder / "drive.toml").write_text(toml, "utf-8")
+    changes.save(staged(empty, replace(made, log=log))[0], empty)
     return folder
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory):
+def fleet(tmp_path_factory, configure):
     folder = tmp_path_factory.mktemp("fleet")
     lengths = {201: 40, 202: 90, 203: 90}  # The first is the new drive, which the others inform.
     drives = [unlike_drive(folder / f"drive {seed}", seed, lengths[seed]) for seed in lengths]
+    for drive in drives:
+        configure(drive, "forecast", horizon=2)
     return drives, shieldcast.fit_fleet(*drives[1:], out=folder / "two.prior")
 
 
@@ -78,8 +77,9 @@ def test_a_prior_is_small_and_does_not_grow_with_the_drives(fleet, three):
 def test_it_is_still_small_with_every_channel(fleet, sample_log, tmp_path):
     (_, *others), two = fleet
     shutil.copytree(f"{two.file}.tasks", tmp_path / "full.tasks")
-    fit = shieldcast.fit_fleet(*others, sample_log, out=tmp_path / "full")
-    more = shieldcast.fit_fleet(*others, sample_log, sample_log.tail(500), out=tmp_path / "full")
+    first, last = sample_log.head(500), sample_log.tail(500)
+    fit = shieldcast.fit_fleet(*others, first, out=tmp_path / "full")
+    more = shieldcast.fit_fleet(*others, first, last, out=tmp_path / "full")
     assert more.drives == 4
     assert more.kilobytes <= fit.kilobytes + 1 < 3000
 

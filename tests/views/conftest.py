@@ -4,10 +4,11 @@ import shieldcast
 
 
 @pytest.fixture(scope="session")
-def floating(tmp_path_factory):
+def floating(tmp_path_factory, configure):
     """The run of a simulated drive that is long enough for advice on uplift and steering."""
     folder = tmp_path_factory.mktemp("floating")
     shieldcast.simulate(folder, rings=100, seed=4)
+    configure(folder, "forecast", horizon=2)
     return shieldcast.run(folder)
 
 

@@ -24,7 +24,7 @@ NAMES = {"SHAP", "bar", "kPa", "MPa", "cnn", "patchtst", "published", "xgboost",
 def results(floating, drive, uplift_study, study, attitude_explanation, tmp_path_factory):
     """One result of each kind that has figures, many of them made from data frames."""
     log, survey = (shieldcast.export(drive, table) for table in ("log", "survey"))
-    settings = {"uplift": {"confirmed": True}}
+    settings = {"uplift": {"confirmed": True}, "forecast": {"horizon": 2}}
     frames = shieldcast.from_frames(
         log.filter(pl.col("ring") <= 25), survey.filter(pl.col("ring") <= 15), settings=settings
     )

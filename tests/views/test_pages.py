@@ -92,7 +92,7 @@ def test_thinning_a_long_drive_keeps_a_brief_excursion(tmp_path, visit):
 
 
 def test_text_from_a_user_s_file_stays_text(tmp_path, visit, ring_log):
-    log = ring_log.rename({"head_vertical": HOSTILE})
+    log = ring_log.head(60).rename({"head_vertical": HOSTILE})
     page = visit(shieldcast.run(tmp_path, log, columns={HOSTILE: "head_vertical"}).report)
     assert HOSTILE in page.locator("#quality").inner_text()
     assert page.locator("img").count() == 0
@@ -164,7 +164,7 @@ def test_the_explanation_s_page_leads_with_its_sentence(attitude_explanation, vi
 @pytest.mark.usefixtures("few_forecasts")
 @pytest.mark.parametrize(
     ("command", "options"),
-    [("report", {}), ("explain_attitude", {"horizon": 2, "ring": 20}), ("explain_uplift", {})],
+    [("report", {}), ("explain_attitude", {"ring": 10}), ("explain_uplift", {})],
 )
 def test_a_chinese_page_has_no_english_left(chinese_drive, visit, command, options):
     page = visit(getattr(shieldcast, command)(chinese_drive, **options).report)

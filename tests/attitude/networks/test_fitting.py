@@ -65,7 +65,7 @@ def test_weights_follow_their_channels_between_unlike_drives(
 def test_a_prior_serves_a_drive_too_short_alone_and_a_misleading_one_is_dropped(
     pretrained, drive_of, by_ring, wandering
 ):
-    part = pretrained(by_ring(wandering(700, seed=1, step=3.0)), {}, epochs=3)
+    part = pretrained(by_ring(wandering(450, seed=1, step=3.0)), {}, epochs=3)
     short, longer = (drive_of(by_ring(wandering(count)), PRODUCT) for count in (160, 320))
     assert fitted(short, part).training.from_prior
 
