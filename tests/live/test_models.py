@@ -22,7 +22,7 @@ class Bench:
 
     def __init__(self, folder, *line):
         journal = SimpleNamespace(mark=lambda name, _: versions(*line)[name])
-        self.models, self.jobs = ModelRegistry(folder, journal, DriveSettings()), []
+        self.models, self.jobs = ModelRegistry(folder, journal, DriveSettings(), lambda: None), []
         self.models.worker = self
         self.settle()
 

@@ -4,6 +4,7 @@ The advice itself comes from `Analysis`, in a worker process, on the drive up to
 """
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shieldcast.analysis.answers import Analysis
+from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError, ShieldcastError
 from shieldcast.phrases import Phrase
@@ -79,10 +81,11 @@ class AdviceRequest(NamedTuple):
 class Adviser:
     """Holds the latest review, and has at most one more being worked out."""
 
-    def __init__(self, folder: Path, number: int, target: float) -> None:
-        self.folder, self.worker, self.number = folder, WorkerPool(), number
+    def __init__(self, folder: Path, journal: Journal, wake: Callable[[], None]) -> None:
+        self.folder, self.worker, self.wake = folder, WorkerPool(), wake
+        self.number: int = journal.mark("review", 0)
         self.review: Review | None = None
-        self.target = TargetLine((target,))
+        self.target = TargetLine((journal.mark("target", 0.0),))
         """The line outlasts a failed review and a restart, so that alarms keep their thresholds."""
         self.failure: str | None = None
         self.due = True
@@ -111,6 +114,7 @@ class Adviser:
         if self.due:
             self.due, self.requested = False, AdviceRequest(present, self.generation)
             self.job = self.worker.submit(compute_advice, self.folder, self.number + 1, sample)
+            self.job.add_done_callback(lambda _: self.wake())
 
     def collect(self) -> Review | None:
         """Return the new review, if one has come."""

@@ -7,6 +7,7 @@ import math
 import shutil
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -179,8 +180,10 @@ class ModelRecord:
 class ModelRegistry:
     """The champion, any challenger, and the one job at a time that loads or refits a model."""
 
-    def __init__(self, folder: Path, journal: Journal, settings: DriveSettings) -> None:
-        self.folder, self.journal, self.worker = folder, journal, WorkerPool()
+    def __init__(
+        self, folder: Path, journal: Journal, settings: DriveSettings, wake: Callable[[], None]
+    ) -> None:
+        self.folder, self.journal, self.worker, self.wake = folder, journal, WorkerPool(), wake
         self.champion: RunningModel | None = None
         self.challenger: RunningModel | None = None
         self.waiting: str | None = None
@@ -246,6 +249,7 @@ class ModelRegistry:
             until = cursor if self.champion or not self.waiting else min(newest, next_length)
             self.tried_until, self.next_try = until, time.monotonic() + RETRY_SECONDS
             job = self.worker.submit(load_model, self.folder, version, until, purpose == "refit")
+            job.add_done_callback(lambda _: self.wake())
             self.job = purpose, version, job
         if self.champion and self.challenger and self.challenger.scored >= self._trial_steps:
             self._end_trial(self.champion, self.challenger)

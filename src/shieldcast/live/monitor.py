@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -61,8 +62,8 @@ class Monitor:
         self.judging = LiveJudge(drive, drive.until)
         self.intake = Intake(drive, journal, self.woken.set)
         self.intake.by_ring = self.judging.by_ring
-        self.models = ModelRegistry(drive.folder, journal, drive.settings)
-        self.adviser = Adviser(drive.folder, journal.mark("review", 0), journal.mark("target", 0.0))
+        self.models = ModelRegistry(drive.folder, journal, drive.settings, self.woken.set)
+        self.adviser = Adviser(drive.folder, journal, self.woken.set)
         self.alarms = Alarms(journal.mark("alarms", {}))
         self.listeners: list[Callable[[State], None]] = []
         self.cursor = self.checkpointed = journal.mark("cursor", 0)
@@ -405,11 +406,7 @@ def following(folder: Path) -> Iterator[Monitor]:
     drive = Drive.open(folder, create=True)
     source, stop = open_source(drive), threading.Event()
     replays_simulation = getattr(source, "simulated", None)
-    if (
-        replays_simulation is not None
-        and judged(drive).log.height
-        and replays_simulation != drive.simulated
-    ):
+    if replays_simulation not in (None, drive.simulated) and judged(drive).log.height:
         raise DriveError(f"{folder} would mix simulated and real rows. Use a new folder.")
     with ExitStack() as stack:
         stack.enter_context(exclusive_access(folder))
@@ -420,17 +417,14 @@ def following(folder: Path) -> Iterator[Monitor]:
             journal.write(marks={"simulated": True})
         monitor = Monitor(Drive.open(folder), journal)
         stack.callback(monitor.close)
-        threads = [
-            threading.Thread(target=monitor.run, args=(stop,), name="monitor"),
-            threading.Thread(target=archive, args=(journal, stop), name="archiver"),
-        ]
+        loops = {"monitor": partial(monitor.run), "archiver": partial(archive, journal)}
         if source:
-            threads.append(
-                threading.Thread(target=feed, args=(source, monitor.intake, stop), name="source")
-            )
-        for thread in threads:
+            loops["source"] = partial(feed, source, monitor.intake)
+        for name, loop in loops.items():
+            thread = threading.Thread(target=loop, args=(stop,), name=name)
             thread.start()
             stack.callback(thread.join)
+        stack.callback(monitor.woken.set)
         stack.callback(stop.set)
         del drive  # It holds the whole log, which would stay in memory while the server runs.
         yield monitor
