@@ -351,7 +351,7 @@ def review_tables(drive: Drive, log: pl.DataFrame) -> Iterator[str]:
     yield from _lines(drive)
     yield from _cells(drive)
     yield from dict.fromkeys(_dates(drive))
-    yield from drive.logbook.joined.notes
+    yield from drive.logbook.joined.counts.notes
     yield from _rows(drive, log)
     yield from _dates_slipped(drive)
 

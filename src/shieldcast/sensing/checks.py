@@ -74,12 +74,9 @@ class Verdicts:
         at, among = np.nonzero(which & (self.fault[:, columns] == Fault.NONE))
         cells = at, np.asarray(columns)[among]
         values = self.believed[cells]
-        said = (
-            np.broadcast_to(meant, (len(which), len(columns)))[at, among]
-            if meant is not None
-            else values
-        )
-        said, faults = said.copy(), np.full(len(at), fault, dtype=np.int8)
+        meant = self.believed[:, columns] if meant is None else meant
+        said = np.broadcast_to(meant, (len(which), len(columns)))[at, among]
+        faults = np.full(len(at), fault, dtype=np.int8)
         for ruling in self.rulings:
             if ruling.fault != fault.key:
                 continue
@@ -141,10 +138,8 @@ class Checks:
         self.sizes.push(found, movement, self.thrust.balances(found, movement), after_gap)
         repeats = self.freezes.push(found, movement)
         # A leap in one channel is called a spike at first, and a mismatch if it stays.
-        tilted, pushed = (
-            self.pitch.push(found, repeats, after_gap),
-            self.thrust.push(found, movement),
-        )
+        tilted = self.pitch.push(found, repeats, after_gap)
+        pushed = self.thrust.push(found, movement)
         readings = _at_work(found, self.leaping, self.pressures, movement)
         spikes = self.spikes.push(readings, movement.tick, found.meant[:, RING])
         found.doubt(Fault.SPIKE, self.leaping, spikes)
@@ -169,10 +164,8 @@ class SizeCheck:
 
         self.garbling = sizes.Garbling(len(self.floats))
         self.lost_target, self.lost_gauges = sizes.Dropouts(), sizes.Dropouts()
-        self.zeros, self.no_pressure = (
-            sizes.Zeros(len(self.limited)),
-            sizes.Zeros(len(self.pressures)),
-        )
+        self.zeros = sizes.Zeros(len(self.limited))
+        self.no_pressure = sizes.Zeros(len(self.pressures))
         planes = [layout.find(name for name in DEVIATIONS if plane in name) for plane in PLANES]
         self.rescaling = sizes.Rescaling(len(self.deviations), one_plane=False)
         self.planes = [(kind, sizes.Rescaling(len(kind), one_plane=True)) for kind in planes]
@@ -381,9 +374,8 @@ def _groups(layout: LogLayout) -> list[ChannelGroup]:
     ]
     groups += [ChannelGroup(deviations, quick, angles)] if deviations else []
     groups += [ChannelGroup(pressures, calm)] if len(pressures) > 1 else []
-    groups += [ChannelGroup([at], least) for at in deviations] + [
-        ChannelGroup([at], calm) for at in controls
-    ]
+    groups += [ChannelGroup([at], least) for at in deviations]
+    groups += [ChannelGroup([at], calm) for at in controls]
     groups += [ChannelGroup([at], slow) for at in (*angles, *layout.family("tail_gap"))]
     if sampled and len(every := (*deviations, *controls, *angles)) >= WHOLE_LOGGER:
         groups.append(ChannelGroup(every, 60, standing=True))

@@ -37,8 +37,8 @@ class Freezes(Stream):
         width = len(self.columns)
         self.members, self.reach = np.zeros((2, width, len(groups)))
         for at, group in enumerate(groups):
-            self.members[:, at] = np.isin(self.columns, group.members)
-            self.reach[:, at] = np.isin(self.columns, [*group.members, *group.followers])
+            self.members[np.searchsorted(self.columns, group.members), at] = 1
+            self.reach[np.searchsorted(self.columns, [*group.members, *group.followers]), at] = 1
         self.least = np.array([group.least for group in groups])
         self.most = np.array([group.most for group in groups])
         self.standing = np.array([group.standing for group in groups], dtype=bool)
@@ -78,12 +78,12 @@ class Freezes(Stream):
             long[span] = self.was_long.push(runs[span] >= allowed, runs[span] == 0)
             # A freeze is left out of the mean, or it would make freezes look normal.
             sound = counted[span] & ~long[span]
-            self.pending = self.pending + np.array([runs[span] * sound, sound]).sum(axis=1)
+            self.pending = self.pending + np.add.reduce((runs[span] * sound, sound), axis=1)
             if period:
                 total, count = self.pending
                 self.usual = (self.weight * self.usual + total) / (self.weight + count)
                 self.weight = np.minimum(self.weight + count, self.memory)
-                self.pending = np.zeros_like(self.pending)
+                self.pending = np.zeros(self.pending.shape)
         return long
 
 

@@ -103,10 +103,6 @@ class Joined:
     log: pl.DataFrame
     counts: JoinCounts = field(default_factory=JoinCounts)
 
-    @property
-    def notes(self) -> list[str]:
-        return self.counts.notes
-
 
 def join(files: Sequence[Named], cadence: Cadence | None) -> Joined:
     """Return one log, in order. Where files overlap, a later one's values replace an earlier's."""
@@ -167,7 +163,7 @@ def _standing(rows: pl.DataFrame, by: list[str]) -> list[pl.Expr]:
 
 
 def _rises(keys: pl.Series) -> bool:
-    return not keys.has_nulls() and bool((keys.to_physical().diff() > 0).all())
+    return not keys.has_nulls() and bool((np.diff(keys.to_physical()) > 0).all())
 
 
 def _repeats(frame: pl.DataFrame, by: list[str]) -> bool:
@@ -182,7 +178,7 @@ def _filled(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _in_order(log: pl.DataFrame) -> pl.DataFrame:
-    return log.select(in_order(log.columns))
+    return log[in_order(log.columns)]
 
 
 def _shared_keys(files: Sequence[Named]) -> list[str]:

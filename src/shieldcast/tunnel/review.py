@@ -30,9 +30,9 @@ def review_sizes(log: pl.DataFrame, believed: pl.DataFrame) -> Iterator[str]:
     for column in log.drop("time", "ring", strict=False):
         if column.name in ATTITUDE and log.height > 20 and column.min() == column.max():
             yield f"{column.name} always reads {column.drop_nulls()[0]:g}. Is its sensor on?"
-        sizes = believed[column.name].abs().filter(column != 0).drop_nulls()
-        if len(sizes):
-            odd.setdefault(family(column.name), []).append(sizes.quantile(0.75) or 0.0)
+        sizes = np.abs(believed[column.name].to_numpy())
+        if len(sizes := sizes[sizes > 0]):
+            odd.setdefault(family(column.name), []).append(pl.Series(sizes).quantile(0.75) or 0.0)
     for name, typical in odd.items():
         meaning = channel(example_of(name))
         least = METRES_BELOW / 2 if name in DEVIATIONS else meaning.usual[0]

@@ -48,17 +48,14 @@ def sift_rings(
 
     held, kept, strays = _Held(), [], []
     for at, (name, table) in enumerate(tables):
-        if at not in placed:
-            kept.append((name, table))
-            continue
-        rows, carries_on = placed[at], live and at == len(tables) - 1
-        fault, after = held.take(rows, slipped[at], accepted, carries_on=carries_on)
-        if not fault.any():
-            kept.append((name, table))
-            continue
-        marked = rows.with_columns(pl.Series(STRAY, fault, pl.Int8), pl.Series(AFTER, after))
-        kept.append((name, rows.filter(fault == Fault.NONE)))
-        strays.append(marked.filter(pl.col(STRAY) > 0))
+        if at in placed:
+            rows, carries_on = placed[at], live and at == len(tables) - 1
+            fault, after = held.take(rows, slipped[at], accepted, carries_on=carries_on)
+            if fault.any():
+                marks = pl.Series(STRAY, fault, pl.Int8), pl.Series(AFTER, after)
+                strays.append(rows.with_columns(marks).filter(pl.col(STRAY) > 0))
+                table = rows.filter(fault == Fault.NONE)
+        kept.append((name, table))
     return kept, strays
 
 
@@ -98,9 +95,8 @@ class _Held:
             if slipped[run.start]:
                 fault[run] = Fault.COUNTER
             elif off[run.start]:
-                fault[run] = (
-                    Fault.NONE if self._belongs(rows[run], front, carries_on) else Fault.COUNTER
-                )
+                belongs = self._belongs(rows[run], front, carries_on)
+                fault[run] = Fault.NONE if belongs else Fault.COUNTER
             elif not carries_on:
                 fault[run] = self._overlap_fault(rows[run], front)
             if fault[run.start] == Fault.TUNNEL and accepted(front):
@@ -133,10 +129,9 @@ class _Held:
         A ring may be sent again once with any values, and more often with a few changed. Where the
         next ring has several rows too, they are samples of it.
         """
-        lead = self._latest(rows.head(1)) if carries_on else rows.clear()
-        both = pl.concat([lead, rows], how="diagonal")
+        both = pl.concat([self._latest(rows.head(1)), rows], how="diagonal") if carries_on else rows
         names = _compared_channels(both)
-        if len(names) < 3 or not (both["ring"].diff() == 0).any():
+        if len(names) < 3 or np.diff(both["ring"]).all():
             return np.zeros(rows.height, dtype=bool)
         differs = pl.mean_horizontal(pl.col(names) != pl.col(names).shift()) > 0.5
         stay = pl.col("ring").rle_id()
@@ -156,19 +151,12 @@ class _Held:
     def _belongs(self, run: pl.DataFrame, front: int, carries_on: bool) -> bool:
         """Tell whether rows that are off the count are late, or are sent again."""
         rings = set(run["ring"])
-        first, last, low, high = (
-            min(rings),
-            max(rings),
-            min(self.rings, default=0),
-            max(self.rings, default=0),
-        )
+        first, last = min(rings), max(rings)
+        low, high = min(self.rings, default=0), max(self.rings, default=0)
         if not rings & self.rings.keys():
-            joins = (
-                (last + 1 == low or len(rings) > LEAP)
-                and last < low
-                and not (carries_on and first <= 1)
-            )
-            return low < first < high or first - 1 == high or joins
+            precedes = last + 1 == low or (last < low and len(rings) > LEAP)
+            restarts = carries_on and first <= 1
+            return low < first < high or first - 1 == high or (precedes and not restarts)
         if len(rings) < run.height:
             return False
         recent = high - first < RECENT_RINGS and first <= front + carries_on * (high - front)
@@ -219,12 +207,10 @@ def _compared_channels(rows: pl.DataFrame) -> list[str]:
 
 def _repeats(rows: pl.DataFrame, held: pl.DataFrame) -> bool:
     """Tell whether rows are those that are held, with some of their values corrected."""
-    pairs = rows.join(held, on="ring")
-    same = [
-        (pairs[name] - pairs[f"{name}_right"]).abs() < 0.051 for name in _compared_channels(rows)
-    ]
-    compared = sum(each.count() for each in same)
-    if 2 * sum(each.sum() for each in same) >= compared:
+    pairs, names = rows.join(held, on="ring"), _compared_channels(rows)
+    new, old = pairs.select(names), pairs.select(f"{name}_right" for name in names)
+    apart = np.abs(new.to_numpy() - old.to_numpy())
+    if (apart < 0.051).sum() >= (apart >= 0.051).sum():
         return True
     return pairs.height >= FEWEST_COMPARED and not unlike(pairs)
 
@@ -234,11 +220,8 @@ def _goes_on(rows: pl.DataFrame, last: pl.DataFrame, *, collides: bool) -> bool:
     ends = pl.concat([last, rows.head(1)], how="diagonal")
     if "time" in ends and ends["time"].count() == 2:
         return bool(ends["time"][1] > ends["time"][0])
-    moves = [
-        abs(ends[name][1] - ends[name][0])
-        for name in DEVIATIONS
-        if name in ends and ends[name].count() == 2
-    ]
+    read_twice = (each for each in ends if each.name in DEVIATIONS and each.count() == 2)
+    moves = [abs(after - before) for before, after in read_twice]
     # Many rows that lie before all the others are more likely the drive's own start.
     return (collides or rows.height <= LEAP) and len(moves) >= 4 and max(moves) < SAME_POSITION
 

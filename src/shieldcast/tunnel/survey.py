@@ -64,8 +64,7 @@ class SurveyFilter:
             **MOMENT,
         ).filter(figure.is_not_null() | (built.is_not_null() & time.is_null()))
         self._remarks: list[str] = []
-        self._found: list[pl.DataFrame] = []
-        self.note(pl.lit(False), "")
+        self.findings = _findings(self.rows.clear(), RING, "", "used")
 
     def run(self, arrived: Sequence[SheetArrival], log: pl.DataFrame) -> None:
         self.keep_readings()
@@ -77,12 +76,10 @@ class SurveyFilter:
         self._kept, self.rows = self.rows, self.rows.remove("datum")
 
     @property
-    def findings(self) -> pl.DataFrame:
-        return pl.concat(self._found)
-
-    @property
     def notes(self) -> list[str]:
         """Say nothing of a row that a later file has put right, or that only repeats another."""
+        if self.findings.is_empty():
+            return self._remarks
         standing = self._kept.group_by(SAME).agg(standing=order.max())
         findings = self.findings.join(
             standing, on=SAME, how="left", nulls_equal=True, maintain_order="left"
@@ -98,18 +95,17 @@ class SurveyFilter:
 
     def note(
         self, where: pl.Expr, finding: str, detail: pl.Expr = RING, outcome: Outcome = "used"
-    ) -> None:
-        found = self.rows.filter(where).with_columns(
-            detail=detail, finding=pl.lit(finding), outcome=pl.lit(outcome)
-        )
-        placed = ("id", "order", "file", "place", *SAME, "figure")
-        self._found.append(found.select(*placed, "detail", "finding", "outcome"))
+    ) -> int:
+        """Record a finding on some rows, and return how many they are."""
+        if (found := self.rows.filter(where)).height:
+            self.findings = self.findings.vstack(_findings(found, detail, finding, outcome))
+        return found.height
 
     def drop(
         self, where: pl.Expr, finding: str, detail: pl.Expr = RING, outcome: Outcome = "left out"
     ) -> None:
-        self.note(where, finding, detail, outcome)
-        self.rows = self.rows.remove(where)
+        if self.note(where, finding, detail, outcome):
+            self.rows = self.rows.remove(where)
 
     def doubt(self, where: pl.Expr, finding: str, detail: pl.Expr = RING) -> None:
         self.drop(where & ~accepted, f"{finding} {ACCEPT}", detail, "doubted")
@@ -303,6 +299,11 @@ class SurveyFilter:
             "left out, as it looks off by a factor of 1,000, as if in metres. Correct it.",
             size,
         )
+
+
+def _findings(rows: pl.DataFrame, detail: pl.Expr, finding: str, outcome: Outcome) -> pl.DataFrame:
+    placed = ("id", "order", "file", "place", *SAME, "figure")
+    return rows.select(*placed, detail=detail, finding=pl.lit(finding), outcome=pl.lit(outcome))
 
 
 def _in_order(rows: pl.DataFrame) -> pl.DataFrame:
