@@ -106,8 +106,8 @@ def importing(folder):
         rows.append(more)
         pl.concat(rows).write_csv(file := folder.parent / "log.csv")
         shieldcast.import_files(folder, file, kind="log")
-        outlook = shieldcast.forecast_attitude(folder)
-        groups = shieldcast.steer(folder).groups
+        drive = Drive.open(folder)
+        outlook, groups = shieldcast.forecast_attitude(drive), shieldcast.steer(drive).groups
         return Answer({e.channel: e.state for e in outlook.channels}, [e.advised for e in groups])
 
     yield answer
@@ -117,7 +117,7 @@ def importing(folder):
 def serving(folder):
     with (
         shieldcast.serve(folder, port=0) as served,
-        httpx.Client(base_url=served.url, timeout=60, trust_env=False) as http,
+        httpx.Client(base_url=served.url, timeout=60, trust_env=False, verify=False) as http,
     ):
         monitor = served.monitor
 

@@ -75,6 +75,14 @@ def site(lease):
 
 
 @pytest.fixture(scope="session")
+def narrow_log(sample_log):
+    """The fewer channels a log has, the quicker it is forecast. These place and time each row."""
+    return sample_log.select(
+        "time", "ring", "chainage", "advance_speed", "head_vertical", "^jack_stroke_.*$"
+    )
+
+
+@pytest.fixture(scope="session")
 def sixty_rings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sixty rings")
     rest = begun(folder, 62, imported=60)

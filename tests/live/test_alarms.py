@@ -256,8 +256,8 @@ def test_advice_is_withdrawn_when_the_shield_sinks_or_its_pressures_shift(site, 
 
 
 @pytest.mark.parametrize("restarts", [False, True])
-def test_one_sample_dated_a_year_on_shifts_no_other(site, tmp_path, sample_log, restarts):
-    log = sample_log.head(400)
+def test_one_sample_dated_a_year_on_shifts_no_other(site, tmp_path, narrow_log, restarts):
+    log = narrow_log.head(400)
     slipped = log[200:201].with_columns(pl.col("time") + timedelta(days=365))
     shieldcast.import_files(tmp_path, log.head(100))
     parts = [log[100:200], slipped, log[201:]]
@@ -328,8 +328,8 @@ def test_an_old_ring_sent_again_is_no_fresh_reading(site, tmp_path, ring_log):
         assert live.state()["watching"]
 
 
-def test_rings_that_are_counted_from_the_strokes_go_on_live(site, tmp_path, sample_log):
-    log = sample_log.drop("ring", "chainage")
+def test_rings_that_are_counted_from_the_strokes_go_on_live(site, tmp_path, narrow_log):
+    log = narrow_log.drop("ring", "chainage")
     shieldcast.import_files(tmp_path, log.head(900))
     with site(tmp_path) as live:
         for part in log.slice(900).iter_slices(150):

@@ -15,7 +15,9 @@ def assert_safe(outcomes):
 
 
 @pytest.mark.parametrize(("route", "mishaps"), [("import", tuple(MISHAPS)), ("serve", SERVED)])
-def test_no_mishap_gives_a_false_clear_or_wrong_advice(route, mishaps):
+def test_no_mishap_gives_a_false_clear_or_wrong_advice(route, mishaps, lease, monkeypatch):
+    for module in ("adviser", "models"):
+        monkeypatch.setattr(f"shieldcast.live.{module}.WorkerPool", lease)
     assert_safe(trial("simulated by ring", 1, route, mishaps))
 
 
