@@ -1,4 +1,5 @@
 import random
+import time
 from concurrent.futures import Future
 from datetime import timedelta
 
@@ -144,6 +145,18 @@ def test_advice_is_worked_out_again_when_the_thrust_moves(site, tmp_path, rest):
         live.send(advancing[20:23].with_columns(pl.col("^jack_pressure_.*$") * 1.3))
         after = advised_at(23)
     assert sum(each["advised"] for each in after) > 1.2 * sum(each["advised"] for each in before)
+
+
+def test_a_finished_job_and_a_stop_do_not_wait_for_the_next_poll(
+    site, tmp_path, ring_log, monkeypatch
+):
+    monkeypatch.setattr(monitor, "POLL_SECONDS", 60)
+    shieldcast.import_files(tmp_path, ring_log.head(60))
+    began = time.monotonic()
+    with site(tmp_path) as live:
+        live.send(ring_log[60:61])
+        live.state(lambda state: state["review"])
+    assert time.monotonic() - began < monitor.POLL_SECONDS
 
 
 def alarmed(state):
