@@ -35,7 +35,8 @@ FEATURES = (
     ("--help", None, None),
 )
 TIMED = """
-import timeit, shieldcast.api, shieldcast.views.page
+import timeit, shieldcast
+from shieldcast import *
 print(timeit.timeit(lambda: shieldcast.{call}, number=1))
 """
 
