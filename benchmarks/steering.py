@@ -19,7 +19,7 @@ from shieldcast.settings.schema import TargetRule
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
-from shieldcast.uplift import advice
+from shieldcast.uplift.target import ramped, target_line, wanted_heights
 
 PID = (0.045, 0.0015, 0.48, 1.0)
 """By Nelder-Mead on ten seeds below 20: the least RMS deviation within the crews' movement."""
@@ -79,11 +79,11 @@ def targets(made):
     drive = drive_of(made)
     walk = Analysis(drive).walk_forward()
     walk.run()
-    line, rule = advice.target_line(walk), TargetRule.of(drive.settings)
+    line, rule = target_line(walk), TargetRule.of(drive.settings)
 
     def at(ring):
-        wanted = advice.wanted_heights(walk.record.forecast[ring - 2, 1:], drive.settings, rule)
-        return advice.ramped(line[ring - 2], wanted, walk.rule.ramp)
+        wanted = wanted_heights(walk.record.forecast[ring - 2, 1:], drive.settings, rule)
+        return ramped(line[ring - 2], wanted, walk.rule.ramp)
 
     return at
 

@@ -18,7 +18,8 @@ from shieldcast.drive.store import Drive
 from shieldcast.settings import document
 from shieldcast.simulator import GroutOrder, HighRatio, Surveying, WetGround, simulate
 from shieldcast.uplift.advice import UpliftAdvice
-from shieldcast.uplift.forecast import TREND_READINGS, UpliftBacktest, trend_start
+from shieldcast.uplift.backtest import UpliftBacktest
+from shieldcast.uplift.forecast import TREND_READINGS, trend_start
 from shieldcast.uplift.grouting import GroutPlan, LeverSearch
 from shieldcast.uplift.walk_forward import MODELS
 

@@ -90,12 +90,12 @@ from .tunnel.alignment import AxisPoint as AxisPoint
 from .uplift.advice import RingAdvice as RingAdvice
 from .uplift.advice import UpliftAdvice as UpliftAdvice
 from .uplift.advice import UpliftSummary as UpliftSummary
+from .uplift.backtest import UpliftBacktest as UpliftBacktest
 from .uplift.explanation import Contribution as Contribution
 from .uplift.explanation import RingCauses as RingCauses
 from .uplift.explanation import UpliftExplanation as UpliftExplanation
 from .uplift.forecast import RingUplift as RingUplift
 from .uplift.forecast import Trend as Trend
-from .uplift.forecast import UpliftBacktest as UpliftBacktest
 from .uplift.forecast import UpliftOutlook as UpliftOutlook
 from .uplift.grouting import Lever as Lever
 from .uplift.grouting import Setting as Setting

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from shieldcast.errors import InputError, NotEnoughDataError
+from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.forecast import UpliftBacktest
 
 
 @pytest.fixture(scope="module", params=["local", "xgboost-published"])

@@ -14,8 +14,8 @@ from shieldcast.analysis.answers import Analysis
 from shieldcast.api.arguments import analyse
 from shieldcast.errors import InputError
 from shieldcast.priors import Prior
+from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.forecast import UpliftBacktest
 from shieldcast.uplift.grouting import WhatIf
 from shieldcast.uplift.local_level import LocalLevelWithPrior, sufficient_statistics
 

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import shieldcast
 from shieldcast.analysis.answers import Analysis
 from shieldcast.errors import DriveError, InputError, NotEnoughDataError
-from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.backtest import UpliftBacktest
+from shieldcast.uplift.forecast import UpliftOutlook
 from shieldcast.uplift.walk_forward import MODELS
 
 

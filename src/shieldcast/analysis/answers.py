@@ -32,10 +32,11 @@ from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.alignment import TargetLine
 from shieldcast.tunnel.rings import Rings, by_ring, within
-from shieldcast.uplift import advice, walk_forward
+from shieldcast.uplift import walk_forward
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.grouting import GroutPlan, WhatIf
+from shieldcast.uplift.target import held_back, set_line, target_line
 from shieldcast.uplift.walk_forward import WalkForward
 
 
@@ -143,7 +144,7 @@ class Analysis:
             with suppress(NotEnoughDataError):
                 if heights := self.uplift.target_line():
                     return TargetLine(tuple(heights), ring)
-        return advice.set_line(self.settings, self.drive.target_rules, ring)
+        return set_line(self.settings, self.drive.target_rules, ring)
 
     @cached_property
     def situation(self) -> Situation:
@@ -168,7 +169,7 @@ class Analysis:
         """Return all that the drive allows to be said, and what it lacks for the rest."""
         drive, tunnel = self.drive, self.tunnel
         doubts = tunnel.judged.until(self.rings[1]).doubts
-        notes = [*review(drive), *filter(None, [advice.held_back(drive.settings)])]
+        notes = [*review(drive), *filter(None, [held_back(drive.settings)])]
         found = Assessment(tunnel.name, tunnel.simulated, self.rings, notes, doubts, self.present)
         lacks = []
         for with_part in (self._with_uplift, self._with_attitude, self._with_steering):
@@ -242,7 +243,7 @@ class Analysis:
             ends = so_far.select("ring", tail_plus_uplift=pl.col("tail_vertical") + risen)
             parts.append(within(ends, self.rings).join(built, on="ring", how="anti"))
             if uplift.advice.rings:
-                target = pl.Series(advice.target_line(self.walk))
+                target = pl.Series(target_line(self.walk))
                 parts.append(within(so_far.select("ring", target=target), self.rings))
         table = pl.concat([part.cast({"ring": pl.Int64}) for part in parts], how="align")
         return Heights(table, tunnel.settings.tolerance.plane("vertical"))

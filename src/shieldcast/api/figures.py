@@ -17,8 +17,9 @@ from shieldcast.research.attitude_scores import Study
 from shieldcast.research.uplift_study import UpliftStudy
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.uplift.advice import UpliftAdvice
+from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.forecast import UpliftOutlook
 from shieldcast.uplift.grouting import WhatIf
 from shieldcast.views import attitude_figures, page, steering_figures, studies, uplift_figures
 from shieldcast.views.style import Figure

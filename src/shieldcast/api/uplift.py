@@ -24,8 +24,9 @@ from shieldcast.tunnel.records import labelled
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift import walk_forward
 from shieldcast.uplift.advice import UpliftAdvice
+from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.forecast import UpliftOutlook
 from shieldcast.uplift.grouting import WhatIf
 from shieldcast.uplift.models import Regressor
 from shieldcast.uplift.walk_forward import UpliftFit

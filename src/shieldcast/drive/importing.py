@@ -14,7 +14,7 @@ from shieldcast.drive.reimporting import TunnelOf, as_held, overruled, with_mean
 from shieldcast.drive.store import Drive
 from shieldcast.errors import InputError, NotEnoughDataError, ShieldcastError
 from shieldcast.readers import mapping
-from shieldcast.readers.grid import by_reading, with_ends
+from shieldcast.readers.across import by_reading, with_ends
 from shieldcast.readers.headers import fold
 from shieldcast.readers.kinds import (
     KINDS,

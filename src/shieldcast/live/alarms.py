@@ -17,7 +17,8 @@ from shieldcast.channels import DEVIATIONS, GLOSSARY, PLANES, ROLLS, described, 
 from shieldcast.phrases import Phrase, sentences
 from shieldcast.sensing.present import Belief, Present
 from shieldcast.settings.schema import Corridor, DriveSettings
-from shieldcast.uplift.advice import UpliftAdvice, target_bounds
+from shieldcast.uplift.advice import UpliftAdvice
+from shieldcast.uplift.target import target_bounds
 
 NEAR_HARD_LIMIT = 0.85
 """A deviation is yellow beyond this share of the hard limit."""

@@ -17,8 +17,9 @@ from shieldcast.sensing.drives import judge_rows, judged
 from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.present import Present
 from shieldcast.steering.situation import jack_groups
+from shieldcast.tunnel.counter import LEAP
 from shieldcast.tunnel.log import is_advancing
-from shieldcast.tunnel.rings import LEAP, RETRACTION
+from shieldcast.tunnel.rings import RETRACTION
 
 JUDGED_SINGLY = 64
 """In a longer backlog, the present is looked at once in `JUDGED_TOGETHER` samples."""

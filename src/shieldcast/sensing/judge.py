@@ -15,7 +15,7 @@ from shieldcast.sensing.motion import Odometer
 from shieldcast.sensing.present import LatestReadings, Present
 from shieldcast.settings.schema import ReadingRuling
 from shieldcast.streaming import Hold, Previous, Tally
-from shieldcast.tunnel.rings import Counted, RingCounter
+from shieldcast.tunnel.counter import Counted, RingCounter
 
 BATCH_ROWS = 4096
 LONGEST_RING = 5.0

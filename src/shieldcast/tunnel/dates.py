@@ -10,7 +10,7 @@ import polars as pl
 
 from shieldcast.arrays import Indices
 from shieldcast.readers.times import runs_backwards
-from shieldcast.tunnel.rings import SAME_PLACE
+from shieldcast.tunnel.counter import SAME_PLACE
 
 MICROSECOND = timedelta(microseconds=1)
 FEWEST_ROWS = 10

@@ -11,8 +11,8 @@ import polars as pl
 from shieldcast.arrays import Indices, Mask
 from shieldcast.channels import ATTITUDE, DEVIATIONS, Fault, channel, family
 from shieldcast.readers.times import runs_backwards
+from shieldcast.tunnel.counter import LEAP, SAME_POSITION, SLACK, TEMPORARY_RINGS, RingSequence
 from shieldcast.tunnel.log import Named
-from shieldcast.tunnel.rings import LEAP, SAME_POSITION, SLACK, TEMPORARY_RINGS, RingSequence
 
 STRAY, AFTER = "shieldcast: stray", "shieldcast: after ring"
 """These columns hold a stray row's fault and, in a log by ring, the ring that it came after."""

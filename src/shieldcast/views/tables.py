@@ -17,8 +17,9 @@ from shieldcast.scoring.metrics import Score
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.response import PlaneResponse
 from shieldcast.uplift.advice import RingAdvice, UpliftAdvice
+from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import Contribution, UpliftExplanation
-from shieldcast.uplift.forecast import RingUplift, UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.forecast import RingUplift, UpliftOutlook
 from shieldcast.uplift.grouting import Lever, Setting
 
 MAE = Phrase("MAE")

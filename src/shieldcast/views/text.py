@@ -23,8 +23,9 @@ from shieldcast.sensing.record import Doubts, Ruled
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.tunnel.alignment import AxisPoint
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
+from shieldcast.uplift.backtest import UpliftBacktest, trust
 from shieldcast.uplift.explanation import UpliftExplanation
-from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook, remarks, trust
+from shieldcast.uplift.forecast import UpliftOutlook, remarks
 from shieldcast.uplift.grouting import WhatIf
 from shieldcast.uplift.walk_forward import UpliftFit
 from shieldcast.views import studies, tables

@@ -12,9 +12,10 @@ from shieldcast.channels import label
 from shieldcast.phrases import Phrase
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
+from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import Contribution, UpliftExplanation
 from shieldcast.uplift.features import FEATURES
-from shieldcast.uplift.forecast import UpliftBacktest, UpliftOutlook
+from shieldcast.uplift.forecast import UpliftOutlook
 from shieldcast.uplift.grouting import WhatIf
 from shieldcast.views import style
 from shieldcast.views.style import Attributes, Figure
