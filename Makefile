@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo docs test benchmark browser broker
+.PHONY: demo docs test benchmark browser broker pytest types installs
 
 demo: .venv/product
 	$(BIN)/shieldcast demo demo-drive
@@ -10,16 +10,24 @@ demo: .venv/product
 docs: .venv/docs
 	$(BIN)/mkdocs build --strict
 
-# Each test worker has one core, so more threads would only wait for one another.
-# COVERAGE=--cov also holds the tests to the floor in pyproject.toml, and takes a quarter longer.
 test: .venv/dev browser broker
-	$(BIN)/python -m compileall -q src
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q src
+	$(MAKE) --no-print-directory --jobs 3 pytest types installs
+
+# Each test worker has one core, so more threads would only wait for one another.
+# COVERAGE=--cov also holds the tests to the floor in pyproject.toml, and takes a quarter longer.
+pytest:
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(COVERAGE) --numprocesses 2 --dist loadfile
-	$(BIN)/python .ci/installed.py
+
+# These two give way to the tests, and so run while those wait for servers and browsers.
+types:
+	nice $(BIN)/mypy
+
+installs:
+	nice $(BIN)/python .ci/installed.py
 
 benchmark: .venv/peers
 	$(BIN)/python benchmarks/accuracy.py

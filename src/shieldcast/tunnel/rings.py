@@ -1,7 +1,4 @@
-"""A log ring by ring: which rows each ring has, its typical values, and where it lies.
-
-The count tells a true gap from a slip of the counter, a reset and a second tunnel.
-"""
+"""A log ring by ring: which rows each ring has, its typical values, and where it lies."""
 
 import math
 from collections.abc import Iterable
