@@ -67,7 +67,7 @@ def against_polars(folder: Path) -> None:
 
 
 def command(label: str, name: str, drive: Path, *files: Path) -> None:
-    import shieldcast.api
+    import shieldcast.api.drives
 
     timed(label, lambda: getattr(shieldcast, name)(drive, *files))
     if sys.platform != "win32":

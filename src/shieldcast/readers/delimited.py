@@ -34,8 +34,9 @@ OPENING_LINES = 10 * OPENING_ROWS
 WHOLE_BYTES = 200 * MB
 """This is the limit for text that cannot be read in parts, such as XML."""
 
-BLOCK_BYTES = 20 * 2**20
-"""Each part of a large file holds about this much of its text."""
+BLOCK_BYTES = 40 * 2**20
+"""Each part of a large file holds about this much text. A stored file is known by its parts, so
+with another size it would not be recognised when it is imported again."""
 CAREFUL_BYTES = 2**18
 """Lines are checked in pieces of this size, so that an irregular one slows only its own piece."""
 
