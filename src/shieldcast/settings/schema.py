@@ -200,6 +200,8 @@ class SteeringSettings(Section):
     """The limit is in degrees. It is given only for a joint that the operator sets."""
     target: float | None = None
     """This target line, in mm above the design axis, takes the place of the one for uplift."""
+    return_radius: PositiveFloat | None = None
+    """This is the least radius of a bend away from the design axis, in m."""
     confirmed: bool = False
 
     @model_validator(mode="after")

@@ -85,12 +85,19 @@ class DesignAxis:
 
 @dataclass(frozen=True)
 class TargetLine:
-    """The height at which the shield should steer, in mm above the design axis."""
+    """Where the shield should steer, in mm above the design axis and to the right of it."""
 
     heights: tuple[float, ...] = (0.0,)
     """There is one for the ring being built, and one for each ring after it. The last holds."""
     ring: int | None = None
     """This is the ring being built."""
+    offsets: tuple[float, ...] = (0.0,)
+    """These are to the right, and go by ring as `heights` do."""
+
+    def ahead(self, rings: Array) -> Array:
+        """Return (n, 2), right and up, at these fractional rings from the one being built."""
+        planes = self.offsets, self.heights
+        return np.column_stack([np.interp(rings, np.arange(len(each)), each) for each in planes])
 
     def at(self, ring: int | None) -> float:
         ahead = 0 if ring is None or self.ring is None else ring - self.ring
