@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from asyncua.client.client import Client
 
 from shieldcast.errors import DriveError
 from shieldcast.settings.sources import KEY_PASSWORD, PASSWORD
@@ -118,3 +119,26 @@ def test_a_secured_session(server, source, sink, certificates, monkeypatch, capl
         sink.gets(ring=ring)
         sink.stop()
     assert "hunter" not in caplog.text
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="A process cannot be paused here.")
+def test_a_stop_while_the_session_is_closing_leaves_no_socket_open(
+    server, source, sink, monkeypatch
+):
+    server.start()
+    server.set("Ring", 1)
+    disconnect = Client.disconnect
+
+    async def unanswered(client):
+        transports.append(client.uaclient.protocol.transport)
+        sink.stopping.set()
+        await disconnect(client)
+
+    transports = []
+    monkeypatch.setattr(Client, "disconnect", unanswered)
+    sink.follow(source("security = 'none'\ntimeout = 0.5"))
+    sink.gets(ring=1)
+    server.process.send_signal(signal.SIGSTOP)
+    assert sink.stopping.wait(60)
+    sink.stop()
+    assert [transport.is_closing() for transport in transports] == [True]

@@ -68,8 +68,10 @@ class OpcUaSource(Periodic):
             yield items.gather
         finally:
             closing = asyncio.create_task(client.disconnect())
-            await asyncio.wait([closing], timeout=CLOSING_SECONDS)
-            client.disconnect_socket()
+            try:
+                await asyncio.wait([closing], timeout=CLOSING_SECONDS)
+            finally:  # A stop cancels the wait too.
+                client.disconnect_socket()
 
     async def _connect(self, client: Client) -> None:
         try:
