@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from shieldcast.simulator import Display, Machine, Settings, simulate
+from shieldcast.simulator import Display, Machine, Settings, draw_conditions, simulate
 
 UNEQUAL = Machine(jack_bearings=(0.0, 90.0, 180.0, 270.0), jack_areas=(3.0, 4.0, 5.0, 4.0))
 Readings = tuple[tuple[float, ...], tuple[float, ...], tuple[float, ...], complex]
@@ -100,3 +100,36 @@ def test_an_impossible_articulation_is_refused():
 def test_impossible_jack_areas_are_refused(areas):
     with pytest.raises(ValueError, match="jack_areas needs 6 positive areas"):
         Machine(jack_areas=areas)
+
+
+@dataclass
+class Reader:
+    """Reads the log now and then, and leaves the steering to the crews."""
+
+    parts: list[pl.DataFrame] = field(default_factory=list)
+    since: int = 0
+
+    def steer(self, display: Display) -> None:
+        if display.step % 41 == 0:
+            self.parts.append(display.log(self.since))
+            self.since = display.step
+
+
+def test_the_log_read_under_way_is_the_log_of_the_finished_drive():
+    reader, conditions = Reader(), draw_conditions(2)
+    drive = simulate(40, 2, conditions=conditions, operator=reader)
+    read = pl.concat(reader.parts)
+    whole = drive.log.hstack(drive.gaps).select(read.columns)
+    assert_frame_equal(read, whole.head(read.height), check_exact=True)
+    starts = np.cumsum([part.height for part in reader.parts])
+    assert "frozen" in drive.truth["fault"].gather(starts)
+    assert_frame_equal(drive.log, simulate(40, 2, conditions=conditions).log, check_exact=True)
+
+
+def test_the_crews_take_over_from_the_settings_that_they_find():
+    class OneStep:
+        def steer(self, display: Display) -> Settings | None:
+            return Settings((60.0, 100.0, 100.0, 140.0, 100.0, 100.0)) if not display.step else None
+
+    pressures = simulate(1, operator=OneStep()).log.select("^jack_pressure_[14]$").row(3)
+    assert pressures[1] / pressures[0] == pytest.approx(140 / 60, rel=0.05)

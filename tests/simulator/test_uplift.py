@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shieldcast.simulator import GroutOrder, HighRatio, Machine, WetGround, simulate
-from shieldcast.simulator.lining import Conditions, net_buoyancy, rise
+from shieldcast.simulator.lining import Surroundings, net_buoyancy, rise
 
 RING = 30
 USUAL = {
@@ -22,13 +22,13 @@ USUAL = {
 }
 
 
-def steady(**changes) -> Conditions:
+def steady(**changes) -> Surroundings:
     arrays = {name: np.full(70, value) for name, value in (USUAL | changes).items()}
-    return Conditions(cleared=2.5 * np.arange(70), **arrays)
+    return Surroundings(cleared=2.5 * np.arange(70), **arrays)
 
 
-def stable(conditions: Conditions) -> float:
-    return rise(Machine(), conditions).stable[RING]
+def stable(surroundings: Surroundings) -> float:
+    return rise(Machine(), surroundings).stable[RING]
 
 
 def test_buoyancy_is_archimedes():

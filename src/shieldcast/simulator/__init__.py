@@ -1,5 +1,6 @@
 """A simulated drive of an articulated slurry shield: its log, and the truth behind the log."""
 
+from shieldcast.simulator.conditions import Conditions, draw_conditions
 from shieldcast.simulator.drive import SimulatedDrive, simulate
 from shieldcast.simulator.ground import (
     STRATA,
@@ -19,6 +20,7 @@ from shieldcast.simulator.route import Route
 __all__ = [
     "STRATA",
     "Case",
+    "Conditions",
     "Display",
     "GroutOrder",
     "HighRatio",
@@ -32,6 +34,7 @@ __all__ = [
     "Stratum",
     "Surveying",
     "WetGround",
+    "draw_conditions",
     "draw_machine",
     "draw_strata",
     "simulate",

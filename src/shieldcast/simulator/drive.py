@@ -3,24 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 import polars as pl
 
-from shieldcast.arrays import Indices
+from shieldcast.simulator.conditions import Conditions
+from shieldcast.simulator.faults import FAULTS, draw_faults
 from shieldcast.simulator.ground import STRATA, Case, Stratum, draw_ground, draw_soil, investigate
 from shieldcast.simulator.grouting import GroutOrder, draw_support
-from shieldcast.simulator.guidance import FAULTS, add_faults, guidance_channels, true_attitude
-from shieldcast.simulator.jacks import Tail, draw_hydraulics, gap_channels, hydraulic_channels
+from shieldcast.simulator.guidance import draw_guidance_errors, true_attitude
+from shieldcast.simulator.jacks import Tail, articulation_channels, draw_gap_errors, draw_hydraulics
 from shieldcast.simulator.lining import Lining, Surveying, build_lining, take_readings
+from shieldcast.simulator.logger import Logger
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.operator import HumanOperator, Instruments, Operator
+from shieldcast.simulator.operator import HumanOperator, Operator
 from shieldcast.simulator.route import SECTIONS, Route, Trajectory
-from shieldcast.simulator.shield import draw_shaking, move_shield
-from shieldcast.simulator.timeline import draw_timeline
+from shieldcast.simulator.shaking import draw_shaking
+from shieldcast.simulator.shield import move_shield
+from shieldcast.simulator.timeline import clock, draw_timeline
 
-_START = datetime(2024, 3, 4, 7)  # the start of a day shift
 _PARTS = (
     "ground",
     "timeline",
@@ -38,6 +39,7 @@ _PARTS = (
     "gaps",
 )
 _EVERY_READING = Surveying()
+_AS_AT_FANGBAI = Conditions()
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ def simulate(
     radius: float = 350.0,
     machine: Machine | None = None,
     strata: Sequence[Stratum] = STRATA,
+    conditions: Conditions = _AS_AT_FANGBAI,
+    on_axis: bool = False,
     operator: Operator | None = None,
     handover: int = 1,
     cases: Sequence[Case] = (),
@@ -133,6 +137,10 @@ def simulate(
         The shield. Default: that of the Fangbai drive.
     strata : list of Stratum
         The kinds of ground from which the drive's is drawn.
+    conditions : Conditions
+        Restoring ground, lurches, station errors and faulty gauges. Default: none of them.
+    on_axis : bool
+        Whether the crews aim at the design axis, and not each shift at a line of its own.
     operator : Operator, optional
         Something that steers in place of the human-like crews.
     handover : int
@@ -179,20 +187,17 @@ def simulate(
     profile = draw_ground(route.length, strata, machine.size, rng["ground"])
     timeline = draw_timeline(rings, machine.ring_width, profile, rng["timeline"])
     ground = profile.at(timeline.chainage)
-    shaking = draw_shaking(timeline, ground, rng["shaking"])
+    shaking = draw_shaking(timeline, ground, conditions, rng["shaking"])
     hydraulics = draw_hydraulics(machine, timeline, ground, rng["hydraulics"])
 
     motion = Trajectory.on_axis(machine, route, timeline)
     tail = Tail(motion, timeline, hydraulics.misfit)
-    instruments = Instruments(motion, tail, hydraulics.mean_pressure[timeline.advancing])
-    crews = HumanOperator(machine, rng["operator"])
-    move_shield(instruments, timeline, ground, shaking, crews, operator, handover)
-
-    attitude = true_attitude(route, timeline, motion, shaking)
-    guidance = guidance_channels(machine, timeline, attitude, shaking, rng["guidance"])
-    flags = (
-        add_faults(guidance, timeline, rng["faults"]) if faults else np.zeros_like(timeline.step)
-    )
+    errors = draw_guidance_errors(timeline, shaking, rng["guidance"])
+    errors |= draw_gap_errors(machine, timeline, rng["gaps"])
+    spoilt = draw_faults(machine, timeline, conditions, rng["faults"], of_guidance=faults)
+    logger = Logger(route, timeline, motion, tail, shaking, hydraulics, errors, spoilt)
+    crews = HumanOperator(machine, rng["operator"], on_axis=on_axis)
+    move_shield(logger, ground, conditions, crews, operator, handover)
 
     support = draw_support(
         machine, timeline, ground, cases, grouting, rng["support"], rng["grouting"]
@@ -201,41 +206,33 @@ def simulate(
     lining = build_lining(machine, timeline, ground, motion, support, soil, rng["lining"])
     readings = take_readings(timeline, lining, surveying, rng["survey"])
 
-    chainage = timeline.chainage[timeline.step]
-    keys = {"time": _times(timeline.seconds), "ring": pl.Series(timeline.ring)}
-    log = {
-        **keys,
-        "chainage": np.round(chainage, 3),
-        **hydraulic_channels(timeline, hydraulics, motion, tail, rng["hydraulics"]),
-        **support.channels,
-        **guidance,
-    }
-    truth = pl.DataFrame(attitude).with_columns(
-        section=pl.Series(SECTIONS).gather(route.section(chainage)),
-        fault=pl.Series(FAULTS, dtype=pl.String).gather(flags),
+    logged = logger.read(0, len(timeline.step))
+    gaps = logged.select("^tail_gap_.*$")
+    guidance = logged.select("^.*_(horizontal|vertical|roll|pitch|azimuth)$")
+    joint = articulation_channels(machine, timeline, motion, hydraulics.load, rng["hydraulics"])
+    jacks = logged.drop(*gaps.columns, *guidance.columns)
+    truth = pl.DataFrame(true_attitude(route, motion, shaking, timeline.step)).with_columns(
+        section=pl.Series(SECTIONS).gather(route.section(timeline.chainage[timeline.step])),
+        fault=pl.Series(FAULTS, dtype=pl.String).gather(spoilt.flags),
     )
     survey = {
         "ring": readings.ring,
-        "time": _times(readings.seconds),
+        "time": clock(readings.seconds),
         "shield_ring": readings.shield_ring,
         "uplift": readings.uplift,
     }
     return SimulatedDrive(
-        log=pl.DataFrame(log),
+        log=jacks.hstack(pl.DataFrame(joint | support.channels)).hstack(guidance),
         truth=truth,
         machine=machine,
         route=route,
-        grout=pl.DataFrame({**keys, **support.ports}),
+        grout=logged.select("time", "ring").hstack(pl.DataFrame(support.ports)),
         survey=pl.DataFrame(survey),
         ground=pl.DataFrame(investigate(soil, rng["investigation"])),
         rings=_ring_truth(lining, cases),
-        gaps=pl.DataFrame(gap_channels(machine, timeline, tail, rng["gaps"])),
+        gaps=gaps,
         axis=pl.DataFrame(route.points()),
     )
-
-
-def _times(seconds: Indices) -> pl.Series:
-    return pl.Series(np.datetime64(_START, "us") + seconds.astype("timedelta64[s]"))
 
 
 def _ring_truth(lining: Lining, cases: Sequence[Case]) -> pl.DataFrame:

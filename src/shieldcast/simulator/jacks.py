@@ -21,6 +21,7 @@ from shieldcast.simulator.series import (
     gauss_markov,
     lagged,
     measured,
+    rounded,
     vectors,
 )
 from shieldcast.simulator.timeline import SAMPLE_SECONDS, Timeline
@@ -37,6 +38,7 @@ _HOLDING = 0.45  # share of the working thrust that holds the face at a stop
 _RETRACTED_PRESSURE = 4.0  # bar
 _RIPPLE = 0.008  # relative wander of each group's pressure about its setting
 _PRESSURE_NOISE = 0.4  # bar
+_STROKE_NOISE = 0.3  # mm
 _CLEARANCE = 250.0  # mm by which a jack draws further back to let a segment in
 _RING_MISFIT = 2.0  # mm/m between a new ring's face and the shield, for want of the exact taper
 
@@ -87,16 +89,23 @@ class Tail:
         return self._motion.rear_heading(self._built_at[ring]) + self._misfit[ring]
 
 
+def draw_gap_errors(machine: Machine, timeline: Timeline, rng: np.random.Generator) -> Channels:
+    """Draw the error of each tail gap (mm), by row."""
+    noise = rng.standard_normal((len(machine.tail_gap_bearings), len(timeline.step)))
+    return {f"tail_gap_{n}": _GAP_NOISE * each for n, each in enumerate(noise, start=1)}
+
+
 def gap_channels(
-    machine: Machine, timeline: Timeline, tail: Tail, rng: np.random.Generator
+    machine: Machine, timeline: Timeline, tail: Tail, errors: Channels, rows: slice
 ) -> Channels:
-    """Return the tail gaps (mm), by row. The gauges pass to a new ring once it is complete."""
-    ring = timeline.ring - (timeline.built < 1)
-    driven = timeline.chainage[timeline.step] - ring * machine.ring_width
-    gaps = tail.gaps(timeline.step, ring, driven)
-    return {
-        f"tail_gap_{n}": measured(rng, gap, _GAP_NOISE, 1) for n, gap in enumerate(gaps.T, start=1)
-    }
+    """Return the tail gaps (mm) in some `rows`, given the `errors` of those rows.
+
+    The gauges pass to a new ring once it is complete.
+    """
+    step, ring = timeline.step[rows], timeline.ring[rows] - (timeline.built[rows] < 1)
+    gaps = tail.gaps(step, ring, timeline.chainage[step] - ring * machine.ring_width)
+    named = ((f"tail_gap_{n}", gap) for n, gap in enumerate(gaps.T, start=1))
+    return {name: rounded(gap + errors[name], 1) for name, gap in named}
 
 
 @dataclass(frozen=True)
@@ -118,6 +127,8 @@ class Hydraulics:
     misfit : ndarray of complex
         By ring, from 0, this is the direction of its axis less the rear body's as it is built, in
         mm/m.
+    stroke_noise : ndarray
+        By group and row, this is the error of the stroke sensor, in mm.
     """
 
     speed: Array
@@ -126,6 +137,7 @@ class Hydraulics:
     ripple: Array
     noise: Array
     misfit: Vectors
+    stroke_noise: Array
 
 
 def draw_hydraulics(
@@ -146,72 +158,49 @@ def draw_hydraulics(
         noise[group] = _PRESSURE_NOISE * rng.standard_normal(len(load))
     misfit = _RING_MISFIT * vectors(*rng.standard_normal((timeline.ring[-1] + 1, 2)).T)
     mean = load / (groups * machine.piston_area * _KN_PER_BAR_M2)
-    return Hydraulics(speed, load, mean, ripple, noise, misfit)
+    stroke_noise = _STROKE_NOISE * rng.standard_normal((groups, len(load)))
+    return Hydraulics(speed, load, mean, ripple, noise, misfit, stroke_noise)
 
 
-def hydraulic_channels(
-    timeline: Timeline,
-    hydraulics: Hydraulics,
-    motion: Trajectory,
-    tail: Tail,
-    rng: np.random.Generator,
+def jack_channels(
+    timeline: Timeline, hydraulics: Hydraulics, motion: Trajectory, tail: Tail, rows: slice
 ) -> Channels:
-    """Return speed (mm/min), thrust (kN), strokes (mm) and pressures (bar), by row."""
-    machine = motion.machine
-    pressures = _jack_pressures(machine, timeline, hydraulics, motion)
-    weighted = [p * area for p, area in zip(pressures.values(), machine.area_shares, strict=True)]
+    """Return speed (mm/min), thrust (kN), strokes (mm) and pressures (bar) in some `rows`."""
+    machine, step = motion.machine, timeline.step[rows]
+    placing = _placing(machine, timeline.built[rows])
+    shares = (motion.jack_shares[step] / machine.area_shares).T
+    pressures = hydraulics.mean_pressure[rows] * shares * hydraulics.ripple[:, rows]
+    pressures[(placing > 0) & (placing < 1)] = _RETRACTED_PRESSURE
+    pressures = np.maximum(rounded(pressures + hydraulics.noise[:, rows], 1), 0.0)
+    weighted = [each * area for each, area in zip(pressures, machine.area_shares, strict=True)]
+
+    # Each group's stroke passes from the last ring to the new one in its turn.
+    ring = timeline.ring[rows] - 1
+    driven = timeline.chainage[step] - ring * machine.ring_width
+    old = tail.strokes(step, ring, driven).T
+    new = tail.strokes(step, ring + 1, np.zeros_like(driven)).T
+    strokes = np.interp(placing, [0.0, 0.3], [1.0, 0.0]) * (old - new) + new
+    strokes -= np.interp(placing, [0.0, 0.3, 0.8, 1.0], [0.0, _CLEARANCE, _CLEARANCE, 0.0])
+    strokes = rounded(strokes + hydraulics.stroke_noise[:, rows], 0)
     return {
-        "advance_speed": np.round(hydraulics.speed, 1)[timeline.step] * timeline.advancing,
+        "advance_speed": np.round(hydraulics.speed[step], 1) * timeline.advancing[rows],
         "thrust": np.round(np.sum(weighted, axis=0) * machine.piston_area * _KN_PER_BAR_M2),
-        **_jack_strokes(machine, timeline, tail, rng),
-        **pressures,
-        **_articulation(machine, timeline, motion, hydraulics.load, rng),
+        **{f"jack_stroke_{n}": each for n, each in enumerate(strokes, start=1)},
+        **{f"jack_pressure_{n}": each for n, each in enumerate(pressures, start=1)},
     }
 
 
-def _placing(machine: Machine, timeline: Timeline, group: int) -> Array:
-    """Return, by row, how far a group is through its turn in the ring build, from 0 to 1.
+def _placing(machine: Machine, built: Array) -> Array:
+    """Return (groups, rows): how far each group is through its turn in the build, from 0 to 1.
 
     Segments are placed from the invert upwards.
     """
     order = np.argsort(directions(machine.jack_bearings).imag.round(6), kind="stable")
-    turn: int = order.tolist().index(group)
-    return np.clip(timeline.built * len(order) - turn, 0.0, 1.0)
+    placing: Array = np.clip(built * len(order) - np.argsort(order)[:, None], 0.0, 1.0)
+    return placing
 
 
-def _jack_pressures(
-    machine: Machine, timeline: Timeline, hydraulics: Hydraulics, motion: Trajectory
-) -> Channels:
-    channels = {}
-    for group, area in enumerate(machine.area_shares):
-        share = motion.jack_shares[timeline.step, group] / area
-        pressure = hydraulics.mean_pressure * share * hydraulics.ripple[group]
-        placing = _placing(machine, timeline, group)
-        pressure[(placing > 0) & (placing < 1)] = _RETRACTED_PRESSURE
-        shown = np.round(pressure + hydraulics.noise[group], 1)
-        channels[f"jack_pressure_{group + 1}"] = np.maximum(shown, 0.0) + 0.0
-    return channels
-
-
-def _jack_strokes(
-    machine: Machine, timeline: Timeline, tail: Tail, rng: np.random.Generator
-) -> Channels:
-    """Return each group's stroke, which passes from the last ring to the new one in its turn."""
-    ring = timeline.ring - 1
-    driven = timeline.chainage[timeline.step] - ring * machine.ring_width
-    on_old = tail.strokes(timeline.step, ring, driven)
-    on_new = tail.strokes(timeline.step, ring + 1, np.zeros_like(driven))
-
-    channels = {}
-    for group, (old, new) in enumerate(zip(on_old.T, on_new.T, strict=True)):
-        placing = _placing(machine, timeline, group)
-        stroke = np.interp(placing, [0.0, 0.3], [1.0, 0.0]) * (old - new) + new
-        stroke -= np.interp(placing, [0.0, 0.3, 0.8, 1.0], [0.0, _CLEARANCE, _CLEARANCE, 0.0])
-        channels[f"jack_stroke_{group + 1}"] = measured(rng, stroke, 0.3, 0)
-    return channels
-
-
-def _articulation(
+def articulation_channels(
     machine: Machine, timeline: Timeline, motion: Trajectory, load: Array, rng: np.random.Generator
 ) -> Channels:
     """Return the cylinders' strokes, longer on the outside of a bend, and their pressures."""

@@ -104,7 +104,7 @@ def deflection(
 
 
 @dataclass(frozen=True)
-class Conditions:
+class Surroundings:
     """What each ring meets as it leaves the tail.
 
     Attributes
@@ -157,7 +157,7 @@ class Rise:
         It is (rings, REACH): its rate of rise in each stage over the square of its fluidity, in
         mm/h.
     setting_time : ndarray
-        It is as in `Conditions`.
+        It is as in `Surroundings`.
     """
 
     ages: Array
@@ -186,7 +186,7 @@ def net_buoyancy(machine: Machine, density: Array) -> Array:
     return lift
 
 
-def rise(machine: Machine, rings: Conditions) -> Rise:
+def rise(machine: Machine, rings: Surroundings) -> Rise:
     """Return the rise of all but the last `REACH` rings, which only load those before them."""
     count, diameter = len(rings.cleared), machine.lining_diameter
     places = np.arange(REACH)
@@ -299,7 +299,7 @@ def build_lining(
     thrust = timeline.ring_mean(ground.thrust)
     tilt = timeline.ring_mean((motion.joint - motion.tail).imag) / machine.articulation_to_tail
     height = (motion.jack_shares * directions(machine.jack_bearings).imag).mean(axis=1)
-    conditions = Conditions(
+    surroundings = Surroundings(
         cleared=when(0.5),
         density=density,
         filling=volumes.sum(axis=1) / (machine.void_area * machine.ring_width),
@@ -313,11 +313,11 @@ def build_lining(
     )
     with np.errstate(divide="ignore", invalid="ignore"):  # an order may close the middle ports
         ratio = upper / middle
-    by_ring = chainage, soil["water_content"], ratio, conditions.cleared, when(1.0)
+    by_ring = chainage, soil["water_content"], ratio, surroundings.cleared, when(1.0)
     chainage, water_content, ratio, cleared, grouted = (values[:rings] for values in by_ring)
     built = motion.tail[timeline.last_steps]
     return Lining(
-        chainage, built, water_content, ratio, cleared, grouted, rise(machine, conditions)
+        chainage, built, water_content, ratio, cleared, grouted, rise(machine, surroundings)
     )
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import polars as pl
 
 from shieldcast.arrays import Array, Indices
-from shieldcast.simulator.jacks import Tail
+from shieldcast.simulator.logger import Logger
 from shieldcast.simulator.machine import Machine
-from shieldcast.simulator.route import Trajectory
 from shieldcast.simulator.series import directions
 from shieldcast.simulator.timeline import SHIFT_SECONDS
 
@@ -28,16 +28,13 @@ class Instruments:
 
     Attributes
     ----------
-    motion : Trajectory
-        This is the path so far.
-    tail : Tail
-        It gives the strokes and the gaps.
+    logger : Logger
+        It holds the path so far, and gives the strokes, the gaps and the log.
     mean_pressure : ndarray
         By step, this is the thrust over the area of all pistons, in bar.
     """
 
-    motion: Trajectory
-    tail: Tail
+    logger: Logger
     mean_pressure: Array
 
 
@@ -77,24 +74,52 @@ class Display(NamedTuple):
     @property
     def pressures(self) -> tuple[float, ...]:
         """Return each jack group's pressure in the latest step, bar."""
-        motion, step = self.instruments.motion, self._latest[0]
+        motion, step = self.instruments.logger.motion, self._latest[0]
         shares = motion.jack_shares[step] / motion.machine.area_shares
         return tuple((self.instruments.mean_pressure[step] * shares).tolist())
 
     @property
     def strokes(self) -> tuple[float, ...]:
         """Return each jack group's stroke, mm."""
-        return tuple(self.instruments.tail.strokes(*self._on_last_ring)[0].tolist())
+        return tuple(self.instruments.logger.tail.strokes(*self._on_last_ring)[0].tolist())
 
     @property
     def articulation(self) -> complex:
         """Return the front body's heading less the rear body's, as the joint stands, in mm/m."""
-        return complex(self.instruments.motion.articulation(self._latest)[0])
+        return complex(self.instruments.logger.motion.articulation(self._latest)[0])
 
     @property
     def tail_gaps(self) -> tuple[float, ...]:
         """Return the clearance at each of `Machine.tail_gap_bearings`, mm."""
-        return tuple(self.instruments.tail.gaps(*self._on_last_ring)[0].tolist())
+        return tuple(self.instruments.logger.tail.gaps(*self._on_last_ring)[0].tolist())
+
+    def log(self, since: int = 0) -> pl.DataFrame:
+        """Return the rows logged so far, with their noise and faults.
+
+        Parameters
+        ----------
+        since : int
+            The `step` of an earlier display, to get only the rows that have come since.
+
+        Returns
+        -------
+        DataFrame
+            The time, ring, chainage, speed and thrust, and the jacks', guidance system's and tail
+            gaps' channels, as the finished drive will have them.
+
+        Examples
+        --------
+        >>> from shieldcast import simulator
+        >>> class Reader:
+        ...     def steer(self, display):
+        ...         if display.step == 3:
+        ...             print(display.log(since=1).height)
+        >>> _ = simulator.simulate(rings=1, operator=Reader())
+        2
+        """
+        if not 0 <= since <= self.step:
+            raise ValueError(f"since must be a step from 0 to {self.step}, not {since}.")
+        return self.instruments.logger.between(since, self.step)
 
     @property
     def _latest(self) -> Indices:
@@ -102,8 +127,8 @@ class Display(NamedTuple):
 
     @property
     def _on_last_ring(self) -> tuple[Indices, Indices, Array]:
-        ring = np.array([self.ring - 1])
-        return self._latest, ring, self.chainage - ring * self.instruments.motion.machine.ring_width
+        ring, machine = np.array([self.ring - 1]), self.instruments.logger.motion.machine
+        return self._latest, ring, self.chainage - ring * machine.ring_width
 
 
 class Settings(NamedTuple):
@@ -142,8 +167,11 @@ class Operator(Protocol):
     2
     """
 
-    def steer(self, display: Display) -> Settings:
-        """Return the settings for the coming step. It is called once for every advancing row."""
+    def steer(self, display: Display) -> Settings | None:
+        """Return the settings for the coming step, or None to leave that step to the crews.
+
+        It is called once for every advancing row.
+        """
 
 
 @dataclass(frozen=True)
@@ -168,10 +196,14 @@ class HumanOperator:
     """Crews who take turns to steer by eye, and so make the shield snake.
 
     Each looks at the display only now and then, acts on an old reading, ignores small deviations,
-    corrects large ones too hard for too long, and sets the jacks in notches.
+    corrects large ones too hard for too long, and sets the jacks in notches. Each shift picks a
+    line of its own, unless they all steer `on_axis`.
     """
 
-    def __init__(self, machine: Machine, rng: np.random.Generator) -> None:
+    def __init__(
+        self, machine: Machine, rng: np.random.Generator, *, on_axis: bool = False
+    ) -> None:
+        self._on_axis = on_axis
         self._machine = machine
         self._rng = rng
         self._jacks = directions(machine.jack_bearings)
@@ -195,6 +227,10 @@ class HumanOperator:
             self._look(display)
         return self._settings
 
+    def watch(self, settings: Settings, moment: complex) -> None:
+        """Note what someone else has set, and its jack moment, so as to take over from there."""
+        self._settings, self._moment = settings, moment
+
     def _look(self, now: Display) -> None:
         shift = now.seconds // SHIFT_SECONDS
         if shift != self._shift:
@@ -204,7 +240,7 @@ class HumanOperator:
 
         seen = self._seen[max(len(self._seen) - 1 - crew.delay, 0)]
         trend = (seen.head - seen.tail) / self._machine.face_to_tail
-        expected = seen.head + crew.foresight * trend - self._aim
+        expected = seen.head + crew.foresight * trend - (0j if self._on_axis else self._aim)
         driven, self._last_look = now.chainage - self._last_look, now.chainage
         self._usual += (self._moment - self._usual) * min(driven / _LEARNING_DISTANCE, 1.0)
 

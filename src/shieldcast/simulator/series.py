@@ -62,8 +62,13 @@ def along(vector: Vectors, sides: Vectors) -> Array:
 
 def measured(rng: np.random.Generator, values: Array, noise: float, decimals: int) -> Array:
     """Return `values` as an instrument shows them: with white noise, rounded to its resolution."""
+    return rounded(values + noise * rng.standard_normal(len(values)), decimals)
+
+
+def rounded(values: Array, decimals: int) -> Array:
+    """Return `values` at an instrument's resolution."""
     # Adding zero turns the -0.0 that rounding leaves into 0.0.
-    return np.round(values + noise * rng.standard_normal(len(values)), decimals) + 0.0
+    return np.round(values, decimals) + 0.0
 
 
 def log_uniform(rng: np.random.Generator, ends: tuple[float, float]) -> float:

@@ -1,8 +1,10 @@
 """The working cycle: when the shield advances, builds a ring or stands, and what gets logged."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
+import polars as pl
 
 from shieldcast.arrays import Array, Indices, Mask
 from shieldcast.simulator.ground import TrueGround
@@ -10,6 +12,7 @@ from shieldcast.simulator.series import gauss_markov
 
 SAMPLE_SECONDS = 48
 SHIFT_SECONDS = 12 * 3600
+_START = datetime(2024, 3, 4, 7)  # the start of a day shift
 
 # The Fangbai drive logged 173,228 advancing samples in 1,480 rings. With rings of 1.6 m:
 _MEAN_SPEED = 1600 * 1480 / 173_228 * 60 / SAMPLE_SECONDS  # mm/min
@@ -82,6 +85,11 @@ class Timeline:
         """Return the mean of values by step over each ring's excavation."""
         ring = self.step_ring - 1
         return np.asarray(np.bincount(ring, by_step) / np.bincount(ring), dtype=np.float64)
+
+
+def clock(seconds: Indices) -> pl.Series:
+    """Return the times that are these `seconds` after the start of the drive."""
+    return pl.Series(np.datetime64(_START, "us") + seconds.astype("timedelta64[s]"))
 
 
 def draw_timeline(
