@@ -85,6 +85,7 @@ from .steering.advice import GroupAdvice as GroupAdvice
 from .steering.advice import LearnedResponse as LearnedResponse
 from .steering.advice import PathPoint as PathPoint
 from .steering.advice import SteeringAdvice as SteeringAdvice
+from .steering.jack_layout import JackLayout as JackLayout
 from .steering.response import PlaneResponse as PlaneResponse
 from .tunnel.alignment import AxisPoint as AxisPoint
 from .uplift.advice import RingAdvice as RingAdvice
