@@ -15,11 +15,9 @@ from closed_loop import HANDOVER, Advised, Pid, Trial, drive_of
 import shieldcast
 from shieldcast.analysis.answers import Analysis
 from shieldcast.sensing.drives import judged
-from shieldcast.settings.schema import TargetRule
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
-from shieldcast.uplift.target import ramped, target_line, wanted_heights
 
 PID = (0.045, 0.0015, 0.48, 1.0)
 """By Nelder-Mead on ten seeds below 20: the least RMS deviation within the crews' movement."""
@@ -79,11 +77,11 @@ def targets(made):
     drive = drive_of(made)
     walk = Analysis(drive).walk_forward()
     walk.run()
-    line, rule = target_line(walk), TargetRule.of(drive.settings)
 
     def at(ring):
-        wanted = wanted_heights(walk.record.forecast[ring - 2, 1:], drive.settings, rule)
-        return ramped(line[ring - 2], wanted, walk.rule.ramp)
+        coming = walk.record.forecast[ring - 2, 1:]
+        line = walk.targeting.in_plane("vertical", walk.expected(coming, ring - 2))
+        return line[ring - 1 :][: len(coming)]
 
     return at
 

@@ -3,7 +3,9 @@
 from .analysis.results import Assessment as Assessment
 from .analysis.results import ImportSummary as ImportSummary
 from .analysis.results import MappedColumn as MappedColumn
+from .analysis.results import RingTarget as RingTarget
 from .analysis.results import Run as Run
+from .analysis.results import TargetSummary as TargetSummary
 from .analysis.results import Undone as Undone
 from .api.arguments import from_frames as from_frames
 from .api.attitude import backtest_attitude as backtest_attitude
@@ -32,6 +34,8 @@ from .api.simulation import demo as demo
 from .api.simulation import simulate as simulate
 from .api.steering import steer as steer
 from .api.steering import steering_response as steering_response
+from .api.target import set_target_line as set_target_line
+from .api.target import target_line as target_line
 from .api.uplift import advise_uplift as advise_uplift
 from .api.uplift import backtest_uplift as backtest_uplift
 from .api.uplift import explain_uplift as explain_uplift
@@ -81,6 +85,9 @@ from .sensing.record import Doubts as Doubts
 from .sensing.record import Ruled as Ruled
 from .server.running import Served as Served
 from .settings.schema import Corridor as Corridor
+from .settings.target import OwnLine as OwnLine
+from .settings.target import TargetChange as TargetChange
+from .settings.target import TargetPoint as TargetPoint
 from .steering.advice import GroupAdvice as GroupAdvice
 from .steering.advice import LearnedResponse as LearnedResponse
 from .steering.advice import PathPoint as PathPoint

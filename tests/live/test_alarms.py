@@ -357,3 +357,26 @@ def test_a_clock_that_is_set_back_for_a_while_loses_no_row_and_no_advice(
             live.send(part)
         live.state(lambda state: state["review"] and not state["withheld"])
     assert shieldcast.export(tmp_path)["chainage"].tail(600).equals(rest["chainage"][:600])
+
+
+def test_a_target_line_set_while_served_moves_caution_and_is_journalled_once(site, tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.3, 45).round(2)
+    log = pl.DataFrame({"ring": range(1, 46), "tail_horizontal": noise - 28})
+    shieldcast.import_files(tmp_path, log.head(35))
+    with site(tmp_path, forecast={"horizon": 1}, steering={"target": -9}) as live:
+        assert "tail_horizontal" not in alarms(live.state())
+        shieldcast.set_target_line(tmp_path, [{"ring": 1, "horizontal": 24}], by="Li Wei")
+        live.advice(lambda advice: advice["target"]["offsets"][-1] == 24)
+        live.send(log.tail(10))
+        state = live.state(lambda state: "tail_horizontal" in alarms(state))
+        assert alarms(state)["tail_horizontal"]["level"] == "yellow"
+        assert [each["target"] for each in state["corridors"].values()] == [24, -9]
+    with site(tmp_path) as live:
+        assert live.state()["corridors"]["horizontal"]["target"] == 24
+        found = [(event["body"]["by"], event["ring"]) for event in live.events("target")]
+        assert found == [(None, 35), ("Li Wei", 35)]
+        english = live.http.get("/journal?kind=target").text
+        assert "24.0 mm right at ring 1. Before: 9.0 mm low throughout. (Li Wei)" in english
+        assert "the editor is not known" in english
+        live.http.cookies["shieldcast-language"] = "zh"
+        assert "修改人不详" in live.http.get("/journal?kind=target").text

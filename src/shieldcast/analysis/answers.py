@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from shieldcast.analysis.results import Assessment, Heights
+from shieldcast.analysis.results import Assessment, RingTarget, TailPath, TargetSummary
 from shieldcast.attitude import findings, fitted
 from shieldcast.attitude.backtest import Backtest, Replay, replay
 from shieldcast.attitude.explanation import Explanation, explain
@@ -32,11 +32,11 @@ from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.alignment import TargetLine
 from shieldcast.tunnel.rings import Rings, by_ring, within
+from shieldcast.tunnel.target import Targeting, Uplifts
 from shieldcast.uplift import walk_forward
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.grouting import GroutPlan, WhatIf
-from shieldcast.uplift.target import held_back, set_line, target_line
 from shieldcast.uplift.walk_forward import WalkForward
 
 
@@ -113,7 +113,7 @@ class Analysis:
             self.settings,
             self.rings[1],
             prior=self.drive.prior,
-            target_rules=self.drive.target_rules,
+            target_rules=self.drive.target_history.rules,
             models=self._models_folder if self.to_be_saved else self.drive.models,
             own_model=self.own_model,
         )
@@ -137,14 +137,41 @@ class Analysis:
         return WhatIf.of(self.walk, settings)
 
     @cached_property
+    def targeting(self) -> Targeting:
+        tunnel, rules = self.tunnel, self.drive.target_history.rules
+        return Targeting.of(
+            tunnel, self.settings, tunnel.judged.believed, tunnel.cadence, rules, self.rings[1]
+        )
+
+    @cached_property
     def target(self) -> TargetLine | None:
         """The target line is None where nothing gives one, and the shield steers by the axis."""
-        ring = self.present.ring
+        return self.targeting.line(self._advised_uplifts)
+
+    @cached_property
+    def _advised_uplifts(self) -> Uplifts | None:
         if self.settings.uplift.confirmed and self.tunnel.survey.height:
             with suppress(NotEnoughDataError):
-                if heights := self.uplift.target_line():
-                    return TargetLine(tuple(heights), ring)
-        return set_line(self.settings, self.drive.target_rules, ring)
+                if coming := self.uplift.rings:
+                    return self.walk.expected(ring.forecast for ring in coming)
+        return None
+
+    def target_summary(self) -> TargetSummary:
+        """Return the target line up to where it stops moving, with what is set and who set it."""
+        line, history = self.target or TargetLine(), self.drive.target_history
+        own, now = self.settings.steering.own_line, self.targeting.ring
+        ahead = range(max(len(line.heights), len(line.offsets)))
+        rings = [None] if now is None else [now + each for each in ahead]
+        notes = [*self.targeting.notes]
+        if self.drive.on_disk and own != history.own_line:
+            notes.append(
+                Phrase(
+                    "The line was edited in drive.toml by hand. That is journalled when the drive "
+                    "is next changed or served."
+                )
+            )
+        targets = [RingTarget(ring, **line.at(ring)) for ring in rings]
+        return TargetSummary(self.tunnel.simulated, own, targets, notes, history.changes)
 
     @cached_property
     def situation(self) -> Situation:
@@ -169,7 +196,7 @@ class Analysis:
         """Return all that the drive allows to be said, and what it lacks for the rest."""
         drive, tunnel = self.drive, self.tunnel
         doubts = tunnel.judged.until(self.rings[1]).doubts
-        notes = [*review(drive), *filter(None, [held_back(drive.settings)])]
+        notes = [*review(drive), *self.targeting.notes]
         found = Assessment(tunnel.name, tunnel.simulated, self.rings, notes, doubts, self.present)
         lacks = []
         for with_part in (self._with_uplift, self._with_attitude, self._with_steering):
@@ -180,7 +207,9 @@ class Analysis:
         if not (found.outlook or found.uplift):
             raise lacks[1 if tunnel.has_attitude else 0]
         limits = [*found.limits, *(lack.args[0] for lack in lacks)]
-        return replace(found, limits=limits, heights=self._heights(found.uplift))
+        return replace(
+            found, limits=limits, heights=self._heights(found.uplift), offsets=self._offsets()
+        )
 
     def save_models(self, assessment: Assessment) -> None:
         """Save what an assessment has fitted, once its drive is saved, for later commands."""
@@ -223,27 +252,40 @@ class Analysis:
     def _with_steering(self, found: Assessment) -> Assessment:
         return replace(found, steering=self.steering())
 
-    def _heights(self, uplift: UpliftSummary | None) -> Heights | None:
-        tunnel = self.tunnel
-        if not {"ring", "tail_vertical"} <= set(tunnel.log.columns):
-            return None
-        tail = by_ring(
-            within(tunnel.judged.believed, self.rings), tunnel.cadence, ["tail_vertical"]
-        )
-        tail = tail.select("ring", tail="tail_vertical").drop_nulls()
+    def _heights(self, uplift: UpliftSummary | None) -> TailPath | None:
+        tunnel, table = self.tunnel, self._tail_and_target("vertical")
         built = within(tunnel.built_rings, self.rings).unique("ring", keep="last")
         built = built.select("ring", built="vertical").drop_nulls()
-        if tail.is_empty() or not (uplift or built.height):
+        if table is None or not (uplift or built.height or "target" in table):
             return None
-        every = tail.select(pl.int_range(pl.min("ring"), pl.max("ring") + 1).alias("ring"))
-        parts = [every, tail, *[built] * bool(built.height)]
+        parts = [table, *[built] * bool(built.height)]
         if uplift:
             so_far = self.walk.fused.table[: self.walk.last + 1]
             risen = pl.Series(self.walk.actual[: so_far.height], nan_to_null=True)
             ends = so_far.select("ring", tail_plus_uplift=pl.col("tail_vertical") + risen)
             parts.append(within(ends, self.rings).join(built, on="ring", how="anti"))
-            if uplift.advice.rings:
-                target = pl.Series(target_line(self.walk))
-                parts.append(within(so_far.select("ring", target=target), self.rings))
         table = pl.concat([part.cast({"ring": pl.Int64}) for part in parts], how="align")
-        return Heights(table, tunnel.settings.tolerance.plane("vertical"))
+        return TailPath(table, tunnel.settings.tolerance.plane("vertical"))
+
+    def _offsets(self) -> TailPath | None:
+        table = self._tail_and_target("horizontal")
+        if table is None or "target" not in table:
+            return None
+        return TailPath(table, self.settings.tolerance.plane("horizontal"))
+
+    def _tail_and_target(self, plane: str) -> pl.DataFrame | None:
+        """Return each ring's `tail` in a plane, with the `target` line if anything gives one."""
+        tunnel, channel, targeting = self.tunnel, f"tail_{plane}", self.targeting
+        if not {"ring", channel} <= set(tunnel.log.columns):
+            return None
+        tail = by_ring(within(tunnel.judged.believed, self.rings), tunnel.cadence, [channel])
+        tail = tail.select(pl.col("ring").cast(pl.Int64), tail=channel).drop_nulls()
+        if tail.is_empty():
+            return None
+        table = tail.select(pl.int_range(pl.min("ring"), pl.max("ring") + 1).alias("ring"))
+        table = table.join(tail, on="ring", how="left", maintain_order="left")
+        uplifts = self._advised_uplifts if plane == "vertical" else None
+        if not (uplifts or any(rule.sets(plane) for _, rule in targeting.rules)):
+            return table
+        line = pl.DataFrame({"ring": targeting.rings, "target": targeting.in_plane(plane, uplifts)})
+        return table.join(line, on="ring", how="left", maintain_order="left")

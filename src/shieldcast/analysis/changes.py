@@ -1,9 +1,9 @@
-"""The changes that a user makes to a drive: an import, an undo, a ruling or an upload.
+"""A user's changes to a drive: an import, an undo, a ruling, a target line or an upload.
 
 Each is worked out and judged in memory, and then saved whole. No reading is ever altered.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,12 +11,14 @@ from pathlib import Path
 import polars as pl
 from pydantic import ValidationError
 
+from shieldcast.analysis.answers import Analysis
 from shieldcast.analysis.results import ImportSummary, MappedColumn, Undone
 from shieldcast.channels import ATTITUDE, SIMULATED, channel, is_channel
+from shieldcast.drive import target_history
 from shieldcast.drive.copies import span_of
 from shieldcast.drive.importing import stage_tables
 from shieldcast.drive.reimporting import without_import
-from shieldcast.drive.store import Drive, record_aim
+from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, ShieldcastError
 from shieldcast.files import Content
 from shieldcast.readers.kinds import PLAN
@@ -43,10 +45,26 @@ def save(drive: Drive, before: Drive, extra: Mapping[Path, Content] | None = Non
     if drive.snapshot != before.snapshot:
         with suppress(ShieldcastError):  # This change may be the one that mends the drive.
             stood = before if before.on_disk else drive
-            contents |= record_aim(
-                drive.folder, stood.settings, lambda: judged(stood).judged.present.ring
-            )
+            contents |= target_history.record(drive.folder, _last_ring(stood), stood.settings)
     drive.commit(before, contents)
+
+
+def _last_ring(drive: Drive) -> Callable[[], int | None]:
+    """The log is judged only if the ring is asked for."""
+    return lambda: judged(drive).judged.present.ring
+
+
+def set_target(before: Drive, values: Mapping[str, object], by: str) -> Drive:
+    """Set keys of the target line under `[steering]`, record who did, and return the drive."""
+    after = replace(before, toml=document.with_values(before.toml, "steering", values))
+    if after.settings.steering.own_line == before.settings.steering.own_line:
+        after = before
+    Analysis(after).targeting.check()
+    history = target_history.record(
+        before.folder, _last_ring(after), before.settings, (after.settings, by)
+    )
+    after.commit(before, history)
+    return after
 
 
 def stage(

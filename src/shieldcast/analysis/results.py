@@ -12,6 +12,7 @@ from shieldcast.scoring.metrics import Trust
 from shieldcast.sensing.present import Present
 from shieldcast.sensing.record import Doubt
 from shieldcast.settings.schema import Corridor
+from shieldcast.settings.target import OwnLine, TargetChange
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift.advice import UpliftSummary
@@ -121,8 +122,55 @@ class Undone:
 
 
 @dataclass(frozen=True)
-class Heights:
-    """The tail, the target line and the rings so far, in mm above the design axis.
+class RingTarget:
+    """The target line at one ring.
+
+    Attributes
+    ----------
+    ring : int or None
+        The ring's number. It is None if the log has no rings.
+    horizontal, vertical : float
+        In mm from the design axis, right and up positive.
+    """
+
+    ring: int | None
+    horizontal: float
+    vertical: float
+
+
+@dataclass(frozen=True)
+class TargetSummary:
+    """The target line, what the engineer has set of it, and who changed that when.
+
+    Attributes
+    ----------
+    simulated : bool
+        Whether the drive's data is simulated.
+    own_line : OwnLine
+        What drive.toml sets.
+    rings : list of RingTarget
+        The line that is steered by, from the ring being built. The last holds.
+    notes : list of str
+        Where the line is not as drive.toml asks, and why.
+    history : list of TargetChange
+        Each change to the engineer's line, oldest first.
+
+    Examples
+    --------
+    >>> shieldcast.target_line("east").own_line.points
+    ()
+    """
+
+    simulated: bool
+    own_line: OwnLine
+    rings: list[RingTarget]
+    notes: list[str]
+    history: list[TargetChange]
+
+
+@dataclass(frozen=True)
+class TailPath:
+    """The tail, the target line and the rings so far in one plane, in mm from the design axis.
 
     Attributes
     ----------
@@ -130,7 +178,7 @@ class Heights:
         A row for each ``ring``, with the ``tail``. Where they are known it also has the ``target``
         line, the ``built`` ring's surveyed centre and, for other rings, ``tail_plus_uplift``.
     corridor : Corridor
-        The vertical limits.
+        That plane's limits.
     """
 
     table: pl.DataFrame
@@ -169,8 +217,10 @@ class Assessment:
         The uplift's forecast, scores and advice, once the survey has a stable reading.
     steering : SteeringAdvice or None
         The steering advice, if the log has deviations and jack pressures.
-    heights : Heights or None
-        The heights so far, if both the tail's and some ring's are known.
+    heights : TailPath or None
+        The heights so far, if both the tail's and some ring's are known, or a height is set.
+    offsets : TailPath or None
+        The same in plan, if the engineer has set a horizontal line.
     """
 
     name: str
@@ -188,7 +238,8 @@ class Assessment:
     quality: Quality | None = None
     uplift: UpliftSummary | None = None
     steering: SteeringAdvice | None = None
-    heights: Heights | None = field(default=None, repr=False, compare=False)
+    heights: TailPath | None = field(default=None, repr=False, compare=False)
+    offsets: TailPath | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -153,6 +153,17 @@ def open_drive(drive: DriveLike) -> Drive:
     return from_frames(*drive) if isinstance(drive, Sequence) else from_frames(drive)
 
 
+def stored_drive(drive: object, function: str, *, create: bool = False) -> Drive:
+    """Open a drive for a function that changes or copies its folder."""
+    folder = drive.folder if isinstance(drive, Drive) and drive.on_disk else drive
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError(
+            f"{function} takes a drive's folder first, and data frames have none. Put them in a "
+            'folder with shieldcast.import_files("my-drive", frame), and give that folder.'
+        )
+    return Drive.open(folder, create=create)
+
+
 def analyse(
     drive: DriveLike,
     *,

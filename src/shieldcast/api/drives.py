@@ -1,6 +1,5 @@
 """Filling a drive, reporting on it, ruling on its readings, and getting its data out."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,13 +18,14 @@ from shieldcast.api.arguments import (
     open_drive,
     require_attitude,
     stage_import,
+    stored_drive,
 )
 from shieldcast.drive import exporting
 from shieldcast.drive.store import Drive, Folder
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.files import write_text
 from shieldcast.phrases import Language
-from shieldcast.readers.cells import measured
+from shieldcast.readers.cells import metres_of
 from shieldcast.readers.kinds import check_kind
 from shieldcast.readers.sources import Source
 from shieldcast.sensing.drives import EXPORTS, judged
@@ -89,7 +89,7 @@ def run(
     >>> ran.imported.rows, ran.report.name
     (400, 'report.html')
     """
-    chosen, before = checked_language(language), _stored(drive, "run", create=bool(files))
+    chosen, before = checked_language(language), stored_drive(drive, "run", create=bool(files))
     after, imported = before, None
     if files or columns or time_zone or alignment or profile:
         after, imported = stage_import(
@@ -146,7 +146,7 @@ def import_files(
         check_kind(kind)
         if not files:
             raise InputError(f"--as {kind} says what some files hold. Name the files too.")
-    before = _stored(drive, "import_files", create=bool(files))
+    before = stored_drive(drive, "import_files", create=bool(files))
     after, imported = stage_import(
         before, files, columns, time_zone, kind, name=alignment, profile=profile
     )
@@ -177,7 +177,7 @@ def undo(drive: Folder, name: str | None = None) -> Undone:
     >>> shieldcast.import_files("east", undone.kept).kinds
     ['survey']
     """
-    return changes.take_out(_stored(drive, "undo"), name)
+    return changes.take_out(stored_drive(drive, "undo"), name)
 
 
 def export(drive: DriveLike, table: str = "log", out: File | None = None) -> pl.DataFrame:
@@ -238,7 +238,7 @@ def backup(drive: Folder, copy: Folder) -> Path:
     >>> shieldcast.backup("east", "east-monday").name
     'east-monday'
     """
-    exporting.back_up(_stored(drive, "backup"), Path(copy))
+    exporting.back_up(stored_drive(drive, "backup"), Path(copy))
     return Path(copy)
 
 
@@ -334,7 +334,7 @@ def accept(drive: Folder, doubt: str, *, unit: str | None = None) -> Ruled:
     >>> shieldcast.export("west")["head_vertical"].to_list()
     [12.0, 15.0, 14.0]
     """
-    return changes.rule(_stored(drive, "accept"), doubt, "accept", unit)
+    return changes.rule(stored_drive(drive, "accept"), doubt, "accept", unit)
 
 
 def withdraw(drive: Folder, doubt: str) -> Ruled:
@@ -360,7 +360,7 @@ def withdraw(drive: Folder, doubt: str) -> Ruled:
     >>> shieldcast.doubts("west").doubts
     []
     """
-    return changes.rule(_stored(drive, "withdraw"), doubt, "withdraw")
+    return changes.rule(stored_drive(drive, "withdraw"), doubt, "withdraw")
 
 
 def alignment_at(drive: DriveLike, chainage: float | str) -> AxisPoint:
@@ -391,21 +391,9 @@ def alignment_at(drive: DriveLike, chainage: float | str) -> AxisPoint:
             f"{opened.folder} has no alignment. Import a LandXML file, or a table of chainage, "
             "easting, northing and elevation."
         )
-    metres = measured(pl.Series([str(chainage).strip()]), "", 1.0, "m").item()
-    if metres is None:
+    if (metres := metres_of(str(chainage))) is None:
         raise InputError(f'"{chainage}" is not a chainage. Write it as 12340.5 or K12+340.5.')
     return AxisPoint.of(axis, metres, opened.simulated)
-
-
-def _stored(drive: object, function: str, *, create: bool = False) -> Drive:
-    """Open a drive for a function that changes or copies its folder."""
-    folder = drive.folder if isinstance(drive, Drive) and drive.on_disk else drive
-    if not isinstance(folder, str | os.PathLike):
-        raise InputError(
-            f"{function} takes a drive's folder first, and data frames have none. Put them in a "
-            'folder with shieldcast.import_files("my-drive", frame), and give that folder.'
-        )
-    return Drive.open(folder, create=create)
 
 
 def _analyse(drive: Drive, rings: Rings, prior: Priors, progress: Progress) -> Analysis:

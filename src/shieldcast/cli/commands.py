@@ -209,6 +209,37 @@ def steer(
 
 
 @app.command()
+def target(
+    drive: o.Drive,
+    points: Annotated[
+        list[str] | None,
+        Option(
+            "--point",
+            metavar="ring=R,horizontal=MM,vertical=MM",
+            help="Or chainage=C, and one plane will do. Repeat for each point, in order.",
+        ),
+    ] = None,
+    return_radius: Annotated[
+        float | None, Option(metavar="M", help="The least radius of a bend. 0 removes it.")
+    ] = None,
+    clear: Annotated[bool, Option("--clear", help="Remove your own line.")] = False,
+    by: Annotated[
+        str | None, Option(metavar="NAME", help="Who changes it. Default: the login name.")
+    ] = None,
+    json: o.Json = False,
+) -> None:
+    """Show the target line and who has changed it, or set a line of your own."""
+    if points or clear or return_radius is not None or by is not None:
+        given = [o.point(text) for text in points] if points else None
+        line = shieldcast.set_target_line(
+            drive, given, return_radius=return_radius, clear=clear, by=by
+        )
+    else:
+        line = shieldcast.target_line(drive)
+    show(line, json)
+
+
+@app.command()
 def response(
     drive: o.Drive,
     rings: Annotated[str | None, Option(metavar="A:B", help="Default: the last 400.")] = None,

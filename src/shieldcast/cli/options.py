@@ -98,6 +98,16 @@ def figures(settings: list[str] | None) -> dict[str, float]:
     return _once_each(found)
 
 
+def point(text: str) -> dict[str, str]:
+    parts = [part.partition("=") for part in text.split(",")]
+    if not all(name.strip() and value.strip() for name, _, value in parts):
+        raise InputError(
+            f'--point "{text}": write it as in ring=140,horizontal=15,vertical=-20.5, or '
+            "chainage=K12+340.5,horizontal=15."
+        )
+    return _once_each([(name.strip().lower(), value.strip()) for name, _, value in parts])
+
+
 def _once_each(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
     found: dict[str, Value] = {}
     for name, value in pairs:

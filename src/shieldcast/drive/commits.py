@@ -152,6 +152,13 @@ def recover(folder: Path) -> None:
         _recover(folder)
 
 
+def wait(folder: Path) -> None:
+    """Return once any commit that is under way has put all its files in place."""
+    if (folder / STAGING).exists():
+        with files.writing(folder), _locked(folder, timeout=-1):
+            _recover(folder)
+
+
 @contextmanager
 def _locked(folder: Path, timeout: float) -> Iterator[None]:
     files.make_folder(folder)

@@ -94,6 +94,19 @@ class Event(NamedTuple):
     ring: int | None = None
     """`time` and `ring` are the log's when the event happened."""
     model: str | None = None
+    at: datetime | None = None
+    """This is the computer's time, for an event that happened before it could be journalled."""
+
+    def row(self, now: datetime) -> dict[str, Any]:
+        """Return the event as the journal stores it, but for its number."""
+        return {
+            "at": (self.at or now).isoformat(timespec="milliseconds"),
+            "time": _text(self.time),
+            "ring": self.ring,
+            "kind": self.kind,
+            "model": self.model,
+            "body": self.body,
+        }
 
 
 class Journal:
@@ -130,7 +143,7 @@ class Journal:
         retimings: Sequence[Retiming] = (),
     ) -> None:
         """Return once all of it is on disk. If that fails, none of it is."""
-        now = datetime.now().astimezone().isoformat(timespec="milliseconds")
+        now = datetime.now().astimezone()
         with self.lock, self._translating(), self.db:
             self.db.executemany(
                 "INSERT INTO samples (time, zoned, stated, readings) VALUES (?, ?, ?, ?)",
@@ -155,8 +168,9 @@ class Journal:
                 ),
             )
             self.db.executemany(
-                "INSERT INTO events (at, time, ring, kind, model, body) VALUES (?, ?, ?, ?, ?, ?)",
-                ((now, _text(e.time), e.ring, e.kind, e.model, json.dumps(e.body)) for e in events),
+                "INSERT INTO events (at, time, ring, kind, model, body) "
+                "VALUES (:at, :time, :ring, :kind, :model, :body)",
+                (event.row(now) | {"body": json.dumps(event.body)} for event in events),
             )
             self.db.executemany(
                 "INSERT OR REPLACE INTO marks VALUES (?, ?)",
@@ -251,14 +265,6 @@ class Journal:
             *(before, kind, ring, most),
         )
         return [dict(zip(names, (*row[:-1], json.loads(row[-1])), strict=True)) for row in rows]
-
-    def event_table(self) -> pl.DataFrame:
-        """Return every event, oldest first, with its body as JSON."""
-        events = [
-            event | {"body": json.dumps(event["body"], ensure_ascii=False)}
-            for event in self.events()
-        ]
-        return pl.DataFrame(events[::-1], infer_schema_length=None)
 
     def _fresh(self, after: int, until: int) -> pl.DataFrame:
         rows = self._rows(
@@ -370,6 +376,15 @@ class Journal:
                 f"{self.path} cannot be used: {error}. Check the disk's free space, or restore the "
                 "file from a backup."
             ) from None
+
+
+def event_table(journal: Journal | None, waiting: Sequence[Event] = ()) -> pl.DataFrame:
+    """Return every event, oldest first, with its body as JSON. Those `waiting` have no id yet."""
+    now = datetime.now().astimezone()
+    events = journal.events()[::-1] if journal else []
+    events += ({"id": None} | event.row(now) for event in waiting)
+    rows = [event | {"body": json.dumps(event["body"], ensure_ascii=False)} for event in events]
+    return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def as_log(samples: pl.DataFrame, zone: str | None) -> pl.DataFrame:

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Self, TypeVar, cast
 
 import polars as pl
-from pydantic import TypeAdapter, ValidationError
 
 from shieldcast.drive import commits, copies
 from shieldcast.drive.clock_changes import with_clock_changes
@@ -22,6 +21,7 @@ from shieldcast.drive.commits import Entry
 from shieldcast.drive.copies import Cache, Outline, span_of
 from shieldcast.drive.journal import NEWEST, Journal
 from shieldcast.drive.logbook import Logbook, Page
+from shieldcast.drive.target_history import TargetHistory
 from shieldcast.errors import DriveError, InputError
 from shieldcast.files import Content, fingerprint
 from shieldcast.priors import Prior
@@ -29,22 +29,12 @@ from shieldcast.readers.kinds import KINDS
 from shieldcast.readers.mapping import Mapped, columns_of, in_channels, lead_after
 from shieldcast.readers.table import Table
 from shieldcast.settings import document
-from shieldcast.settings.schema import (
-    DriveSettings,
-    TargetRule,
-    TargetRules,
-    parse_settings,
-    rules_until,
-)
+from shieldcast.settings.schema import DriveSettings, parse_settings
 from shieldcast.tunnel.alignment import read_alignment
 from shieldcast.tunnel.ground import Ground, read_ground
 from shieldcast.tunnel.rings import with_rings
 
 T = TypeVar("T")
-
-TARGET_RULES_FILE = Path("history", "target-line.json")
-
-_TARGET_RULES = TypeAdapter(TargetRules)
 
 Folder = str | os.PathLike[str]
 
@@ -235,9 +225,9 @@ class Drive:
         return [page.outline(self.cache) for page in self._pages]
 
     @property
-    def target_rules(self) -> TargetRules:
+    def target_history(self) -> TargetHistory:
         """Each recorded change to the settings that make the target line."""
-        return read_target_rules(self.folder)
+        return TargetHistory.read(self.folder)
 
     @property
     def models(self) -> Path | None:
@@ -287,30 +277,3 @@ class Drive:
     @property
     def _saved(self) -> Sequence[Entry]:
         return self.entries[: len(self.entries) - len(self.unsaved)]
-
-
-def record_aim(
-    folder: Path, settings: DriveSettings, last_ring: Callable[[], int | None]
-) -> dict[Path, bytes]:
-    """Return the file that records the present aim, by its place in the drive, if the aim is new.
-
-    drive.toml is edited by hand, and says nothing of when. But a change was made while the log
-    stood where it stands now, so it is written down before the log next grows.
-    """
-    target_rules = read_target_rules(folder)
-    if target_rules and target_rules[-1][1] == TargetRule.of(settings):
-        return {}
-    target_rules = rules_until(target_rules, settings, last_ring() if target_rules else None)
-    return {TARGET_RULES_FILE: _TARGET_RULES.dump_json(target_rules, indent=2)}
-
-
-def read_target_rules(folder: Path) -> TargetRules:
-    """Return each recorded change to the settings that make the target line."""
-    path = folder / TARGET_RULES_FILE
-    try:
-        return _TARGET_RULES.validate_json(path.read_bytes()) if path.exists() else []
-    except (OSError, ValidationError):
-        raise DriveError(
-            f"{path} is damaged. Restore it, or delete it to have the target line follow the "
-            "present settings from the drive's start."
-        ) from None

@@ -32,6 +32,9 @@ EXPIRY_HOLDS = 3
 THRUST_MOVED = 0.05
 """A change of this share in the total of the jack pressures calls for new advice."""
 
+TARGET_RINGS = 60
+"""A review, which is journalled whole, holds the target line for at most this many rings."""
+
 RETRY_TICKS = 20
 """With no advice, or no distance to go by, it is asked for again after this many ticks."""
 
@@ -67,7 +70,7 @@ def compute_advice(folder: Path, number: int, until: int) -> Review:
         steering = analysis.steering()
     except NotEnoughDataError as lack:
         remarks.append(lack.args[0])
-    target = analysis.target or TargetLine()
+    target = (analysis.target or TargetLine()).shortened(TARGET_RINGS)
     return Review(number, until, uplift, steering, remarks, target, surveyed)
 
 
@@ -85,7 +88,9 @@ class Adviser:
         self.folder, self.worker, self.wake = folder, WorkerPool(), wake
         self.number: int = journal.mark("review", 0)
         self.review: Review | None = None
-        self.target = TargetLine((journal.mark("target", 0.0),))
+        self.target = TargetLine(
+            heights=(journal.mark("target", 0.0),), offsets=(journal.mark("target offset", 0.0),)
+        )
         """The line outlasts a failed review and a restart, so that alarms keep their thresholds."""
         self.failure: str | None = None
         self.due = True

@@ -17,8 +17,8 @@ from shieldcast.channels import DEVIATIONS, GLOSSARY, PLANES, ROLLS, described, 
 from shieldcast.phrases import Phrase, sentences
 from shieldcast.sensing.present import Belief, Present
 from shieldcast.settings.schema import Corridor, DriveSettings
+from shieldcast.tunnel.target import target_bounds
 from shieldcast.uplift.advice import UpliftAdvice
-from shieldcast.uplift.target import target_bounds
 
 NEAR_HARD_LIMIT = 0.85
 """A deviation is yellow beyond this share of the hard limit."""
@@ -77,8 +77,8 @@ class AlarmRules:
 
     present: Present
     settings: DriveSettings
-    target: float
-    """This is the target line's height above the axis, in mm."""
+    target: Mapping[str, float]
+    """This is the target line in each plane, in mm from the axis."""
     fresh: bool
     advised: bool
     """This is true while there is steering advice to follow."""

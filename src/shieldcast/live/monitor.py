@@ -20,11 +20,11 @@ from filelock import FileLock, Timeout
 from shieldcast.analysis import changes
 from shieldcast.attitude.tracker import Outlook
 from shieldcast.channels import DEVIATIONS, PLANES, numbered
-from shieldcast.drive import commits, store
+from shieldcast.drive import commits, target_history
 from shieldcast.drive.journal import Event, Journal, JournalWriter
 from shieldcast.drive.store import Drive
 from shieldcast.errors import DriveError, InputError, ShieldcastError
-from shieldcast.files import make_folder, write_all, writing
+from shieldcast.files import make_folder, writing
 from shieldcast.live.adviser import Adviser
 from shieldcast.live.alarms import AlarmRules, Alarms
 from shieldcast.live.intake import Delivery, Intake, feed, open_source
@@ -166,8 +166,12 @@ class Monitor:
     def _adopt(self, drive: Drive) -> None:
         self.settings, self.name, self.simulated = drive.settings, drive.name, drive.simulated
         with suppress(ShieldcastError):  # Monitoring does not wait for room on the disk.
-            record = store.record_aim(self.folder, self.settings, lambda: self.judging.present.ring)
-            write_all({self.folder / place: content for place, content in record.items()})
+            if record := target_history.record(
+                self.folder, lambda: self.judging.present.ring, self.settings
+            ):
+                drive.commit(drive, record)
+            if changed := drive.target_history.unjournalled(self.journal):
+                self.journal.write(events=changed)
         self.file_stamps, self.model_inputs = self._file_stamps(), _model_inputs(drive)
 
     def _file_stamps(self) -> list[tuple[int, int] | None]:
@@ -285,11 +289,13 @@ class Monitor:
     def _write(self) -> None:
         self.writer.events += map(self._stamped, self.models.events)
         self.models.events.clear()
+        target = self.adviser.target.at(self.judging.present.ring)
         marks = {
             "cursor": self.cursor,
             "alarms": self.alarms.saved(),
             "review": self.adviser.number,
-            "target": self.adviser.target.at(self.judging.present.ring),
+            "target": target["vertical"],
+            "target offset": target["horizontal"],
             "refitted at": self.refitted_at,
         }
         self.writer.write(marks | self.models.marks())
@@ -359,7 +365,7 @@ class Monitor:
             model=self.models.record(),
         )
 
-    def _positions(self, outlook: Outlook | None, target: float) -> dict[str, Position]:
+    def _positions(self, outlook: Outlook | None, target: dict[str, float]) -> dict[str, Position]:
         forecast = {each.channel: each.state for each in outlook.channels} if outlook else {}
         positions = {}
         for name in self.judging.judge.layout.channels:

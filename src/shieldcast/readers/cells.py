@@ -234,6 +234,12 @@ def measured(cells: pl.Series, thousands: str, multiplier: float, target: str) -
     return numbers
 
 
+def metres_of(chainage: str) -> float | None:
+    """Return a chainage that is written as 12340.5 or K12+340.5, or None if it is neither."""
+    metres: float | None = measured(pl.Series([chainage.strip()]), "", 1.0, "m").item()
+    return metres
+
+
 def _spelled(text: pl.Series, thousands: str) -> pl.Series:
     """Read numbers such as −2.5, (2.5), 2.5-, 1'234 and 1.234,5."""
     text = (

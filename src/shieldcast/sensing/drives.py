@@ -1,13 +1,14 @@
 """A stored drive as the judge sees it: its tunnel, its tables, and what looks wrong in them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import polars as pl
 
 from shieldcast.channels import LASTING, Fault
 from shieldcast.drive.importing import review_tables
-from shieldcast.drive.journal import Journal
+from shieldcast.drive.journal import Journal, event_table
 from shieldcast.drive.store import IN_MEMORY, Drive
 from shieldcast.readers.mapping import Mapped
 from shieldcast.readers.table import MOST_CITED
@@ -103,11 +104,16 @@ def _ring_points(drive: Drive) -> pl.DataFrame:
     return judged(drive).ring_surveys.points.select(columns).sort("time", maintain_order=True)
 
 
-def _journalled(drive: Drive, table: Callable[[Journal], pl.DataFrame]) -> pl.DataFrame:
+def _forecasts(drive: Drive) -> pl.DataFrame:
     if not Journal.exists(drive.folder):
         return pl.DataFrame()
     with Journal(drive.folder) as journal:
-        return table(journal)
+        return journal.forecasts()
+
+
+def _events(drive: Drive) -> pl.DataFrame:
+    with Journal(drive.folder) if Journal.exists(drive.folder) else nullcontext() as journal:
+        return event_table(journal, drive.target_history.unjournalled(journal))
 
 
 EXPORTS: dict[str, Callable[[Drive], pl.DataFrame]] = {
@@ -117,8 +123,8 @@ EXPORTS: dict[str, Callable[[Drive], pl.DataFrame]] = {
     "alignment": _alignment,
     "ring-points": _ring_points,
     "set-aside": lambda drive: judged(drive).judged.set_aside(),
-    "forecasts": lambda drive: _journalled(drive, Journal.forecasts),
-    "journal": lambda drive: _journalled(drive, Journal.event_table),
+    "forecasts": _forecasts,
+    "journal": _events,
 }
 """Each of these makes one of a drive's tables, as it is exported."""
 

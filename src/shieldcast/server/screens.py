@@ -37,7 +37,7 @@ MEDIA_TYPES = {"js": "text/javascript", "css": "text/css"}
 InWorker = Callable[..., Awaitable[Any]]
 """This runs `handler(folder, *arguments)` in a worker process."""
 
-EventKind = Literal["alarm", "advice", "decision", "model", "data"]
+EventKind = Literal["alarm", "advice", "decision", "model", "data", "target"]
 
 # A form sends its empty fields too.
 Blank = BeforeValidator(lambda given: None if given == "" else given)

@@ -3,7 +3,8 @@
 An edit leaves the comments and the layout that the user wrote.
 """
 
-from collections.abc import Mapping, Set
+import re
+from collections.abc import Iterable, Mapping, Set
 from functools import lru_cache, reduce
 from importlib.resources import files
 from pathlib import Path
@@ -51,6 +52,9 @@ def explain(error: ValidationError) -> str:
     """Return the first fault as its key and a sentence."""
     fault = error.errors()[0]
     key = ".".join(str(part) for part in fault["loc"])
+    key = re.sub(
+        r"(?<=target_points)\.(\d+)\.?", lambda at: f", point {int(at[1]) + 1} ", key
+    ).strip()
     if fault["type"] == "extra_forbidden":
         return f"{key}: there is no such setting. Check its spelling and its [section]."
     if fault["type"] == "value_error":
@@ -62,12 +66,26 @@ def explain(error: ValidationError) -> str:
 
 
 def with_values(text: str, section: str, values: Mapping[str, Any]) -> str:
+    """Set some keys of a section. None removes a key."""
     if not values:
         return text
     document = tomlkit.parse(text)
     for key, value in values.items():
-        document.setdefault(section, tomlkit.table())[key] = value
+        if value is not None:
+            document.setdefault(section, tomlkit.table())[key] = value
+        elif key in document.get(section, {}):
+            del document.get(section, {})[key]
     return document.as_string()
+
+
+def inline_rows(rows: Iterable[Mapping[str, Any]]) -> object:
+    """Return a value for `with_values` that is written with one small table on each line."""
+    lines = tomlkit.array().multiline(True)
+    for row in rows:
+        line = tomlkit.inline_table()
+        line.update(row)
+        lines.append(line)
+    return lines
 
 
 def with_table(text: str, name: str, values: Mapping[str, Any]) -> str:

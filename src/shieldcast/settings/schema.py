@@ -1,6 +1,6 @@
 """The contents of drive.toml, and what makes them valid. Limits are from the design axis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -9,8 +9,6 @@ from zoneinfo import available_timezones
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -30,6 +28,7 @@ from shieldcast.readers.headers import fold
 from shieldcast.readers.units import Column, factor
 from shieldcast.settings.document import Section, content, explain
 from shieldcast.settings.sources import SourceSection
+from shieldcast.settings.target import OwnLine, TargetPoints
 
 Cadence = Literal["ring", "sample", "reading"]
 """A log has one row per ring, a logger's steady samples, or readings many minutes apart."""
@@ -200,6 +199,7 @@ class SteeringSettings(Section):
     """The limit is in degrees. It is given only for a joint that the operator sets."""
     target: float | None = None
     """This target line, in mm above the design axis, takes the place of the one for uplift."""
+    target_points: TargetPoints = ()
     return_radius: PositiveFloat | None = None
     """This is the least radius of a bend away from the design axis, in m."""
     confirmed: bool = False
@@ -209,6 +209,18 @@ class SteeringSettings(Section):
         if self.step > self.change:
             raise ValueError("step is more than change, so no pressure could ever be moved.")
         return self
+
+    @model_validator(mode="after")
+    def _one_height(self) -> Self:
+        if self.target is not None and self.own_line.points_in("vertical"):
+            raise ValueError("target and target_points both set the height. Remove one of them.")
+        return self
+
+    @property
+    def own_line(self) -> OwnLine:
+        return OwnLine(
+            height=self.target, points=self.target_points, return_radius=self.return_radius
+        )
 
 
 class LiveSettings(Section):
@@ -315,16 +327,16 @@ class Tolerance(Section):
     caution: Share = 2 / 3
     warning_chance: Share = 0.1
 
-    def corridor(self, channel: str, target: float = 0.0) -> Corridor | None:
-        """Return a channel's limits, if it has any. `target` is the target line's height."""
+    def corridor(self, channel: str, target: Mapping[str, float] | None = None) -> Corridor | None:
+        """Return a channel's limits, if it has any. `target` is the target line, by plane."""
         if channel in DEVIATIONS:
             return self.plane(channel.rpartition("_")[2], target)
         return Corridor(-self.roll, self.roll, self.caution) if channel in ROLLS else None
 
-    def plane(self, plane: str, target: float = 0.0) -> Corridor:
+    def plane(self, plane: str, target: Mapping[str, float] | None = None) -> Corridor:
         limit = self.horizontal if plane == "horizontal" else self.vertical
         low, high = limit if isinstance(limit, tuple) else (-limit, limit)
-        return Corridor(low, high, self.caution, target if plane == "vertical" else 0.0)
+        return Corridor(low, high, self.caution, target[plane] if target else 0.0)
 
 
 class ReadingRuling(Section):
@@ -395,42 +407,6 @@ class DriveSettings(Section):
         given = {key: value for key, value in changes.items() if value is not None}
         old: Section = getattr(self, section)
         return self.model_copy(update={section: old.model_validate(old.model_dump() | given)})
-
-
-class TargetRule(BaseModel):
-    """What the target line heads for."""
-
-    model_config = ConfigDict(frozen=True)
-
-    height: float | None
-    """The engineer has set this line, in mm above the design axis."""
-    offsets: bool
-    """If it is true and no height is set, the line makes up for the expected uplift."""
-    cap: float | None
-    deadband: float
-
-    @classmethod
-    def of(cls, settings: DriveSettings) -> Self:
-        rule = settings.uplift
-        return cls(
-            height=settings.steering.target,
-            offsets=rule.confirmed,
-            cap=rule.cap,
-            deadband=rule.deadband,
-        )
-
-
-TargetRules = list[tuple[int | None, TargetRule]]
-"""Each aim comes with the ring after which it holds. The first holds from the start."""
-
-
-def rules_until(recorded: TargetRules, settings: DriveSettings, ring: int | None) -> TargetRules:
-    """Return the rules up to a ring. If the settings differ from the last, they change there."""
-    target_rules = [each for each in recorded if each[0] is None or ring is None or each[0] <= ring]
-    now = TargetRule.of(settings)
-    if not target_rules or ring is None:
-        return [(None, now)]
-    return target_rules if target_rules[-1][1] == now else [*target_rules, (ring, now)]
 
 
 def parse_settings(text: str, path: Path, *, with_columns: bool = True) -> DriveSettings:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from shieldcast import wording as say
 from shieldcast.arrays import Array, Mask
+from shieldcast.channels import PLANES
 from shieldcast.errors import InputError
 from shieldcast.files import fingerprint
 from shieldcast.geometry.alignment import Alignment, Traced
@@ -61,6 +62,23 @@ class DesignAxis:
         chainage = np.asarray(chainage, float)
         return self.direction * self.alignment.stationing.station(chainage, self.direction)
 
+    def station(self, chainage: float) -> float:
+        """Return the station of a chainage, which the alignment must have just once."""
+        stationing = self.alignment.stationing
+        stations, spans = stationing.stations_of(chainage), stationing.spans
+        if len(stations) == 1:
+            return stations[0]
+        if stations:
+            cause = "comes twice, in a station equation's overlap"
+        elif np.min(spans) < chainage < np.max(spans):
+            cause = "lies in a station equation's gap"
+        else:
+            cause = "is outside the alignment"
+        raise InputError(
+            f"Chainage {chainage:.3f} {cause}: {self.alignment.name} runs {say.spans(spans)}. "
+            "Give a chainage that it has just once."
+        )
+
     def chainage(self, distance: ArrayLike) -> Array:
         return self.alignment.stationing.chainage(self.direction * np.asarray(distance, float))
 
@@ -99,9 +117,14 @@ class TargetLine:
         planes = self.offsets, self.heights
         return np.column_stack([np.interp(rings, np.arange(len(each)), each) for each in planes])
 
-    def at(self, ring: int | None) -> float:
-        ahead = 0 if ring is None or self.ring is None else ring - self.ring
-        return self.heights[min(max(ahead, 0), len(self.heights) - 1)]
+    def at(self, ring: int | None) -> dict[str, float]:
+        """Return the line at a ring, by plane."""
+        ahead = 0 if ring is None or self.ring is None else max(ring - self.ring, 0)
+        planes = zip(PLANES, (self.offsets, self.heights), strict=True)
+        return {plane: line[min(ahead, len(line) - 1)] for plane, line in planes}
+
+    def shortened(self, rings: int) -> Self:
+        return replace(self, heights=self.heights[:rings], offsets=self.offsets[:rings])
 
 
 def direction_of(station: Array) -> int | None:
@@ -162,7 +185,7 @@ class AxisPoint:
 
     @classmethod
     def of(cls, route: DesignAxis, chainage: float, simulated: bool) -> Self:
-        station, sign = _station(route, chainage), route.direction
+        station, sign = route.station(chainage), route.direction
         pose = route.alignment.shape.at(np.array([station]))
         place = complex(pose.place[0])
         azimuth, curvature, elevation, gradient = (float(each[0]) for each in pose[1:])
@@ -181,23 +204,6 @@ class AxisPoint:
             alignment=route.alignment.name,
             simulated=simulated,
         )
-
-
-def _station(route: DesignAxis, chainage: float) -> float:
-    stationing = route.alignment.stationing
-    stations, spans = stationing.stations_of(chainage), stationing.spans
-    if len(stations) == 1:
-        return stations[0]
-    if stations:
-        cause = "comes twice, in a station equation's overlap"
-    elif np.min(spans) < chainage < np.max(spans):
-        cause = "lies in a station equation's gap"
-    else:
-        cause = "is outside the alignment"
-    raise InputError(
-        f"Chainage {chainage:.3f} {cause}: {route.alignment.name} runs {say.spans(spans)}. "
-        "Give a chainage that it has just once."
-    )
 
 
 def read_axis(mapped: Mapped) -> Alignment:

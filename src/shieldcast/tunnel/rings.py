@@ -63,6 +63,14 @@ def ring_chainage(
 
     With a `route`, lengths are measured along it, in its direction and across station equations.
     """
+    place = ring_distance(settings, ring, face_chainage, route)
+    return route.chainage(place) if route else place
+
+
+def ring_distance(
+    settings: DriveSettings, ring: Array, face_chainage: Array, route: DesignAxis | None
+) -> Array:
+    """Return what `ring_chainage` does but, given a `route`, as distances along that."""
     machine, order = settings.machine, np.argsort(ring, kind="stable")
     number, face = np.asarray(ring, float)[order], np.asarray(face_chainage, float)[order]
     if route:
@@ -76,7 +84,7 @@ def ring_chainage(
     best, other = (logged, counted) if machine.face_to_tail else (counted, logged)
     place = np.empty(len(ring))
     place[order] = np.where(np.isnan(best), other, best)
-    return route.chainage(place) if route else place
+    return place
 
 
 def _given(setting: float | None) -> float:

@@ -16,13 +16,13 @@ from shieldcast.channels import label
 from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase, clauses, sentences, together
 from shieldcast.scoring.metrics import Trust
+from shieldcast.tunnel.target import followed, target_bounds
 from shieldcast.uplift.backtest import UpliftBacktest, trust
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.features import Columns
 from shieldcast.uplift.forecast import UpliftOutlook, remarks
 from shieldcast.uplift.grouting import LEAST_GAIN, GroutPlan, Lever, LeverSearch, Setting, Verdict
 from shieldcast.uplift.readings import SurveyDoubts
-from shieldcast.uplift.target import held_back, ramped, target_bounds, target_line
 from shieldcast.uplift.walk_forward import WalkForward
 
 JUDGED_RINGS = 5
@@ -264,10 +264,14 @@ def _either(first: str, rest: str) -> Phrase:
 
 def _offsets(walk: WalkForward, outlook: UpliftOutlook) -> tuple[float, list[RingAdvice]]:
     """Return the target line now, and the coming rings. The way to it starts from the tail."""
-    coming = outlook.rings[1:]
-    line = target_line(walk, np.array([ring.forecast for ring in coming]))[walk.last :]
+    coming, targeting = outlook.rings[1:], walk.targeting
+    heights = targeting.in_plane("vertical", walk.expected(ring.forecast for ring in coming))
+    line = heights[np.searchsorted(targeting.rings, [ring.ring for ring in outlook.rings])]
     tail = walk.fused.table.get_column("tail_vertical", default=pl.Series()).drop_nulls()
-    way = ramped(tail[-1] if len(tail) else line[0], line[1:], walk.rule.ramp)
+    bends = np.full(len(coming), targeting.bend(targeting.rule))
+    way = followed(
+        tail[-1] if len(tail) else line[0], line[1:], np.diff(line), walk.rule.ramp, bends
+    )
     return float(line[0]), [
         RingAdvice(**asdict(ring), target=float(height), offset=float(step))
         for ring, height, step in zip(coming, line[1:], way, strict=True)
@@ -275,8 +279,9 @@ def _offsets(walk: WalkForward, outlook: UpliftOutlook) -> tuple[float, list[Rin
 
 
 def _steering(rings: list[RingAdvice], walk: WalkForward) -> str:
-    rule, last = walk.rule, rings[-1]
-    if all(abs(ring.forecast) <= rule.deadband and not ring.target for ring in rings):
+    rule, last, targeting = walk.rule, rings[-1], walk.targeting
+    negligible = all(abs(ring.forecast) <= rule.deadband and not ring.target for ring in rings)
+    if negligible and not targeting.rule.sets("horizontal"):
         return Phrase(
             "Steer on the design axis: the uplift is within the {deadband:g} mm deadband.",
             deadband=rule.deadband,
@@ -299,17 +304,17 @@ def _steering(rings: list[RingAdvice], walk: WalkForward) -> str:
             ramp=rule.ramp,
         )
     said = [Phrase("{statement}.", statement=way)]
-    low, high = target_bounds(walk.settings)
-    left = max(max(ring.forecast + low, -ring.forecast - high) for ring in rings)
-    if (height := walk.settings.steering.target) is not None:
-        left = max(abs(ring.forecast + min(max(height, low), high)) for ring in rings)
+    uplift, at = np.array([(ring.forecast, ring.ring) for ring in rings]).T
+    own = targeting.own("vertical", targeting.rule)[np.searchsorted(targeting.rings, at)]
+    aims = np.where(np.isnan(own), np.clip(-uplift, *target_bounds(walk.settings)), own)
+    left = float(np.abs(uplift + aims).max())
     if left >= LEAST_GAIN:
         said.append(
             Phrase(
                 "The target line leaves up to {left:.0f} mm of the uplift uncorrected.", left=left
             )
         )
-    return sentences(*said, held_back(walk.settings))
+    return sentences(*said, *targeting.held_back("vertical"))
 
 
 def _height(offset: float) -> Phrase:

@@ -4,7 +4,7 @@ The past errors weight the model's members and set its intervals. A drive's fold
 forecasts, so that a later walk redoes only the rings from the first whose inputs have changed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,8 +23,9 @@ from shieldcast.phrases import Phrase
 from shieldcast.priors import Prior
 from shieldcast.scoring.conformal import half_widths
 from shieldcast.sensing.record import JudgedTunnel
-from shieldcast.settings.schema import DriveSettings, TargetRule
+from shieldcast.settings.schema import DriveSettings
 from shieldcast.tasks import Progress, silent
+from shieldcast.tunnel.target import Targeting, TargetRule, Uplifts
 from shieldcast.uplift.features import Columns, Fused
 from shieldcast.uplift.local_level import LocalLevel, LocalLevelWithPrior
 from shieldcast.uplift.models import (
@@ -123,12 +124,15 @@ class WalkForward:
         hyperparameters: PaperSettings = PUBLISHED,
         seed: int = 0,
     ) -> None:
-        self.settings, self.rule, self.target_rules = settings, settings.uplift, list(target_rules)
+        self.settings, self.rule = settings, settings.uplift
         self.drive_name, self.simulated = tunnel.name, tunnel.simulated
         self._source, self._sign_remedy = tunnel.source, sign_remedy(tunnel)
         prior = prior or Prior()
         self.models, self.prior_digest = models, prior.digest
         self.fused = Fused.of(tunnel, to_ring)
+        self.targeting = Targeting.of(
+            tunnel, settings, tunnel.judged.believed, tunnel.cadence, list(target_rules), to_ring
+        )
         self.readings = Readings(tunnel.survey, self.fused, self.rule, prior["uplift"])
         self.model: UpliftModel
         if own_model is None:
@@ -160,6 +164,14 @@ class WalkForward:
                 self.record.averages[row] = known.averages
                 progress("rings", row + 1, self.last + 1)
         self.done = self.last + 1
+
+    def expected(self, coming: Iterable[float] = (), row: int | None = None) -> Uplifts:
+        """Return each ring's uplift up to the last `row`, and then the `coming` ones.
+
+        A past ring's is as it was forecast when the ring before was built.
+        """
+        past = self.record.forecast[: self.last if row is None else row, 1]
+        return dict(enumerate([*past.tolist(), *coming], self.fused.first_ring + 1))
 
     def origins(self, start: int, stop: int) -> Iterator[Origin]:
         """Yield the origin at each logged row in a range, once there is a stable reading."""

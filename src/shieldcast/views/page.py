@@ -56,6 +56,8 @@ def report_figures(assessment: Assessment) -> dict[str, Figure]:
         figures |= steering_figures.of_advice(assessment.steering)
     if assessment.heights:
         figures |= steering_figures.of_heights(assessment.heights, assessment.simulated)
+    if assessment.offsets:
+        figures |= steering_figures.of_offsets(assessment.offsets, assessment.simulated)
     if assessment.outlook and assessment.backtest:
         figures |= attitude_figures.of_outlook(assessment.outlook, assessment.backtest.replay)
         figures |= attitude_figures.of_backtest(assessment.backtest)

@@ -10,6 +10,7 @@ from shieldcast.attitude.explanation import Explanation
 from shieldcast.channels import channel
 from shieldcast.phrases import Language, Phrase, sentences
 from shieldcast.sensing.record import Doubt, foremost
+from shieldcast.settings.target import OwnLine, change_in_words
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.grouting import WhatIf
@@ -24,6 +25,7 @@ KINDS = {
     "decision": Phrase("Decisions"),
     "model": Phrase("Models"),
     "data": Phrase("Doubted readings"),
+    "target": Phrase("target line").capitalize(),
 }
 LEVELS = {"yellow": Phrase("▲ Yellow"), "red": Phrase("■ Red")}
 CHANGES = {
@@ -150,7 +152,7 @@ class JournalLine:
         body = _in_language(event["body"], language)
         title, text = _title_and_text(event["kind"], body)
         time = (event["time"] or event["at"])[:19].replace("T", " ")
-        by, model = body.get("by", ""), event["model"] or ""
+        by, model = body.get("by") or "", event["model"] or ""
         return cls(event["kind"], time, event["ring"], title, text, by, model)
 
 
@@ -175,6 +177,9 @@ def _title_and_text(kind: str, body: Mapping[str, Any]) -> tuple[str, str]:
             return _title(SUBJECTS[body["subject"]], CHOICES[body["choice"]]), body["note"]
         case "data", _:
             return RULINGS[body["change"]], body["finding"]
+        case "target", _:
+            before, after = (OwnLine.model_validate(body[key]) for key in ("before", "after"))
+            return KINDS["target"], change_in_words(before, after, body["by"])
         case "model", "failed":
             return Phrase("Fitting failed"), body["reason"]
         case "model", "rolled back":

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from shieldcast.analysis.results import Heights
+from shieldcast.analysis.results import TailPath
 from shieldcast.channels import PLANES, label
 from shieldcast.phrases import Phrase
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
@@ -66,9 +66,19 @@ def of_response(response: LearnedResponse) -> dict[str, Figure]:
     return {"response": drawn}
 
 
-def of_heights(heights: Heights, simulated: bool) -> dict[str, Figure]:
+def of_heights(heights: TailPath, simulated: bool) -> dict[str, Figure]:
+    scale = Phrase("mm above the design axis")
+    return {"heights": _so_far(heights, Phrase("Heights"), scale, simulated)}
+
+
+def of_offsets(offsets: TailPath, simulated: bool) -> dict[str, Figure]:
+    scale = Phrase("mm right of the design axis")
+    return {"offsets": _so_far(offsets, Phrase("Offsets in plan"), scale, simulated)}
+
+
+def _so_far(path: TailPath, title: str, scale: str, simulated: bool) -> Figure:
     """Draw the design axis, the target line, the tail's path and the built rings together."""
-    table = heights.table
+    table = path.table
     driven = table.filter(pl.col("tail").interpolate().is_not_null()).with_columns(axis=0.0)
     traces = [
         style.line(Phrase("design axis"), *_points(driven[[0, -1]], "axis"), style.INK, width=1.5),
@@ -83,16 +93,15 @@ def of_heights(heights: Heights, simulated: bool) -> dict[str, Figure]:
     if "built" in table:
         name, built = Phrase("built rings"), _points(table.drop_nulls("built"), "built")
         traces.append(style.markers(name, *built, style.INK, size=4, symbol="diamond"))
-    drawn = style.figure(
+    return style.figure(
         traces,
-        title=Phrase("Heights"),
+        title=title,
         simulated=simulated,
         height=260,
-        shapes=style.limit_lines(heights.corridor),
+        shapes=style.limit_lines(path.corridor),
         xaxis=style.axis(label("ring"), zeroline=False),
-        yaxis=style.axis(Phrase("mm above the design axis")),
+        yaxis=style.axis(scale),
     )
-    return {"heights": drawn}
 
 
 def _points(table: pl.DataFrame, column: str) -> tuple[list[int], list[float]]:

@@ -7,7 +7,7 @@ from functools import singledispatch
 from rich.cells import cell_len
 
 from shieldcast import wording as say
-from shieldcast.analysis.results import ImportSummary, Run, Undone
+from shieldcast.analysis.results import ImportSummary, Run, TargetSummary, Undone
 from shieldcast.attitude import findings
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
@@ -20,6 +20,7 @@ from shieldcast.research.attitude_scores import AS_PUBLISHED, CAUSAL, Cost, Stud
 from shieldcast.research.tuning import Tuning
 from shieldcast.research.uplift_study import UpliftStudy
 from shieldcast.sensing.record import Doubts, Ruled
+from shieldcast.settings.target import change_in_words
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.tunnel.alignment import AxisPoint
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
@@ -122,6 +123,27 @@ def _imported(imported: ImportSummary) -> Iterator[str]:
             [_some(imported.left_out)],
         )
     yield from _section("Check", imported.notes)
+
+
+@describe.register
+def _target(target: TargetSummary) -> Iterator[str]:
+    yield f"{_flag(target.simulated)}Set in drive.toml: {target.own_line.words}."
+    yield "The target line is in mm right of and above the design axis. Its last row holds."
+    every = math.ceil(len(target.rings) / MOST_LISTED)
+    rows: list[tuple[str, ...]] = [
+        (say.or_dash(each.ring), f"{each.horizontal:+z.1f}", f"{each.vertical:+z.1f}")
+        for each in (*target.rings[:-1:every], target.rings[-1])
+    ]
+    yield from _table(TextTable(("ring", "horizontal", "vertical"), rows))
+    yield from _section("Check", target.notes)
+    changes = (
+        f"{each.at:%Y-%m-%d %H:%M}, "
+        + ("from the start" if each.ring is None else f"at ring {each.ring}")
+        + (f", by {each.by}. " if each.by else ". ")
+        + change_in_words(each.before, each.after, each.by)
+        for each in target.history
+    )
+    yield from _section("History", changes)
 
 
 @describe.register

@@ -20,11 +20,11 @@ export function drawBullseye(canvas, { corridors: { horizontal, vertical }, hard
   canvas.text(`${word("left")} ${edge}`, x(-edge) + 0.2, cy - 0.7, { align: "left" });
   canvas.text(`${word("right")} ${edge}`, x(edge) - 0.2, cy - 0.7, { align: "right" });
 
-  const { target } = vertical;
+  const [tx, ty] = [x(horizontal.target), y(vertical.target)];
   const [[left, right], [low, high]] = [horizontal.cautions, vertical.cautions];
   canvas.line(box(x(horizontal.low), y(vertical.high), x(horizontal.high), y(vertical.low)), "limit", { width: 0.16 });
   canvas.line(box(x(left), y(high), x(right), y(low)), "caution", { width: 0.16, dash: DASHED });
-  canvas.line([[cx - 1, y(target)], [cx + 1, y(target)], null, [cx, y(target) - 1], [cx, y(target) + 1]], "target", { width: 0.24 });
+  canvas.line([[tx - 1, ty], [tx + 1, ty], null, [tx, ty - 1], [tx, ty + 1]], "target", { width: 0.24 });
 
   const stations = ["tail", "head"]
     .map((station) => [station, channels[`${station}_horizontal`], channels[`${station}_vertical`]])

@@ -2,6 +2,7 @@
 import { byId, duration, setText, word } from "./text.js";
 
 const SIDES = { horizontal: [["◀", "left"], ["▶", "right"]], vertical: [["▼", "low"], ["▲", "high"]] };
+const OFF_TARGET = { horizontal: ["left of target", "right of target"], vertical: ["below target", "above target"] };
 
 function withSide(value, plane) {
   const size = Math.abs(Math.round(value));
@@ -30,7 +31,7 @@ export function showNumbers(channels, beliefs) {
     setText(verdict, state === "clear" ? "" : word(state));
     setText(number, shown ? `${axis.size}` : "–");
     setText(side, shown ? `${axis.arrow} ${axis.side}` : "");
-    const fromTarget = shown && corridor.target && off ? word(off > 0 ? "above target" : "below target", Math.abs(off)) : "";
+    const fromTarget = shown && corridor.target && off ? word(OFF_TARGET[plane][Number(off > 0)], Math.abs(off)) : "";
     setText(aside, doubted ? lastSoundReading(beliefs[each.channel], plane, shown) : fromTarget);
   }
   const angles = ["roll", "pitch"].flatMap((angle) => {
