@@ -4,23 +4,21 @@ Simulator seeds below 100 were used in development. Those reported start at 100.
 """
 
 import argparse
-from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
 
 import drives
 import numpy as np
 import polars as pl
-from closed_loop import HANDOVER, Advised, Pid, Trial, drive_of
+from closed_loop import HANDOVER, Trial, compare, drive_of, report
 
 import shieldcast
-from shieldcast.analysis.answers import Analysis
 from shieldcast.sensing.drives import judged
 from shieldcast.simulator import Settings, draw_machine, draw_strata, simulate
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
-
-PID = (0.045, 0.0015, 0.48, 1.0)
-"""By Nelder-Mead on ten seeds below 20: the least RMS deviation within the crews' movement."""
 
 
 def real_log(name):
@@ -56,7 +54,8 @@ class Holding:
 def what_if(seed):
     """Return two opposite plans' paths, (plans, channels, stations): low, forecast, high, true."""
     trial = Trial(seed, HANDOVER + 15)
-    situation, controls = trial.situation, trial.controls
+    situation = Situation.of(judged(drive_of(trial.crews)), (None, HANDOVER - 1))
+    controls = situation.controls()
     shift = controls.spread @ (0.06 * np.random.default_rng(seed).choice([-1, 1], 2))
     found = []
     for pressures in (controls.pressures + shift, controls.pressures - shift):
@@ -70,20 +69,6 @@ def what_if(seed):
         columns = (*path.select("lower", "advised", "upper").to_numpy().T, true)
         found.append(np.reshape(columns, (4, 4, -1)))
     return np.stack(found, axis=1)
-
-
-def targets(made):
-    """Return each ring's target line, from uplift forecast walking forward along a drive."""
-    drive = drive_of(made)
-    walk = Analysis(drive).walk_forward()
-    walk.run()
-
-    def at(ring):
-        coming = walk.record.forecast[ring - 2, 1:]
-        line = walk.targeting.in_plane("vertical", walk.expected(coming, ring - 2))
-        return line[ring - 1 :][: len(coming)]
-
-    return at
 
 
 def real(_options):
@@ -119,37 +104,11 @@ def learning(options):
 
 
 def loop(options):
-    judged, seconds, unmet = [], [], Counter()
-    for seed in options.seeds:
-        trial = Trial(seed)
-        on_axis = trial.run(advised := Advised(trial))
-        runs = {
-            "crews": trial.crews,
-            "PID": trial.run(Pid(trial, *PID)),
-            "advice": on_axis,
-            "advice with offset": trial.run(Advised(trial, targets(on_axis))),
-        }
-        judged += [{"who": who, "seed": seed} | trial.judge(made) for who, made in runs.items()]
-        seconds += advised.seconds
-        unmet.update(name for names in advised.unmet for name in names)
-    table, limits = (
-        pl.DataFrame(judged),
-        ("pressure", "head_to_tail", "stroke_difference", "tail_gap"),
-    )
-    summary = table.group_by("who", maintain_order=True).agg(
-        pl.mean("rms", "head", "tail", "movement", "built"),
-        pl.median("rms").alias("median"),
-        (pl.col(*limits) > 1).sum(),
-    )
-    with pl.Config(tbl_cols=-1, tbl_width_chars=160, float_precision=2):
-        print(summary)
-    rms = table.pivot("who", index="seed", values="rms")
-    print(f"Advice is ahead of the PID on {(rms['advice'] < rms['PID']).sum()} of {rms.height}")
-    print(f"Of {len(seconds)} pieces of advice, these named a limit as unmet: {dict(unmet)}")
-    print(
-        "Median, 99th percentile and most, ms:",
-        1e3 * np.percentile(seconds, [50, 99, 100]).round(4),
-    )
+    trials = [Trial(seed, real_like=seed % 2 == 1) for seed in options.seeds]
+    # Polars' threads do not survive a fork.
+    with ProcessPoolExecutor(options.workers, get_context("spawn")) as pool:
+        scores = pool.map(partial(compare, offset=options.offset), trials)
+        report([row for rows in scores for row in rows])
 
 
 if __name__ == "__main__":
@@ -157,7 +116,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=20, help="how many")
+    parser.add_argument("--workers", type=int, default=1, help="processes for the loop")
+    parser.add_argument(
+        "--offset", action="store_true", help="also steer below the axis for uplift"
+    )
     options = parser.parse_args()
-    options.seeds = range(options.first_seed, options.first_seed + 20)
+    options.seeds = range(options.first_seed, options.first_seed + options.seeds)
     for name in options.parts:
         parts[name](options)
