@@ -101,6 +101,7 @@ class Trial:
     def judge(self, made):
         """Return true RMS deviations, pressure movement, and the worst of each limited figure.
 
+        `shown` is the RMS of the sound readings, which are out by the total station's error.
         Movement is the mean change of a group in a ring, as a percentage of the mean pressure.
         Each of `LIMITS`, and `runaway`, is exceeded where its figure is over 1.
         """
@@ -121,6 +122,7 @@ class Trial:
             "rms": np.sqrt(np.mean(off**2)),
             "head": np.sqrt(np.mean(off[:, :2] ** 2)),
             "tail": np.sqrt(np.mean(off[:, 2:] ** 2)),
+            "shown": np.sqrt(np.mean(log.select(DEVIATIONS).to_numpy() ** 2)),
             "movement": 400 * np.abs(np.diff(shares, axis=0)).mean(),
             "pressure": pressures.max() / self.rule.pressure[1],
             "head_to_tail": np.abs(off[:, :2] - off[:, 2:]).max() / self.rule.head_to_tail,
@@ -227,7 +229,7 @@ class Gains(NamedTuple):
     deadband: float  # steps of pressure that a group is left alone within
 
 
-TUNED = Gains(0.047, 0.0003, 0.41, 16.0, 3, 2.4)
+TUNED = Gains(0.046, 0.0003, 0.40, 16.0, 3, 2.5)
 """By a cross-entropy search on seeds 0 to 23: the least RMS within the crews' mean movement."""
 
 
@@ -342,7 +344,8 @@ def report(rows):
     tables = {
         "True RMS deviation by seed, mm": rms.remove(ground="both"),
         "Mean RMS in mm, and movement in % a ring": groups.agg(
-            pl.median("rms").alias("median"), pl.mean("rms", "head", "tail", "built", "movement")
+            pl.median("rms").alias("median"),
+            pl.mean("rms", "head", "tail", "shown", "built", "movement"),
         ),
         "Seeds on which a limit was exceeded": groups.agg((pl.col(*LIMITS, "runaway") > 1).sum()),
         "Answers in %, orders with a limit unmet, and CPU seconds for each": groups.agg(
