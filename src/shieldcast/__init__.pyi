@@ -32,6 +32,7 @@ from .api.live import demo_live as demo_live
 from .api.live import serve as serve
 from .api.simulation import demo as demo
 from .api.simulation import simulate as simulate
+from .api.steering import backtest_steering as backtest_steering
 from .api.steering import steer as steer
 from .api.steering import steering_response as steering_response
 from .api.target import set_target_line as set_target_line
@@ -92,6 +93,11 @@ from .steering.advice import GroupAdvice as GroupAdvice
 from .steering.advice import LearnedResponse as LearnedResponse
 from .steering.advice import PathPoint as PathPoint
 from .steering.advice import SteeringAdvice as SteeringAdvice
+from .steering.backtest import CrewMoves as CrewMoves
+from .steering.backtest import ReplayedCase as ReplayedCase
+from .steering.backtest import SteeringBacktest as SteeringBacktest
+from .steering.backtest import SteeringScore as SteeringScore
+from .steering.instructions import PanelUnit as PanelUnit
 from .steering.jack_layout import JackLayout as JackLayout
 from .steering.response import PlaneResponse as PlaneResponse
 from .tunnel.alignment import AxisPoint as AxisPoint

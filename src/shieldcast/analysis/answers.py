@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from shieldcast.analysis.results import Assessment, RingTarget, TailPath, TargetSummary
+from shieldcast.arrays import Array
 from shieldcast.attitude import findings, fitted
 from shieldcast.attitude.backtest import Backtest, Replay, replay
 from shieldcast.attitude.explanation import Explanation, explain
@@ -19,6 +21,7 @@ from shieldcast.attitude.features import KnownPressures
 from shieldcast.attitude.findings import Quality
 from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.attitude.tracker import Tracker
+from shieldcast.channels import PLANES
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
@@ -28,6 +31,7 @@ from shieldcast.sensing.present import Present
 from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
+from shieldcast.steering.backtest import REPLAYED_RINGS, SteeringBacktest
 from shieldcast.steering.situation import Situation
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.alignment import TargetLine
@@ -184,8 +188,25 @@ class Analysis:
 
     def steering(self, plan: Sequence[Pressures] = ()) -> SteeringAdvice:
         """Return the advice or, with a `plan`, what would come of those pressures."""
-        situation, heights = self.situation, self.target.heights if self.target else None
-        return SteeringAdvice.of(situation, heights, plan, simulated=self.tunnel.simulated)
+        situation = self.situation.aimed(self._past_target)
+        return SteeringAdvice.of(situation, self.target, plan, simulated=self.tunnel.simulated)
+
+    @cached_property
+    def steering_backtest(self) -> SteeringBacktest:
+        """The advice is replayed over the chosen rings, or else over the last hundred."""
+        first, last = self.rings
+        if first is None and self.present.ring is not None:
+            first = self.present.ring - REPLAYED_RINGS + 1
+        situation = Situation.of(self.tunnel, (None, last), self.drive.prior, since=first)
+        situation = situation.aimed(self._past_target)
+        return SteeringBacktest.of(situation, first, self.progress, simulated=self.tunnel.simulated)
+
+    def _past_target(self, rings: Array) -> Array:
+        """Return the target line at some rings, in mm right and up. It holds where they are NaN."""
+        targeting = self.targeting
+        rings = np.nan_to_num(rings, nan=targeting.ring or 0)
+        lines = (targeting.in_plane(plane, self._advised_uplifts) for plane in PLANES)
+        return np.column_stack([np.interp(rings, targeting.rings, line) for line in lines])
 
     def response(self) -> LearnedResponse:
         """Return the shield's response to its jacks, as these rings alone show it."""

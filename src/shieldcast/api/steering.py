@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from shieldcast.api.arguments import DriveLike, Priors, analyse, checked_plan
 from shieldcast.errors import InputError
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
+from shieldcast.steering.backtest import SteeringBacktest
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.rings import Rings
 
@@ -20,7 +21,8 @@ def steer(
     """Advise the jack pressures that bring the shield onto the target line.
 
     Advice is withheld, with the reason, until the machine's sizes and ``steering.confirmed`` are
-    set, in drive.toml or by `from_frames`, and the log pins down the shield's response.
+    set, in drive.toml or by `from_frames`. It is only a direction until the log pins down the
+    shield's response, and a replay of the drive's own past shows a gain on the crews.
 
     Parameters
     ----------
@@ -44,8 +46,8 @@ def steer(
 
     Examples
     --------
-    >>> print(shieldcast.steer("east", ring=20).sentence)
-    No steering advice. The log does not pin down the shield's horizontal response...
+    >>> shieldcast.steer("east", ring=20).answer
+    'direction'
     >>> shieldcast.steer("east", plan=np.full((1, 6), 120)).sentence
     'These are your pressures, and not advice...'
     """
@@ -53,6 +55,42 @@ def steer(
     if ring not in (None, last := analysis.situation.ring):
         raise InputError(f"Ring {ring} is not in the log. The last before it is {last}.")
     return analysis.steering(checked_plan(plan))
+
+
+def backtest_steering(
+    drive: DriveLike,
+    *,
+    rings: Rings = (None, None),
+    prior: Priors = (),
+    progress: Progress = silent,
+) -> SteeringBacktest:
+    """Replay the advice on the drive's own ground, beside the crews and a rule of thumb.
+
+    It needs the machine's sizes and 60 rings, and no confirmation.
+
+    Parameters
+    ----------
+    drive : path, DataFrame or list of DataFrame
+        As for `steer`.
+    rings : pair of int, optional
+        The first and last ring to replay. The first 15 are not scored. Default: the last 100.
+    prior : path or list of path, optional
+        As for `steer`.
+    progress : callable, optional
+        It is called with what is being counted, how many are done, and how many there are.
+
+    Returns
+    -------
+    SteeringBacktest
+        The deviations in mm and the pressure movement in bar, over a range of responses.
+
+    Examples
+    --------
+    >>> _ = shieldcast.simulate("west", rings=61, seed=1)
+    >>> shieldcast.backtest_steering("west").first_ring
+    46
+    """
+    return analyse(drive, rings=rings, prior=prior, progress=progress).steering_backtest
 
 
 def steering_response(drive: DriveLike, *, rings: Rings = (None, None)) -> LearnedResponse:

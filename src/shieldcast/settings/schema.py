@@ -187,7 +187,9 @@ class GroutSettings(Section):
 
 class SteeringSettings(Section):
     pressure: Span | None = None
-    """The span is in bar. The default is from zero to the highest that was lately used."""
+    """The span is in bar. The default is what the crews have usually kept within."""
+    eccentricity: Share | None = None
+    """The thrust stays this many jack circle radii from the centre, at most."""
     step: PositiveFloat = 5.0
     change: PositiveFloat = 20.0
     hold: float = Field(default=0.5, ge=0.5, le=5)

@@ -225,6 +225,12 @@ AnySource = OpcUaSettings | MqttSettings | ModbusSettings | FileSettings | Repla
 KINDS = {section.model_fields["kind"].default: section for section in get_args(AnySource)}
 
 
+def columns_of(source: AnySource | None) -> list[Column]:
+    """Return what a source's own tags, fields and registers hold."""
+    tables = (getattr(source, key, {}) for key in ("tags", "fields", "holding", "input"))
+    return [column for table in tables for column in table.values()]
+
+
 class _Chosen(BaseModel):
     kind: Annotated[str, _matching("|".join(KINDS), f"it should be one of {', '.join(KINDS)}.")]
 

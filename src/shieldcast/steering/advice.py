@@ -1,38 +1,31 @@
-"""Steering advice: pressures to set, the path that should follow, and a sentence."""
+"""Steering advice: pressures to set or a way to steer, and the path that should follow."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 
-from shieldcast import wording as say
 from shieldcast.arrays import Array
-from shieldcast.channels import PLANES, label, number, numbered
-from shieldcast.phrases import Phrase, listed, sentences, together
+from shieldcast.channels import PLANES, number, numbered
+from shieldcast.errors import NotEnoughDataError
+from shieldcast.phrases import Phrase
 from shieldcast.sensing.layout import Pressures, checked_pressures
-from shieldcast.steering import planner
-from shieldcast.steering.planner import Controls, Manoeuvre
-from shieldcast.steering.response import FEWEST_RINGS, Paths, PlaneResponse
+from shieldcast.steering import instructions
+from shieldcast.steering.controller import Controller, Direction
+from shieldcast.steering.controls import Controls
+from shieldcast.steering.instructions import PanelUnit
+from shieldcast.steering.jack_layout import JackLayout
+from shieldcast.steering.planner import GAIN_DRIFT, Manoeuvre, Planner, line_ahead
+from shieldcast.steering.prediction import PathModel
+from shieldcast.steering.response import PlaneResponse
 from shieldcast.steering.situation import Situation
-from shieldcast.steering.track import MRAD, NEEDED
+from shieldcast.steering.track import MRAD
+from shieldcast.tunnel.alignment import TargetLine
 
-LIMITS = {
-    "pressure": (Phrase("the pressure range"), "bar"),
-    "change": (Phrase("the change of pressure at one time"), "bar"),
-    "correction": (Phrase("the correction in one ring"), "mm"),
-    "head_to_tail": (Phrase("the difference of head and tail"), "mm"),
-    "stroke_difference": (Phrase("the stroke difference"), "mm"),
-    "tail_gap": (Phrase("the least tail gap"), "mm"),
-    "articulation": (Phrase("the articulation angle"), Phrase("degrees")),
-}
-
-MACHINE_SIZES = ("diameter", "ring_width", "face_to_tail")
-
-GAIN_DRIFT = 0.25
-"""The ground ahead may change the response by this share, which widens the band of a move."""
+Answer = Literal["change", "leave it", "direction", "none", "proposed"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +61,8 @@ class PathPoint:
         The deviation with the pressures as they are.
     advised, lower, upper : float
         The deviation if the advice is followed, and the ends of its interval.
+    unchanged_lower, unchanged_upper : float
+        The ends of the interval of `unchanged`.
     """
 
     channel: str
@@ -77,6 +72,8 @@ class PathPoint:
     advised: float
     lower: float
     upper: float
+    unchanged_lower: float
+    unchanged_upper: float
 
 
 @dataclass(frozen=True)
@@ -91,6 +88,8 @@ class LearnedResponse:
         The number of rings that it was fitted to.
     planes : list of PlaneResponse
         The horizontal response, and then the vertical.
+    layout : JackLayout
+        Whether the shield turns as the jack groups' positions in drive.toml say.
 
     Examples
     --------
@@ -101,16 +100,17 @@ class LearnedResponse:
     simulated: bool
     rings: float
     planes: list[PlaneResponse]
+    layout: JackLayout
 
     @classmethod
     def of(cls, situation: Situation, *, simulated: bool) -> Self:
         response = situation.response
-        return cls(simulated, response.turning[0].rows * response.spacing, response.planes)
+        return cls(simulated, response.rings, response.planes, situation.jack_layout)
 
 
 @dataclass(frozen=True)
 class SteeringAdvice:
-    """The jack pressures to set, and the path that should follow.
+    """The jack pressures to set and the path that should follow, or only the way to steer.
 
     Attributes
     ----------
@@ -123,7 +123,8 @@ class SteeringAdvice:
     response : list of PlaneResponse
         The response that it rests on.
     groups : list of GroupAdvice
-        The pressures in bar. It is empty where no advice is given.
+        The pressures in bar. They are the present ones if the answer is to leave it, and there are
+        none with a direction alone or with no advice.
     hold : float or None
         The rings for which to hold them.
     articulation : dict or None
@@ -141,6 +142,17 @@ class SteeringAdvice:
         What could not be checked.
     waiting : bool
         Whether the advice is withheld only until the readings are sound again.
+    answer : {"change", "leave it", "direction", "none", "proposed"}
+        What kind of advice it is. The last is for pressures of your own.
+    direction : dict or None
+        The way to turn, by plane: 1 for right or up, -1 for left or down, and 0 for neither.
+    centre : dict or None
+        Where the thrust should act, by plane, in jack circle radii right and up.
+    stroke_difference : dict or None
+        The stroke that the next ring should gain, in mm: on the left over the right for
+        ``"horizontal"``, and at the invert over the crown for ``"vertical"``.
+    panel : PanelUnit
+        The unit of the logged pressures, in which `sentence` gives them.
 
     Examples
     --------
@@ -162,68 +174,100 @@ class SteeringAdvice:
     skill: float | None = None
     notes: list[str] = field(default_factory=list)
     waiting: bool = False
+    answer: Answer = "none"
+    direction: dict[str, int] | None = None
+    centre: dict[str, float] | None = None
+    stroke_difference: dict[str, float] | None = None
+    panel: PanelUnit = field(default_factory=PanelUnit)
 
     @classmethod
     def of(
         cls,
         situation: Situation,
-        target: Sequence[float] | None,
+        target: TargetLine | None,
         proposed: Sequence[Pressures] = (),
         *,
         simulated: bool,
     ) -> Self:
-        """Advise on a `target` line in mm, by ring from this one, or on the design axis if None.
+        """Advise on a `target` line, or on the design axis if it is None.
 
         `proposed` pressures, one set for each hold, take the place of the planner's.
         """
-        response, rule = situation.response, situation.settings.steering
-        found = cls(simulated, situation.ring, "", response.planes)
+        panel = PanelUnit.of(situation.settings, situation.jacks)
+        found = cls(simulated, situation.ring, "", situation.response.planes, panel=panel)
         if reason := _unconfirmed(situation, advising=not proposed):
             return found._withheld(reason)
         if reason := situation.why_unknown():
             return replace(found._withheld(reason), waiting=True)
-        if reason := _unidentified(situation):
-            return found._withheld(reason)
-
-        line, past, controls = np.array(target or [0.0]), situation.past(), situation.controls()
+        controls, line = situation.controls(), target or TargetLine()
+        by_hold = checked_pressures(proposed, situation.jacks)
         try:
-            if proposed:
-                by_hold = checked_pressures(proposed, situation.jacks)
-                manoeuvre = planner.follow(response, past, controls, rule, by_hold)
-            else:
-                manoeuvre = planner.plan(response, past, controls, rule, line)
-        except planner.UnsolvedError:
-            return found._withheld(
-                Phrase("No plan could be found within the limits in drive.toml.")
-            )
-        pressures = zip(situation.jacks, controls.pressures, manoeuvre.pressures, strict=True)
-        widths, skill = response.backtest(situation.settings.forecast.interval)
-        joint, stations = manoeuvre.articulation, planner.hold_stations(response, rule)
-        found = replace(
-            found,
-            groups=[GroupAdvice(number(name), float(a), float(b)) for name, a, b in pressures],
-            hold=stations * response.spacing,
-            articulation=None
-            if joint is None
-            else dict(zip(PLANES, (joint / MRAD).round(2).tolist(), strict=True)),
-            unmet=manoeuvre.unmet,
-            binding=manoeuvre.binding,
-            path=_path(situation, manoeuvre, line, widths),
-            skill=skill,
-            notes=list(_notes(situation, controls, target, skill)),
-        )
-        if len(proposed) > (holds := math.ceil(response.ahead / stations)):
-            found.notes.append(
+            controller = Controller.learn(situation, controls)
+        except NotEnoughDataError as lack:
+            return found._withheld(lack.args[0])
+
+        planner, origin = controller.planner, controller.planner.predictor.origin
+        if not proposed:
+            answer = controller.advise(origin, controls, line)
+        elif situation.response.pinned_down and situation.jack_layout.probability >= 0.5:
+            answer = planner.follow(origin, controls, line, by_hold)
+        else:
+            return found._withheld(controller.why_no_pressures or "")
+        if isinstance(answer, Direction):
+            return found._pointing(answer, planner)
+        found = found._setting(situation, planner, controls, answer, line, proposed=bool(proposed))
+        notes = [*_notes(situation, controls, target, found.skill or 0.0)]
+        if len(proposed) > (holds := math.ceil(planner.predictor.ahead / planner.hold)):
+            notes.append(
                 Phrase(
                     "The path reaches only {holds} of the plan's {given} holds.",
                     holds=holds,
                     given=len(proposed),
                 )
             )
-        return replace(found, sentence=_sentence(found, situation, proposed=bool(proposed)))
+        return replace(found, notes=notes)
 
     def _withheld(self, reason: str) -> Self:
         return replace(self, sentence=Phrase("No steering advice. {reason}", reason=reason))
+
+    def _pointing(self, direction: Direction, planner: Planner) -> Self:
+        return replace(
+            self,
+            sentence=instructions.direction(direction.move, direction.reason),
+            hold=planner.hold_rings,
+            answer="direction",
+            direction=instructions.turn_for(direction.move),
+        )
+
+    def _setting(
+        self,
+        situation: Situation,
+        planner: Planner,
+        controls: Controls,
+        manoeuvre: Manoeuvre,
+        line: TargetLine,
+        *,
+        proposed: bool,
+    ) -> Self:
+        pressures = zip(situation.jacks, controls.pressures, manoeuvre.pressures, strict=True)
+        widths, skill = planner.predictor.bands(situation.settings.forecast.interval)
+        centre, joint = controls.centre_of(manoeuvre.pressures), manoeuvre.articulation
+        left = np.array_equal(manoeuvre.pressures, controls.pressures)
+        found = replace(
+            self,
+            groups=[GroupAdvice(number(name), float(a), float(b)) for name, a, b in pressures],
+            hold=planner.hold_rings,
+            articulation=None if joint is None else _by_plane(joint / MRAD, 2),
+            unmet=manoeuvre.unmet,
+            binding=manoeuvre.binding,
+            path=_path(planner.predictor, manoeuvre, line, widths),
+            skill=skill,
+            answer="proposed" if proposed else "leave it" if left else "change",
+            direction=instructions.turn_for(centre - controls.centre),
+            centre=_by_plane(centre, 3),
+            stroke_difference=_by_plane(-2 * controls.strokes.per_mrad * manoeuvre.turn, 1),
+        )
+        return replace(found, sentence=instructions.pressures(found))
 
     def frame(self) -> pl.DataFrame:
         """Return the path as a table.
@@ -236,78 +280,44 @@ class SteeringAdvice:
         Examples
         --------
         >>> shieldcast.steer("east").frame().columns
-        ['channel', 'metres', 'target', 'unchanged', 'advised', 'lower', 'upper']
+        ['channel', 'metres', 'target', 'unchanged', 'advised', 'lower', 'upper',
+         'unchanged_lower', 'unchanged_upper']
         """
         return pl.DataFrame([asdict(point) for point in self.path])
 
 
 def _unconfirmed(situation: Situation, *, advising: bool) -> str | None:
-    machine = situation.settings.machine
     if advising and not situation.settings.steering.confirmed:
         return Phrase(
             "First check the machine's sizes, the jack groups' positions and areas, the signs and "
             "the limits in drive.toml, and set confirmed = true under [steering]."
         )
-    if unset := [key for key in MACHINE_SIZES if not getattr(machine, key)]:
-        return Phrase("Set {keys} under [machine] in drive.toml.", keys=listed(unset))
-    groups = [*map(number, situation.jacks)]
-    stroked = map(number, numbered("jack_stroke", situation.layout.columns))
-    listed_groups = len(machine.jack_clock or machine.jack_area or ()) or max(stroked, default=0)
-    every = range(1, max(*groups, listed_groups) + 1)
-    if lacking := [label(f"jack_pressure_{group}") for group in every if group not in groups]:
-        return Phrase("No reading of {names}.", names=listed(lacking))
-    if len(groups) % 2 and not machine.jack_clock:
-        return Phrase(
-            "The log has {count} jack groups, so one of an even number may not be logged. List "
-            "every group's position under machine.jack_clock in drive.toml.",
-            count=len(groups),
-        )
-    return None
+    return situation.why_unfit()
 
 
-def _unidentified(situation: Situation) -> str | None:
-    for plane in situation.response.planes:
-        if plane.per_ring > 0 and plane.error < 0.5:
-            return Phrase(
-                "In the {plane} plane the shield seems to turn towards its thrust, which no "
-                "shield does. Check machine.jack_clock and the deviations' signs in drive.toml.",
-                plane=label(plane.plane),
-            )
-        if not plane.pinned_down:
-            return Phrase(
-                "The log does not pin down the shield's {plane} response. It needs at "
-                "least {fewest} rings, in which the pressures were changed now and then.",
-                plane=label(plane.plane),
-                fewest=FEWEST_RINGS,
-            )
-    return None
+def _by_plane(values: Array, decimals: int) -> dict[str, float]:
+    return dict(zip(PLANES, (values.round(decimals) + 0.0).tolist(), strict=True))
 
 
 def _path(
-    situation: Situation, manoeuvre: Manoeuvre, line: Array, widths: Array
+    predictor: PathModel, manoeuvre: Manoeuvre, line: TargetLine, widths: Array
 ) -> list[PathPoint]:
-    response = situation.response
-    metres = response.metres
-    rings = response.ring_width * np.arange(len(line))
-
-    def columns(paths: Paths) -> Array:
-        return np.hstack((paths.head, paths.tail)).T
-
-    head, tail = np.interp(metres + response.length, rings, line), np.interp(metres, rings, line)
-    target = 0 * metres, head, 0 * metres, tail
-    unchanged, advised = columns(manoeuvre.unchanged), columns(manoeuvre.advised)
-    gain_error = np.hypot(GAIN_DRIFT, [2 * plane.error for plane in response.planes] * 2)[:, None]
-    widths = np.hypot(np.hstack(tuple(widths)).T, gain_error * (advised - unchanged))
-    lines = zip(NEEDED, target, unchanged, advised, advised - widths, advised + widths, strict=True)
+    advised, unchanged = manoeuvre.advised, manoeuvre.unchanged
+    errors = np.hypot(GAIN_DRIFT, [2 * plane.error for plane in predictor.response.planes])
+    wider = np.hypot(widths, errors[:, None] * (advised - unchanged))
+    target = line_ahead(predictor, line)[: len(advised)]
+    bands = advised - wider, advised + wider, unchanged - widths, unchanged + widths
+    points = np.stack((target, unchanged, advised, *bands), axis=-1)
     return [
-        PathPoint(name, *point)
-        for name, *values in lines
-        for point in np.column_stack((metres, *values)).tolist()
+        PathPoint(f"{end}_{plane}", metres, *point)
+        for end, by_plane in zip(("head", "tail"), points.transpose(2, 1, 0, 3), strict=True)
+        for plane, by_station in zip(PLANES, by_plane.tolist(), strict=True)
+        for metres, point in zip(predictor.metres.tolist(), by_station, strict=False)
     ]
 
 
 def _notes(
-    situation: Situation, controls: Controls, target: Sequence[float] | None, skill: float
+    situation: Situation, controls: Controls, target: TargetLine | None, skill: float
 ) -> Iterator[str]:
     columns, gaps = situation.layout.columns, controls.gaps
     if skill <= 0:
@@ -324,58 +334,3 @@ def _notes(
         )
     if target is None:
         yield Phrase("There is no advice on uplift, so the target line is the design axis.")
-
-
-def _sentence(advice: SteeringAdvice, situation: Situation, *, proposed: bool) -> str:
-    response, step = situation.response, situation.settings.steering.step
-    held = Phrase("{rings:g} rings", rings=advice.hold)
-    held = {0.5: Phrase("half a ring"), 1: say.count(1, "ring")}.get(advice.hold or 0, held)
-    moved = [
-        Phrase("group {group} to {pressure:g} bar", group=each.group, pressure=each.advised)
-        for each in advice.groups
-        if abs(each.advised - each.now) > step / 2
-    ]
-    parts = [Phrase("Keep the pressures as they are for {span}.", span=held)]
-    if proposed:
-        parts = [Phrase("These are your pressures, and not advice.")]
-    elif moved:
-        parts = [Phrase("Set {moves}, and hold that for {span}.", moves=listed(moved), span=held)]
-    if joint := advice.articulation:
-        sides = together(
-            say.move(f"{abs(by):.2f}°", plane, positive=by > 0) for plane, by in joint.items() if by
-        )
-        parts.append(
-            Phrase("Have the articulation {sides}.", sides=sides)
-            if sides
-            else Phrase("Have the articulation straight.")
-        )
-
-    tail = [point for point in advice.path if point.metres == response.metres[-1]][2:]
-
-    def off(which: str) -> str:
-        return f"{np.hypot(*(getattr(point, which) - point.target for point in tail)):.0f} mm"
-
-    end = Phrase(
-        "In {metres:.0f} m the tail should be {off} from the target line",
-        metres=tail[0].metres,
-        off=off("advised"),
-    )
-    parts += [
-        Phrase("{statement}.", statement=end)
-        if proposed
-        else Phrase("{statement}, if later advice is followed too.", statement=end),
-        Phrase("With no change it would be {off}.", off=off("unchanged")),
-    ]
-    for name, by in advice.unmet.items():
-        limit, unit = LIMITS[name]
-        excess = Phrase(
-            "the limit on {limit}, by {by:g} {unit}", limit=limit, by=float(f"{by:.2g}"), unit=unit
-        )
-        parts.append(
-            Phrase("They pass {limit}.", limit=excess)
-            if proposed
-            else Phrase("Not every limit can be kept: it passes {limit}.", limit=excess)
-        )
-    if binding := together(LIMITS[name][0] for name in advice.binding):
-        parts.append(Phrase("The return is held back by the limit on {limits}.", limits=binding))
-    return sentences(*parts)

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shieldcast.arrays import Array, Mask
+from shieldcast.arrays import Array
 from shieldcast.priors import PriorPart
 
 LAGS, NEAR_LAGS = 6, 2
@@ -30,60 +30,47 @@ STD_BY_LAG = np.array([0.8, 0.5, 0.3])
 
 @dataclass(frozen=True)
 class ArxModel:
-    """A regression on exogenous inputs, with its disturbance model. It was fitted to `rows`."""
+    """A regression on exogenous inputs, which was fitted to `rows`."""
 
     coefficients: Array
     covariance: Array
-    impulse_response: Array
-    """The shape is (steps ahead, `LAGS`): how the latest departures from the slow mean die away."""
-    time_constant: float
-    """The slow mean forgets over this many rows."""
     rows: int
 
     @classmethod
     def fit(
-        cls, inputs: Array, output: Array, prior: Array, time_constant: float, ahead: int
+        cls, inputs: Array, output: Array, prior: Array, time_constant: float, memory: float
     ) -> Self:
-        """Fit from a `prior` of (2, inputs): each coefficient's mean and standard deviation."""
+        """Fit from a `prior` of (2, inputs): each coefficient's mean and standard deviation.
+
+        The slow mean forgets over `time_constant` rows. The coefficients drift, so a row's weight
+        falls over `memory` rows.
+        """
+        weights = np.exp(np.arange(1 - len(output), 1) / memory)
         table = np.column_stack((inputs, output))
         table[~np.isfinite(table).all(axis=1)] = np.nan
-        table -= np.vstack((table[:1], _slow_mean(table, time_constant)[:-1]))
+        table -= np.vstack((table[:1], slow_mean(table, time_constant)[:-1]))
         earlier = _lagged(np.vstack((0 * table[:1], table[:-1]))).copy()
         # The far lags matter little, so a gap there costs no more rows.
         earlier[..., NEAR_LAGS:] = np.nan_to_num(earlier[..., NEAR_LAGS:])
         autoregression, coefficients = np.zeros(LAGS), prior[0]
         for _ in range(MOST_ITERATIONS):
             innovations, before = table - earlier @ autoregression, coefficients
-            coefficients, covariance, rows = _huber(innovations[:, :-1], innovations[:, -1], prior)
+            coefficients, covariance, rows = huber(
+                innovations[:, :-1], innovations[:, -1], prior, weights
+            )
             residual = np.append(-coefficients, 1.0)
-            autoregression, *_ = _huber(residual @ earlier, table @ residual, AUTOREGRESSION_PRIOR)
+            autoregression, *_ = huber(residual @ earlier, table @ residual, AUTOREGRESSION_PRIOR)
             if (np.abs(coefficients - before) < 0.01 * np.sqrt(np.diag(covariance))).all():
                 break
-        impulse_response = _impulse_response(autoregression, time_constant, ahead)
-        return cls(coefficients, covariance, impulse_response, time_constant, rows)
-
-    def disturbance(
-        self, inputs: Array, output: Array, measured: Mask | None = None
-    ) -> tuple[Array, Array]:
-        """Return, from each row, the slow mean (rows, 1) and the transient (rows, steps ahead).
-
-        Rows that were not `measured` are interpolated, so only their sum over a gap says anything.
-        """
-        residuals = output - inputs @ self.coefficients
-        gaps = np.zeros(len(output), bool) if measured is None else ~measured & ~np.isnan(residuals)
-        gap = np.cumsum(~gaps)[gaps]
-        residuals[gaps] = np.bincount(gap, residuals[gaps])[gap] / np.bincount(gap)[gap]
-        mean = _slow_mean(residuals, self.time_constant)
-        departure = np.nan_to_num(residuals - np.append(np.nan, mean[:-1])) * ~gaps
-        return mean[:, None], _lagged(departure) @ self.impulse_response.T
+        return cls(coefficients, covariance, rows)
 
 
-def _slow_mean(values: Array, time_constant: float) -> Array:
+def slow_mean(values: Array, time_constant: float) -> Array:
     """Return the exponentially weighted mean up to each row, skipping NaN."""
     known = np.isfinite(values)
     rows = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
-    # A track is at most some tens of time constants long, so the growing weights cannot overflow.
-    weights = known * (1 - 1 / time_constant) ** -rows
+    # A track is at most some hundreds of time constants long, so these weights stay finite.
+    weights = known * (1 - 1 / time_constant) ** (len(values) / 2 - rows)
     total, count = (np.where(known, values, 0.0) * weights).cumsum(axis=0), weights.cumsum(axis=0)
     mean: Array = total / np.where(count > 0, count, np.nan)
     return mean
@@ -95,31 +82,24 @@ def _lagged(values: Array) -> Array:
     return sliding_window_view(padded, LAGS, axis=0)[..., ::-1]
 
 
-def _huber(inputs: Array, output: Array, prior: Array) -> tuple[Array, Array, int]:
+def huber(
+    inputs: Array, output: Array, prior: Array, weights: Array | float = 1.0
+) -> tuple[Array, Array, int]:
     """Return the coefficients, their covariance and the rows used, by reweighted least squares."""
     known = np.isfinite(inputs.sum(axis=1) + output)
+    weights = np.broadcast_to(weights, output.shape)[known]
     inputs, output, (mean, std) = inputs[known], output[known], prior
     coefficients, covariance = mean, np.diag(std**2)
+    # A few rows can be fitted exactly, so the scale allows for the degrees of freedom.
+    least = 0.5 * np.abs(output).sum() / max(len(output), 1) ** 2 * len(mean)
     for _ in range(6 if len(output) else 0):
         errors = np.abs(output - inputs @ coefficients)
         # On a display of whole millimetres, most errors can be exactly zero.
-        scale = max(1.48 * np.median(errors), 0.6 * errors.mean(), 1e-3)
-        weighted = inputs.T * np.minimum(1, HUBER * scale / (errors + 1e-12)) / scale**2
+        scale = np.hypot(max(1.48 * np.median(errors), 0.6 * errors.mean(), 1e-3), least)
+        weighted = inputs.T * weights * np.minimum(1, HUBER * scale / (errors + 1e-12)) / scale**2
         covariance = np.linalg.inv(weighted @ inputs + np.diag(std**-2.0))
         coefficients = covariance @ (weighted @ output + mean / std**2)
     return coefficients, covariance, len(output)
-
-
-def _impulse_response(autoregression: Array, time_constant: float, ahead: int) -> Array:
-    # An unstable autoregression would run away, so its roots are drawn inside the unit circle.
-    largest = np.abs(np.roots([1.0, *-autoregression])).max(initial=0.0)
-    autoregression = autoregression * (0.95 / max(largest, 0.95)) ** np.arange(1, LAGS + 1)
-    recent, shift, response = np.eye(LAGS), np.zeros(LAGS), []
-    for _ in range(ahead):
-        departure = autoregression @ recent
-        response.append(shift + departure)
-        recent, shift = np.vstack((departure, recent[:-1])), shift + departure / time_constant
-    return np.array(response)
 
 
 def gain_statistics(coefficients: Array, spacing: float, size: float) -> PriorPart:

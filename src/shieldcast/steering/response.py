@@ -3,37 +3,47 @@
 The lead is the head's deviation less the tail's. In each plane, from one station to the next:
 
     change of the lead = b · (the thrust's centre, here and at the two stations before)
-                         + c · articulation - the axis's own turn + disturbance
+                         + c · articulation - the axis's own turn - leak · lead + disturbance
     change of the tail = share · lead + swing · (change of the lead) + disturbance
 
-The first disturbance is the ground's pull, and the second is the shield crabbing sideways.
+What the jacks, the joint and the axis add is the forced turn. The leak is the ground's
+restoring pull.
 """
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 
-from shieldcast.arrays import Array, Indices, Mask
+from shieldcast.arrays import Array
 from shieldcast.channels import PLANES
 from shieldcast.priors import PriorPart
 from shieldcast.sensing.layout import USUAL_LENGTH, USUAL_RING
 from shieldcast.settings.schema import DriveSettings
-from shieldcast.steering.identification import ArxModel, gain_prior, gain_statistics
-from shieldcast.steering.track import Track
+from shieldcast.steering.identification import ArxModel, gain_prior, gain_statistics, slow_mean
+from shieldcast.steering.track import Track, delayed, held
 from shieldcast.tunnel.alignment import DesignAxis
 
-FITTED_RINGS, RECENT_RINGS = 400, 100
-"""The coefficients are fitted to the last 400 rings, and the disturbances to the last 100."""
+FITTED_STATIONS, MEMORY_STATIONS = 1500, 700
+"""The coefficients are fitted to this many stations, whose weight falls by e over the second."""
 SLOW_RINGS = 25
 """This is the time constant of a disturbance's slow mean."""
 FEWEST_RINGS = 30
 JACK_LAGS = 3
-LENGTHS_AHEAD = 1.5
+AXIS, JOINT, LEAK = JACK_LAGS, slice(JACK_LAGS + 1, JACK_LAGS + 3), JACK_LAGS + 3
+"""These are the places of the turning equation's other coefficients."""
+MOST_LEAK = 0.15
+SWING = (-0.6, -0.2)
+"""A shield pivots near its middle, so its tail swings out by this much of a turn."""
 SIGNIFICANT = 4.0
 """A gain is pinned down at this many standard errors from zero: within about half, at worst."""
+
+USUAL_GAIN, LEAST_GAIN = -60.0, -8.0
+"""Shields turn by about this many mm of lead a ring for each radius, and by at least the second."""
+SPRING_BACK = 0.5
+"""Real logs show part of a turn springing back. Plans count on this share of that."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,8 @@ class PlaneResponse:
         Right and up are positive.
     per_ring : float
         The mm of head less tail gained in each ring, with the thrust 0.1 jack circle radii further
-        that way. A shield turns away from its thrust, so this should be negative.
+        that way, before any of it springs back. A shield turns away from its thrust, so this
+        should be negative.
     gain : float or None
         The same in mm/m of turn for each metre and radius, positive away from the thrust. It is
         None unless the ring width and the shield's length are set.
@@ -59,7 +70,12 @@ class PlaneResponse:
     bias : float
         Where the thrust must now act to hold the line against the ground, in radii.
     pinned_down : bool
-        Whether the gain is known well enough to give advice.
+        Whether the gain is known well enough to advise pressures.
+    leak : float
+        The share of head less tail that the ground takes back in each ring.
+    sign : {"shown", "open", "refuted"}
+        Whether the log shows that the shield turns away from its thrust, cannot yet tell, or shows
+        that it does not.
     """
 
     plane: str
@@ -70,15 +86,8 @@ class PlaneResponse:
     articulation: float | None
     bias: float
     pinned_down: bool
-
-
-class Paths(NamedTuple):
-    """Deviations of (..., stations ahead, planes), in mm."""
-
-    head: Array
-    tail: Array
-    transient: Array
-    """This part of both is a lurch dying away, and is not steering."""
+    leak: float
+    sign: Literal["shown", "open", "refuted"]
 
 
 @dataclass(frozen=True)
@@ -99,10 +108,14 @@ class Response:
 
     @classmethod
     def fit(
-        cls, track: Track, settings: DriveSettings, route: DesignAxis | None, prior: PriorPart
+        cls,
+        stations: Track,
+        spacing: float,
+        settings: DriveSettings,
+        route: DesignAxis | None,
+        prior: PriorPart,
     ) -> Self:
-        machine, spacing = settings.machine, track.spacing
-        stations = track.stations(spacing, round(FITTED_RINGS / spacing))
+        machine, stations = settings.machine, stations[-FITTED_STATIONS:]
         route = route if np.isfinite(stations.face[-1]) else None
         # A passive joint follows the turn, and without the axis a set one only cancels its curve.
         steered = settings.steering.articulation and np.isfinite(stations.articulation).mean() > 0.5
@@ -110,23 +123,33 @@ class Response:
         sized = bool(machine.ring_width and machine.face_to_tail)
         blank = cls(stations, spacing, *sizes, sized, route, bool(route and steered))
 
-        step, share = blank.step, blank.step / blank.length
-        others = [(-1.0, 0.1 if blank.articulated else 0.5), *[(0.9 * step, 0.3 * step)] * 2]
-        following_prior = [(share, (0.15 if sized else 0.5) * share), (-0.3, 0.4)]
-        turning, following = blank._tables(stations)
-
-        def fitted(table: tuple[Array, Array], priors: Array) -> tuple[ArxModel, ...]:
-            by_plane = zip(*(part.swapaxes(0, 1) for part in table), priors, strict=True)
+        def fitted(inputs: Array, output: Array, priors: Array) -> tuple[ArxModel, ...]:
+            by_plane = zip(inputs.swapaxes(0, 1), output.T, priors, strict=True)
             slow = SLOW_RINGS / spacing
-            return tuple(ArxModel.fit(x, y, each, slow, blank.ahead) for x, y, each in by_plane)
+            return tuple(ArxModel.fit(*each, slow, MEMORY_STATIONS) for each in by_plane)
+
+        step, share = blank.step, blank.step / blank.length
+        lead, turn = delayed(stations.lead), stations.lead - delayed(stations.lead)
+        others = [
+            (-1.0, 0.1 if blank.articulated else 0.5),
+            *[(0.9 * step, 0.3 * step)] * 2,
+            (-0.03 * spacing, 0.02 * spacing),
+        ]
 
         def with_jacks(jacks: Array) -> tuple[ArxModel, ...]:
-            return fitted(turning, np.concatenate((jacks, [np.transpose(others)] * 2), axis=-1))
+            inputs = np.concatenate((blank.inputs(stations), lead[..., None]), axis=-1)
+            return fitted(inputs, turn, np.concatenate((jacks, [np.transpose(others)] * 2), -1))
 
+        vague = [[0.0], [5 * abs(USUAL_GAIN) * spacing]]
+        following = [(share, (0.15 if sized else 0.5) * share), (-0.3, 0.4)]
         alone = replace(
             blank,
-            turning=with_jacks(np.tile([[0.0], [1e4]], (len(PLANES), 1, JACK_LAGS))),
-            following=fitted(following, np.array([np.transpose(following_prior)] * 2)),
+            turning=with_jacks(np.tile(vague, (len(PLANES), 1, JACK_LAGS))),
+            following=fitted(
+                np.stack((lead, turn), axis=-1),
+                stations.tail - delayed(stations.tail),
+                np.array([np.transpose(following)] * 2),
+            ),
         )
         jack_prior = gain_prior(prior, spacing, step * blank.length) if sized else None
         if jack_prior is None or not alone._agrees_with(jack_prior):
@@ -135,15 +158,15 @@ class Response:
 
     def sufficient_statistics(self) -> PriorPart:
         """Return this drive's sufficient statistics for a prior: none, unless it is pinned down."""
-        if not (self.sized and all(plane.pinned_down for plane in self.planes)):
+        jacks = self.coefficients[:, :JACK_LAGS]
+        if not (self.sized and self.pinned_down and (jacks.sum(axis=1) < 0).all()):
             return {}
-        jacks = np.array([model.coefficients[:JACK_LAGS] for model in self.turning])
         return gain_statistics(jacks, self.spacing, self.step * self.length)
 
     def _agrees_with(self, jack_prior: Array) -> bool:
         """Only the drive's own log can show that the jacks are mapped the right way round."""
         for model, (mean, std) in zip(self.turning, jack_prior, strict=True):
-            total, variance = _total_gain(model)
+            total, variance = _gain(model, JACK_LAGS)
             conflicts = (total - mean.sum()) ** 2 > 9 * (variance + std @ std)
             if total > -2 * math.sqrt(variance) or conflicts:
                 return False
@@ -155,40 +178,74 @@ class Response:
         return self.spacing * self.ring_width
 
     @property
-    def ahead(self) -> int:
-        """This many stations are planned for."""
-        return max(math.ceil(LENGTHS_AHEAD * self.length / self.step), 6)
+    def rings(self) -> float:
+        """It was fitted to this many rings."""
+        return self.turning[0].rows * self.spacing
+
+    @property
+    def pinned_down(self) -> bool:
+        return all(plane.pinned_down for plane in self.planes)
 
     @cached_property
-    def metres(self) -> Array:
-        """Each station ahead is this far away."""
-        return np.linspace(self.step, self.step * self.ahead, self.ahead)
+    def coefficients(self) -> Array:
+        """These are the turning equation's, by plane."""
+        return np.array([model.coefficients for model in self.turning])
 
     @cached_property
     def planes(self) -> list[PlaneResponse]:
-        found = []
-        (inputs, output), _ = self._tables(self.stations)
-        for at, (plane, model) in enumerate(zip(PLANES, self.turning, strict=True)):
-            jacks, (total, variance) = model.coefficients[:JACK_LAGS], _total_gain(model)
-            error = math.sqrt(variance) / abs(total)
-            pull = model.disturbance(inputs[:, at], output[:, at])[0][-1, 0]
-            enough = model.rows * self.spacing >= FEWEST_RINGS / (1 + self.has_prior)
-            found.append(
-                PlaneResponse(
-                    plane=plane,
-                    per_ring=0.1 * total / self.spacing,
-                    gain=-total / self.step / self.length if self.sized else None,
-                    error=error,
-                    # Means over stations spread even an instant response over two of them.
-                    lag=self.spacing * float(jacks @ np.arange(JACK_LAGS) / total - 0.5),
-                    articulation=float(model.coefficients[-2:].sum()) / (2 * self.step)
-                    if self.articulated
-                    else None,
-                    bias=float(-pull / total),
-                    pinned_down=enough and total < 0 and error < 1 / SIGNIFICANT,
-                )
-            )
-        return found
+        stations = self.stations
+        turn = stations.lead - delayed(stations.lead)
+        forced = (self.inputs(stations) * self.coefficients[:, :LEAK]).sum(axis=-1)
+        pulls = slow_mean(turn - forced, SLOW_RINGS / self.spacing)[-1]
+        return [self._plane(at, pull) for at, pull in enumerate(pulls)]
+
+    def _plane(self, at: int, pull: float) -> PlaneResponse:
+        model = self.turning[at]
+        jacks, total = model.coefficients[:JACK_LAGS], _gain(model, JACK_LAGS)[0]
+        peak, variance = _peak_gain(model)
+        error, doubt = math.sqrt(variance) / abs(peak), 2 * math.sqrt(variance)
+        enough = model.rows * self.spacing >= FEWEST_RINGS / (1 + self.has_prior)
+        refuted = enough and peak - doubt > LEAST_GAIN * self.spacing
+        return PlaneResponse(
+            plane=PLANES[at],
+            per_ring=0.1 * peak / self.spacing,
+            gain=-peak / self.step / self.length if self.sized else None,
+            error=error,
+            # Means over stations spread even an instant response over two of them.
+            lag=self.spacing * float(jacks @ np.arange(JACK_LAGS) / peak - 0.5),
+            articulation=float(model.coefficients[JOINT].sum()) / (2 * self.step)
+            if self.articulated
+            else None,
+            bias=float(-pull / total),
+            pinned_down=enough and not refuted and peak < 0 and error < 1 / SIGNIFICANT,
+            leak=float(self.dynamics[at, 0]) / self.spacing,
+            sign="refuted" if refuted else "shown" if enough and peak + doubt < 0 else "open",
+        )
+
+    @cached_property
+    def dynamics(self) -> Array:
+        """The shape is (planes, 3): the leak, the share and the swing of one station."""
+        leak = np.clip(-self.coefficients[:, LEAK], 0, MOST_LEAK * self.spacing)
+        share, swing = np.transpose([model.coefficients for model in self.following])
+        rigid = self.step / self.length
+        return np.column_stack((leak, share.clip(rigid / 2, 2 * rigid), swing.clip(*SWING)))
+
+    @cached_property
+    def jacks(self) -> Array:
+        """The shape is (planes, lags): the mm of turn that plans count on for each radius.
+
+        A gain that is not pinned down is drawn towards the usual one. It then gives a direction.
+        """
+        step_response = self.coefficients[:, :JACK_LAGS].cumsum(axis=1).clip(max=0)
+        peak = np.minimum.accumulate(step_response, axis=1)
+        step_response = peak + SPRING_BACK * (step_response - peak)
+        for at, model in enumerate(self.turning):
+            if not self.planes[at].pinned_down:
+                (own, variance), usual = _peak_gain(model), USUAL_GAIN * self.spacing
+                weight = 1 / (1 + variance / (usual / 2) ** 2)
+                step_response[at] = min(usual + weight * (own - usual), usual / 4)
+        jacks: Array = np.diff(step_response, axis=1, prepend=0)
+        return jacks
 
     def axis_turns(self, face: Array) -> Array:
         """Return the mm of head less tail that the axis's own curve takes over each station."""
@@ -197,103 +254,40 @@ class Response:
         middle = face - self.step / 2
         return self.step * (self.route.heading(middle) - self.route.heading(middle - self.length))
 
-    @cached_property
-    def usual_lead(self) -> Array:
-        """With this lead in mm, by plane, the tail holds its line.
+    def inputs(self, stations: Track) -> Array:
+        """Return (stations, planes, inputs): all that forces a turn into each station."""
+        jacks = [delayed(stations.centre, lag) for lag in range(JACK_LAGS)]
+        joint = stations.articulation if self.articulated else np.zeros((len(stations), 2))
+        return np.stack((*jacks, self.axis_turns(stations.face), joint, delayed(joint)), axis=-1)
 
-        It is shrunk towards zero, as far as it varies along the drive.
-        """
-        past, share = self.stations, np.array([model.coefficients[0] for model in self.following])
-        share = np.maximum(share, 0.5 * self.step / self.length)
-        needed = (past.head - past.tail)[1:] - np.diff(past.tail, axis=0) / share
-        needed = needed[np.isfinite(needed).all(axis=1)]
-        stretches = np.array([part.mean(axis=0) for part in np.array_split(needed, 6)])
-        mean = stretches.mean(axis=0)
-        variance = 2 * stretches.var(axis=0, ddof=1) / len(stretches)
-        usual: Array = mean * np.maximum(1 - variance / (mean**2 + 1e-9), 0.0)
-        return usual
+    def forced(self, stations: Track, centres: Array) -> Array:
+        """Return the forced turn into each station, with the thrust at (stations, ..., planes)."""
+        geometry = self.by_geometry(held(stations.face), held(stations.articulation))
+        forced: Array = self.by_jacks(centres) + geometry.reshape(-1, *[1] * (centres.ndim - 2), 2)
+        return np.nan_to_num(forced)
 
-    def faces_ahead(self, face: Array) -> Array:
-        """Return the face's distance along the route at each station ahead, in m."""
-        return face[..., None] + self.metres
+    def by_jacks(self, centres: Array) -> Array:
+        """Return the turn that the thrust forces at each station. Stations come first."""
+        rows = np.arange(len(centres))
+        lagged = np.stack([centres[(rows - lag).clip(0)] for lag in range(JACK_LAGS)], axis=-1)
+        return np.asarray(np.vecdot(lagged, self.jacks))
 
-    def paths(self, past: Track, origins: Indices, centre: Array, articulation: Array) -> Paths:
-        """Return the paths from some stations, under (origins or plans, ahead, planes) controls."""
-        tables = self._tables(past)
-        measured = [np.isfinite(inputs.sum(axis=-1) + output) for inputs, output in tables]
-        if len(origins) == 1:  # From any earlier station, the far side of a gap is the future.
-            tables = self._tables(past.bridged())
-        pull, pull_transient = _disturbance(self.turning, *tables[0], measured[0], origins)
-        crab, transient = _disturbance(self.following, *tables[1], measured[1], origins)
-
-        def continued(before: Array, after: Array) -> Array:
-            start = before[origins[:, None] + np.arange(1 - JACK_LAGS, 1)]
-            count = max(len(start), len(after))
-            after = np.broadcast_to(after, (count, *after.shape[1:]))
-            start = np.where(np.isnan(start), after[:, :1], start)
-            return np.concatenate((start, after), axis=1)
-
-        axis = self.axis_turns(past.face), self.axis_turns(self.faces_ahead(past.face[origins]))
-        series = (past.centre, centre), axis, (past.articulation, articulation)
-        inputs = self._turn_inputs(*(continued(*pair) for pair in series))[:, JACK_LAGS:]
-        steered = (inputs * [model.coefficients for model in self.turning]).sum(axis=-1)
-        turn = steered + pull + pull_transient
-        lead = (past.head - past.tail)[origins, None] + turn.cumsum(axis=1)
-        share, swing = np.transpose([model.coefficients for model in self.following])
-        moves = share * (lead - turn / 2) + swing * turn + crab + transient
-        tail = past.tail[origins, None] + moves.cumsum(axis=1)
-        return Paths(tail + lead, tail, transient.cumsum(axis=1))
-
-    def backtest(self, coverage: float) -> tuple[Array, float]:
-        """Return (head and tail, ahead, planes) half-widths, and the skill over persistence.
-
-        Both come from the paths under the pressures that were in fact used, from past stations.
-        """
-        past = self.stations
-        origins = np.arange(len(past) // 4, len(past) - self.ahead)
-        later = origins[:, None] + np.arange(1, self.ahead + 1)
-        made = self.paths(past, origins, past.centre[later], past.articulation[later])
-        actual = np.array((past.head[later], past.tail[later]))
-        errors = np.abs(np.array(made[:2]) - actual)
-        if not np.isfinite(errors).any(axis=1).all():
-            return np.full((2, self.ahead, len(PLANES)), np.nan), math.nan
-        naive = np.abs(np.array((past.head[origins], past.tail[origins]))[:, :, None] - actual)
-        skill = 1 - np.nansum(errors) / (np.nansum(naive + 0 * errors) or np.nan)
-        # Paths overlap, so a short log holds few separate errors, and it has been fitted to them.
-        inflation = 1 + 2.5 * self.ahead / len(origins)
-        return inflation * np.nanquantile(errors, coverage, axis=1), float(skill)
-
-    def _tables(self, past: Track) -> list[tuple[Array, Array]]:
-        """Return the inputs and outputs of turning, and then those of following."""
-        lead = past.head - past.tail
-        turn = lead - _before(lead)
-        inputs = self._turn_inputs(past.centre, self.axis_turns(past.face), past.articulation)
-        following = np.stack((lead - turn / 2, turn), axis=-1)
-        return [(inputs, turn), (following, past.tail - _before(past.tail))]
-
-    def _turn_inputs(self, centre: Array, axis: Array, articulation: Array) -> Array:
-        joint = articulation if self.articulated else np.zeros_like(articulation)
-        jacks = (_before(centre, lag) for lag in range(JACK_LAGS))
-        return np.stack(np.broadcast_arrays(*jacks, axis, joint, _before(joint)), axis=-1)
+    def by_geometry(self, faces: Array, articulation: Array) -> Array:
+        """Return the turn that the axis's curve and the joint force at each station."""
+        turn: Array = self.coefficients[:, AXIS] * self.axis_turns(faces)
+        if self.articulated:
+            now, before = self.coefficients[:, JOINT].T
+            turn += now * articulation + before * np.vstack((articulation[:1], articulation[:-1]))
+        return turn
 
 
-def _disturbance(
-    models: tuple[ArxModel, ...], inputs: Array, output: Array, measured: Mask, origins: Indices
-) -> tuple[Array, Array]:
-    """Return one equation's slow mean and transient from each origin, with the planes last."""
-    by_plane = map(ArxModel.disturbance, models, inputs.swapaxes(0, 1), output.T, measured.T)
-    mean, transient = (np.stack(part, axis=-1)[origins] for part in zip(*by_plane, strict=True))
-    return mean, transient
+def _gain(turning: ArxModel, lags: int) -> tuple[float, float]:
+    """Return the sum of the jacks' first coefficients, which is never zero, and its variance."""
+    total = float(turning.coefficients[:lags].sum()) or 1e-12
+    return total, float(turning.covariance[:lags, :lags].sum())
 
 
-def _total_gain(turning: ArxModel) -> tuple[float, float]:
-    """Return the sum of the jacks' coefficients, which is never zero, and its variance."""
-    total = float(turning.coefficients[:JACK_LAGS].sum()) or 1e-12
-    return total, float(turning.covariance[:JACK_LAGS, :JACK_LAGS].sum())
-
-
-def _before(values: Array, lag: int = 1) -> Array:
-    """Delay (..., stations, planes) by some stations."""
-    shifted = np.full_like(values, np.nan)
-    shifted[..., lag:, :] = values[..., : max(values.shape[-2] - lag, 0), :]
-    return shifted
+def _peak_gain(turning: ArxModel) -> tuple[float, float]:
+    """Return the step response where it is surest to be furthest from zero, and its variance."""
+    steps = (_gain(turning, lags) for lags in range(1, JACK_LAGS + 1))
+    return max(steps, key=lambda each: abs(each[0]) - math.sqrt(each[1]))

@@ -1,7 +1,8 @@
-"""What steering advice starts from: the track, the response and the controls, read off the log."""
+"""What steering advice starts from: the stations and the controls, read off the log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,20 +13,25 @@ from shieldcast.channels import label, number, numbered
 from shieldcast.errors import DriveError, InputError, NotEnoughDataError
 from shieldcast.geometry.cross_section import clock_bearing, even_bearings, jack_levers
 from shieldcast.phrases import Phrase, listed
-from shieldcast.priors import Prior
+from shieldcast.priors import Prior, PriorPart
 from shieldcast.sensing.judge import Judgement
 from shieldcast.sensing.layout import RING, StepLayout
 from shieldcast.sensing.motion import Axis
 from shieldcast.sensing.present import Present
 from shieldcast.sensing.record import JudgedLog, JudgedTunnel
-from shieldcast.sensing.steps import Preparation, Steps
+from shieldcast.sensing.steps import Preparation
 from shieldcast.settings.schema import DriveSettings, MachineSettings
-from shieldcast.steering.planner import Controls, Gauges
-from shieldcast.steering.response import FITTED_RINGS, RECENT_RINGS, Response
+from shieldcast.steering.controls import Controls, Gauges, JackLimits
+from shieldcast.steering.jack_layout import JackLayout
+from shieldcast.steering.response import AXIS, FITTED_STATIONS, Response
 from shieldcast.steering.track import NEEDED, Track
+from shieldcast.tunnel.alignment import DesignAxis
 from shieldcast.tunnel.rings import Rings, within
 
+MACHINE_SIZES = ("diameter", "ring_width", "face_to_tail")
 FEWEST_STEPS = 20
+SAMPLED_RINGS = 400
+"""Of a log by sample, only this many of the last rings are read."""
 STRAY = 0.02
 """A jack group that is read this seldom, beside the others, is a slip and not on the machine."""
 MOVED = 15.0
@@ -42,20 +48,29 @@ OVERLAP_RINGS = 1.5
 class Situation:
     """The shield at one ring, with its response as identified from the rings before."""
 
-    steps: Steps
+    stations: Track
+    spacing: float
+    """The stations are this many rings apart."""
     layout: StepLayout
     settings: DriveSettings
-    track: Track
-    response: Response
+    route: DesignAxis | None
+    prior: PriorPart
     present: Present
     jacks: tuple[str, ...]
     """These are the pressure channels of the machine's groups."""
 
     @classmethod
     def of(
-        cls, tunnel: JudgedTunnel, rings: Rings = (None, None), prior: Prior | None = None
+        cls,
+        tunnel: JudgedTunnel,
+        rings: Rings = (None, None),
+        prior: Prior | None = None,
+        since: int | None = None,
     ) -> Self:
-        """Return the situation at the last of `rings`, with the response fitted from the first."""
+        """Return the situation at the last of `rings`, with the response fitted from the first.
+
+        It reaches back far enough to be wound back to the ring `since`, if that is given.
+        """
         lacking = [label(name).inflected(name) for name in NEEDED if name not in tunnel.log.columns]
         if len(jacks := jack_groups(tunnel.log)) < 3:
             lacking.append(Phrase("the pressures of three or more jack groups"))
@@ -67,7 +82,7 @@ class Situation:
         strays = set(numbered("jack_pressure", judged.layout.columns)) - set(jacks)
         columns = tuple(name for name in judged.layout.columns if name not in strays)
         layout = StepLayout.of(replace(judged.layout, columns=columns), tunnel.settings)
-        rows, kept = _fitted_rows(judged, rings[0]), judged.layout.find(columns)
+        rows, kept = _fitted_rows(judged, rings[0], since), judged.layout.find(columns)
         if strays:
             rows = replace(rows, rows=rows.rows[:, kept], fault=rows.fault[:, kept])
         steps = Preparation(layout).push(rows)
@@ -79,32 +94,75 @@ class Situation:
                 )
             )
         track = Track.of(steps, layout, tunnel.settings.machine, Axis.of(tunnel, layout))
-        response = Response.fit(
-            track, tunnel.settings, tunnel.route, prior["steering"] if prior else {}
+        spacing, learned = track.spacing, prior["steering"] if prior else {}
+        stations, settings = track.stations(spacing), tunnel.settings
+        return cls(
+            stations, spacing, layout, settings, tunnel.route, learned, judged.present, jacks
         )
-        return cls(steps, layout, tunnel.settings, track, response, judged.present, jacks)
+
+    def aimed(self, line: Callable[[Array], Array]) -> Self:
+        """Return it with the past target line, which `line` gives as (rings, planes) in mm."""
+        return replace(self, stations=replace(self.stations, target=line(self.stations.ring)))
+
+    def until(self, station: int) -> Self:
+        """Return it with only the stations before this one. `present` is left as it is."""
+        return replace(self, stations=self.stations[:station])
+
+    @cached_property
+    def response(self) -> Response:
+        return Response.fit(self.stations, self.spacing, self.settings, self.route, self.prior)
 
     @property
     def ring(self) -> int | None:
-        ring = self.steps.rows[-1, RING]
+        ring = self.stations.ring[-1]
         return None if np.isnan(ring) else int(ring)
 
-    def past(self) -> Track:
-        """Return the recent stations, from which the disturbances are estimated."""
-        spacing = self.response.spacing
-        return self.track.stations(spacing, round(RECENT_RINGS / spacing))
+    @cached_property
+    def jack_layout(self) -> JackLayout:
+        """The jack groups' positions in drive.toml are checked against the recent stations."""
+        response, layout = self.response, self.layout
+        stations = response.stations
+        known = response.inputs(stations)[..., AXIS : AXIS + 2] if response.route else None
+        track = stations.head, stations.tail, stations.pressures
+        return JackLayout.learn(
+            *track, layout.jack_bearings, layout.jack_areas, self.spacing, known
+        )
+
+    def why_unfit(self) -> str | None:
+        """Say which of the machine's sizes or jack groups are lacking, if any is."""
+        machine = self.settings.machine
+        if unset := [key for key in MACHINE_SIZES if not getattr(machine, key)]:
+            return Phrase("Set {keys} under [machine] in drive.toml.", keys=listed(unset))
+        groups = [*map(number, self.jacks)]
+        stroked = map(number, numbered("jack_stroke", self.layout.columns))
+        stated = len(machine.jack_clock or machine.jack_area or ()) or max(stroked, default=0)
+        every = range(1, max(*groups, stated) + 1)
+        if lacking := [label(f"jack_pressure_{group}") for group in every if group not in groups]:
+            return Phrase("No reading of {names}.", names=listed(lacking))
+        if len(groups) % 2 and not machine.jack_clock:
+            return Phrase(
+                "The log has {count} jack groups, so one of an even number may not be logged. List "
+                "every group's position under machine.jack_clock in drive.toml.",
+                count=len(groups),
+            )
+        return None
+
+    @property
+    def readings_were_lost(self) -> bool:
+        """It is true within three rings of a loss. The filter bridges one station alone."""
+        needed = round(SOUND_RINGS / self.spacing)
+        lost = ~self.stations[-2 * needed :].sound
+        return bool(lost[-1] or (lost[-needed:].any() and lost.sum() > 1))
 
     def why_unknown(self) -> str | None:
         """Say why the present state is not known, if it is not."""
-        present, needed = self.present, round(SOUND_RINGS / self.response.spacing)
-        last = self.past()[-2 * needed :]
+        present, last = self.present, self.stations[-1:]
         if reason := unseen(present, self.jacks):
             return reason
         if np.isnan(last.head[-1] + last.tail[-1]).any() or not self._latest(self.jacks).sum() > 0:
             named = (sentence for _, sentence in present.faults([*NEEDED, *self.jacks]))
             return next(named, Phrase("The last advance had no sound deviations or pressures."))
-        lost = np.isnan((last.head + last.tail + last.centre).sum(axis=1))
-        if lost[-needed:].any() and lost.sum() > 1:  # One station alone is bridged well enough.
+        if self.readings_were_lost:
             return Phrase(
                 "The readings have only just come back. Advice follows within three rings."
             )
@@ -118,22 +176,21 @@ class Situation:
         return None
 
     def controls(self) -> Controls:
-        machine, layout = self.settings.machine, self.layout
-        levers = jack_levers(layout.jack_bearings)
-        used = self.steps.rows[:, layout.find(self.jacks)]
+        """Return the jacks and the gauges as they are now."""
+        controls = self.controls_at(np.maximum(self._latest(self.jacks), 0.0))
         strokes = self._latest([name.replace("pressure", "stroke") for name in self.jacks])
-        radius = JACK_CIRCLE * (machine.diameter or self.response.length)
-        return Controls(
-            pressures=np.maximum(self._latest(self.jacks), 0.0),
-            areas=np.array(layout.jack_areas),
-            levers=levers,
-            span=self.settings.steering.pressure or (0.0, float(np.nanquantile(used, 0.999))),
-            strokes=Gauges(
-                np.zeros(len(levers)) if np.isnan(strokes).any() else strokes, levers, -radius
-            ),
-            gaps=self._gaps(machine),
-            articulation=np.nan_to_num(self.track.articulation[-1]),
-        )
+        if not np.isnan(strokes).any():
+            controls = replace(controls, strokes=controls.strokes._replace(values=strokes))
+        return replace(controls, gaps=self._gaps(self.settings.machine))
+
+    def controls_at(self, pressures: Array) -> Controls:
+        """Return the jacks at some pressures, with even strokes and no tail gap gauges."""
+        layout, rule = self.layout, self.settings.steering
+        levers = jack_levers(layout.jack_bearings)
+        radius = JACK_CIRCLE * (self.settings.machine.diameter or self.response.length)
+        strokes = Gauges(np.zeros(len(levers)), levers, -radius)
+        limits = JackLimits.of(self.response.stations, rule)
+        return Controls(pressures, np.array(layout.jack_areas), levers, rule, limits, strokes, None)
 
     def _gaps(self, machine: MachineSettings) -> Gauges | None:
         names = numbered("tail_gap", self.layout.columns)
@@ -182,10 +239,10 @@ def _last_ring(tunnel: JudgedTunnel, rings: Rings) -> int | None:
     return rings[1]
 
 
-def _fitted_rows(judged: JudgedLog, first: int | None) -> Judgement:
+def _fitted_rows(judged: JudgedLog, first: int | None, since: int | None) -> Judgement:
     steps = judged.steps
     if (last := judged.present.ring) is None:
         return steps
-    return steps[
-        steps.rows[:, RING] >= max(last - FITTED_RINGS + 1, -np.inf if first is None else first)
-    ]
+    fitted = FITTED_STATIONS if judged.layout.cadence == "ring" else SAMPLED_RINGS
+    earliest = min(last, last if since is None else since) - fitted + 1
+    return steps[steps.rows[:, RING] >= (earliest if first is None else max(earliest, first))]

@@ -1,11 +1,11 @@
 """The shield's recent track, by distance driven instead of by time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from shieldcast.arrays import Array, shortest_turn
+from shieldcast.arrays import Array, Mask, shortest_turn
 from shieldcast.channels import AZIMUTHS, PITCHES, PLANES
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
@@ -39,6 +39,11 @@ class Track:
     """This is the front body's heading less the rear's, in mrad."""
     face: Array
     """The face is this many metres along the route."""
+    ring: Array
+    pressures: Array
+    """Each jack group's is in bar."""
+    target: Array
+    """The target line was here, in mm from the design axis."""
 
     @classmethod
     def of(
@@ -51,24 +56,18 @@ class Track:
             for front, rear in (AZIMUTHS, PITCHES)
         ]
         deviations = np.column_stack([believed[name] for name in NEEDED])
+        thrust = ThrustCentre(layout)
         return cls(
             driven=_driven(steps.rows, layout, machine.ring_width),
             head=deviations[:, :2],
             tail=deviations[:, 2:],
-            centre=ThrustCentre(layout).at(steps.rows),
+            centre=thrust.at(steps.rows),
             articulation=np.column_stack(bends),
             face=axis.face(steps.rows) if axis else unknown,
+            ring=steps.rows[:, RING],
+            pressures=steps.rows[:, thrust.jacks],
+            target=np.zeros((len(steps), len(PLANES))),
         )
-
-    @classmethod
-    def from_table(cls, table: Array) -> Self:
-        """Take the fields from columns side by side."""
-        head, tail, centre, articulation = np.split(table[:, 1:-1], 4, axis=1)
-        return cls(table[:, 0], head, tail, centre, articulation, table[:, -1])
-
-    def table(self) -> Array:
-        """Return the fields as columns side by side."""
-        return np.column_stack(list(vars(self).values()))
 
     def __len__(self) -> int:
         return len(self.driven)
@@ -76,33 +75,60 @@ class Track:
     def __getitem__(self, span: slice) -> Self:
         return type(self)(*(part[span] for part in vars(self).values()))
 
-    def bridged(self) -> Self:
-        """Return the track with straight lines across the stretches in which readings were lost."""
-        table = self.table()
-        for column in table.T:
-            known = np.flatnonzero(np.isfinite(column))
-            if 0 < len(known) < len(column):
-                column[:] = np.interp(np.arange(len(column)), known, column[known], np.nan, np.nan)
-        return self.from_table(table)
+    @property
+    def lead(self) -> Array:
+        """This is the head's deviation less the tail's."""
+        return self.head - self.tail
+
+    @property
+    def sound(self) -> Mask:
+        """It is true for the rows whose deviations and thrust are all known."""
+        sound: Mask = np.isfinite((self.lead + self.centre).sum(axis=1))
+        return sound
+
+    @property
+    def readings(self) -> Array:
+        """The shape is (rows, planes, 2): the head, then the tail."""
+        return np.stack((self.head, self.tail), axis=-1)
 
     @property
     def spacing(self) -> float:
         """This track can support stations this many rings apart."""
         return 0.5 if len(self) >= STEPS_TO_HALVE * np.ptp(self.driven) else 1.0
 
-    def stations(self, spacing: float, most: int) -> Self:
-        """Return the means over the last stretches of `spacing` rings, which even out the sway."""
+    def stations(self, spacing: float) -> Self:
+        """Return the means over stretches of `spacing` rings, counted back from the last step."""
         back = np.floor((self.driven[-1] - self.driven) / spacing + 1e-6).astype(int)
-        first = int(np.searchsorted(-back, 1 - most))
-        count, station = back[first] + 1, back[first] - back[first:]
-        values = self[first:].table()
-        known, starts = np.isfinite(values), np.flatnonzero(np.diff(station, prepend=-1))
-        sums, counts = (
-            np.add.reduceat(each, starts) for each in (np.nan_to_num(values), 1 * known)
-        )
-        means = np.full((count, values.shape[1]), np.nan)
-        means[station[starts]] = sums / np.where(counts, counts, np.nan)
-        return self.from_table(means)
+        station = back[0] - back
+        starts = np.flatnonzero(np.diff(station, prepend=-1))
+
+        def means(values: Array) -> Array:
+            sums = np.add.reduceat(np.nan_to_num(values), starts)
+            counts = np.add.reduceat(1 * np.isfinite(values), starts)
+            found = np.full((station[-1] + 1, *values.shape[1:]), np.nan)
+            found[station[starts]] = sums / np.where(counts, counts, np.nan)
+            return found
+
+        found = type(self)(*map(means, vars(self).values()))
+        # A station is named for the ring in which it ends, and one in a gap for the ring before.
+        ring = np.full(len(found), np.nan)
+        ring[station] = self.ring
+        return replace(found, ring=held(ring), target=held(found.target))
+
+
+def delayed(values: Array, lag: int = 1) -> Array:
+    """Return each row's values from `lag` rows before, which are NaN at the start."""
+    shifted = np.full(values.shape, np.nan)
+    shifted[lag:] = values[: max(len(values) - lag, 0)]
+    return shifted
+
+
+def held(values: Array) -> Array:
+    """Return the values with each NaN replaced by the last that was known, or else the first."""
+    rows = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    known = np.isfinite(values)
+    last = np.maximum.accumulate(np.where(known, rows, known.argmax(axis=0)))
+    return np.take_along_axis(values, last, axis=0)
 
 
 def _driven(rows: Array, layout: StepLayout, ring_width: float | None) -> Array:
