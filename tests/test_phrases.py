@@ -42,6 +42,7 @@ TERMS = (
     *(features.bend(plane, at).name for plane in channels.PLANES for at in ("here", "ahead")),
     BLEND.name,
     "deg",
+    "steering",
 )
 
 

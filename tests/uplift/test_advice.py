@@ -88,7 +88,7 @@ def test_a_limit_that_is_broken_already_is_named_and_bars_nothing_else(site, wal
     assert advice.decision == "change grouting"
     assert "present settings break the limits of grout_density" in advice.reason
     advice = UpliftAdvice.of(walked(*frames, uplift=CONFIRMED, grout={"least_crown_volume": 5.25}))
-    assert "would pass the least volume at the crown" in advice.reason
+    assert "would exceed the least volume at the crown" in advice.reason
 
 
 def test_with_pressures_alone_their_difference_is_the_lever(site, walked):

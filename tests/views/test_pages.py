@@ -12,7 +12,7 @@ from jinja2 import Environment, UndefinedError, nodes
 import shieldcast
 from shieldcast import wording
 from shieldcast.errors import InputError
-from shieldcast.views import studies, tables
+from shieldcast.views import steering_tables, studies, tables
 from shieldcast.views.page import render
 from shieldcast.views.text import describe
 
@@ -217,7 +217,12 @@ def test_a_user_s_own_columns_keep_their_names_in_a_chinese_page(tmp_path, visit
 
 def test_the_functions_that_templates_name_exist():
     """Some are in branches that few drives reach, and no type checker reads a template."""
-    modules = {"say": wording, "studies": studies, "tables": tables}
+    modules = {
+        "say": wording,
+        "studies": studies,
+        "tables": tables,
+        "steering_tables": steering_tables,
+    }
     named = {
         (node.node.name, node.attr)
         for file in Path(tables.__file__).with_name("templates").glob("*.html")

@@ -12,7 +12,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from shieldcast.analysis.results import Assessment, RingTarget, TailPath, TargetSummary
+from shieldcast.analysis.results import (
+    Assessment,
+    RingTarget,
+    SteeringSummary,
+    TailPath,
+    TargetSummary,
+)
 from shieldcast.arrays import Array
 from shieldcast.attitude import findings, fitted
 from shieldcast.attitude.backtest import Backtest, Replay, replay
@@ -23,8 +29,9 @@ from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.channels import PLANES
 from shieldcast.drive.store import Drive
-from shieldcast.errors import NotEnoughDataError
+from shieldcast.errors import InputError, NotEnoughDataError
 from shieldcast.phrases import Phrase
+from shieldcast.scoring.metrics import Trust
 from shieldcast.sensing.drives import judged, review, row_count
 from shieldcast.sensing.layout import Pressures
 from shieldcast.sensing.present import Present
@@ -32,7 +39,8 @@ from shieldcast.sensing.record import JudgedTunnel
 from shieldcast.settings.schema import DriveSettings
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
 from shieldcast.steering.backtest import REPLAYED_RINGS, SteeringBacktest
-from shieldcast.steering.situation import Situation
+from shieldcast.steering.instructions import PanelUnit
+from shieldcast.steering.situation import Situation, jack_groups
 from shieldcast.tasks import Progress, silent
 from shieldcast.tunnel.alignment import TargetLine
 from shieldcast.tunnel.rings import Rings, by_ring, within
@@ -181,6 +189,14 @@ class Analysis:
     def situation(self) -> Situation:
         return Situation.of(self.tunnel, (None, self.rings[1]), self.drive.prior)
 
+    @cached_property
+    def _aimed_situation(self) -> Situation:
+        return self.situation.aimed(self._past_target)
+
+    @cached_property
+    def panel(self) -> PanelUnit:
+        return PanelUnit.of(self.settings, jack_groups(self.tunnel.log))
+
     def pressures(self) -> dict[str, float]:
         """Return each jack group's pressure as it is now, in bar."""
         now = self.situation.controls().pressures.tolist()
@@ -188,18 +204,32 @@ class Analysis:
 
     def steering(self, plan: Sequence[Pressures] = ()) -> SteeringAdvice:
         """Return the advice or, with a `plan`, what would come of those pressures."""
-        situation = self.situation.aimed(self._past_target)
+        situation = self._aimed_situation
         return SteeringAdvice.of(situation, self.target, plan, simulated=self.tunnel.simulated)
 
     @cached_property
-    def steering_backtest(self) -> SteeringBacktest:
+    def steering_backtest(self) -> SteeringSummary:
         """The advice is replayed over the chosen rings, or else over the last hundred."""
         first, last = self.rings
-        if first is None and self.present.ring is not None:
+        if first is not None:
+            self._require_rings()
+        elif self.present.ring is not None:
             first = self.present.ring - REPLAYED_RINGS + 1
         situation = Situation.of(self.tunnel, (None, last), self.drive.prior, since=first)
         situation = situation.aimed(self._past_target)
-        return SteeringBacktest.of(situation, first, self.progress, simulated=self.tunnel.simulated)
+        found = SteeringBacktest.of(
+            situation, first, self.progress, simulated=self.tunnel.simulated
+        )
+        return SteeringSummary(**vars(found), panel=self.panel)
+
+    def _require_rings(self) -> None:
+        tunnel = self.tunnel
+        if "ring" not in tunnel.log.columns:
+            raise InputError(f"{tunnel.name} has no ring numbers, so rings cannot be chosen.")
+        if within((held := tunnel.log["ring"]).to_frame(), self.rings).is_empty():
+            raise InputError(
+                f"The log has no such rings. It runs from {held.min()!s} to {held.max()!s}."
+            )
 
     def _past_target(self, rings: Array) -> Array:
         """Return the target line at some rings, in mm right and up. It holds where they are NaN."""
@@ -229,7 +259,11 @@ class Analysis:
             raise lacks[1 if tunnel.has_attitude else 0]
         limits = [*found.limits, *(lack.args[0] for lack in lacks)]
         return replace(
-            found, limits=limits, heights=self._heights(found.uplift), offsets=self._offsets()
+            self._with_steering_backtest(found),
+            limits=limits,
+            actions=findings.beside_advice(found.actions) if _steers(found) else found.actions,
+            heights=self._heights(found.uplift),
+            offsets=self._offsets(),
         )
 
     def save_models(self, assessment: Assessment) -> None:
@@ -271,7 +305,18 @@ class Analysis:
         )
 
     def _with_steering(self, found: Assessment) -> Assessment:
-        return replace(found, steering=self.steering())
+        advice = self.steering()
+        return replace(found, steering=advice, jack_layout=self._aimed_situation.jack_layout)
+
+    def _with_steering_backtest(self, found: Assessment) -> Assessment:
+        if not jack_groups(self.tunnel.log):
+            return found
+        try:
+            backtest = self.steering_backtest
+        except NotEnoughDataError as lack:
+            return replace(found, trust=found.trust | {"steering": Trust("unproven", lack.args[0])})
+        trust = found.trust | {"steering": backtest.trust}
+        return replace(found, trust=trust, steering_backtest=backtest)
 
     def _heights(self, uplift: UpliftSummary | None) -> TailPath | None:
         tunnel, table = self.tunnel, self._tail_and_target("vertical")
@@ -310,3 +355,10 @@ class Analysis:
             return table
         line = pl.DataFrame({"ring": targeting.rings, "target": targeting.in_plane(plane, uplifts)})
         return table.join(line, on="ring", how="left", maintain_order="left")
+
+
+def _steers(found: Assessment) -> bool:
+    """Tell whether the crew is advised to change the pressures, to turn, or to leave the axis."""
+    if found.steering and found.steering.answer in ("change", "direction"):
+        return True
+    return bool(found.uplift and any(round(ring.offset) for ring in found.uplift.advice.rings))

@@ -14,6 +14,9 @@ from shieldcast.sensing.record import Doubt
 from shieldcast.settings.schema import Corridor
 from shieldcast.settings.target import OwnLine, TargetChange
 from shieldcast.steering.advice import SteeringAdvice
+from shieldcast.steering.backtest import SteeringBacktest
+from shieldcast.steering.instructions import PanelUnit
+from shieldcast.steering.jack_layout import JackLayout
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift.advice import UpliftSummary
 
@@ -186,6 +189,19 @@ class TailPath:
 
 
 @dataclass(frozen=True)
+class SteeringSummary(SteeringBacktest):
+    """A `SteeringBacktest`, with the unit in which its pressures are shown.
+
+    Attributes
+    ----------
+    panel : PanelUnit
+        The unit of the logged pressures. The scores themselves stay in bar.
+    """
+
+    panel: PanelUnit
+
+
+@dataclass(frozen=True)
 class Assessment:
     """A drive's forecasts, what to do about them, and how far to trust them.
 
@@ -206,7 +222,8 @@ class Assessment:
     limits : list of str
         What the drive's data does not allow.
     trust : dict
-        How each forecast has scored, by group of attitude channels and for ``"uplift"``.
+        How each forecast has scored, by group of attitude channels and for ``"uplift"``. If the
+        log has jack pressures, ``"steering"`` says how the advice did in `steering_backtest`.
     actions : list of Action
         What the attitude forecast calls for.
     fallback : str or None
@@ -221,6 +238,10 @@ class Assessment:
         The heights so far, if both the tail's and some ring's are known, or a height is set.
     offsets : TailPath or None
         The same in plan, if the engineer has set a horizontal line.
+    steering_backtest : SteeringBacktest or None
+        The advice replayed on the chosen rings, or else the last hundred, if the drive allows it.
+    jack_layout : JackLayout or None
+        Whether the shield turns as drive.toml's jack groups say. It is None where `steering` is.
     """
 
     name: str
@@ -240,6 +261,8 @@ class Assessment:
     steering: SteeringAdvice | None = None
     heights: TailPath | None = field(default=None, repr=False, compare=False)
     offsets: TailPath | None = field(default=None, repr=False, compare=False)
+    steering_backtest: SteeringSummary | None = None
+    jack_layout: JackLayout | None = None
 
 
 @dataclass(frozen=True)

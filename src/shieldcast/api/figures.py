@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from shieldcast.analysis.results import Assessment, Run
+from shieldcast.analysis.results import Assessment, Run, SteeringSummary
 from shieldcast.api.arguments import checked_language
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
@@ -38,6 +38,7 @@ DRAWN_BY: dict[type, Callable[[Any], dict[str, Figure]]] = {
     WhatIf: uplift_figures.of_what_if,
     UpliftStudy: studies.of_uplift,
     SteeringAdvice: steering_figures.of_advice,
+    SteeringSummary: steering_figures.of_backtest,
     LearnedResponse: steering_figures.of_response,
     FleetBacktest: studies.of_fleet,
 }
@@ -52,7 +53,7 @@ def figures(result: object, language: str | None = None) -> dict[str, go.Figure]
         What one of these returned: `run` or `report` (or its ``assessment``),
         `forecast_attitude`, `backtest_attitude`, `explain_attitude`, `study_attitude`,
         `predict_uplift`, `backtest_uplift`, `explain_uplift`, `advise_uplift`, `what_if_uplift`,
-        `study_uplift`, `steer`, `steering_response` or `backtest_fleet`.
+        `study_uplift`, `steer`, `backtest_steering`, `steering_response` or `backtest_fleet`.
     language : {"en", "zh"}, optional
         The language of the titles and labels. Default: English, like the result's own sentences.
 

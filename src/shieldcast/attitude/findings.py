@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -84,6 +84,12 @@ def actions(outlook: Outlook) -> list[Action]:
         if fault not in ("missing", "withdrawn", *(each.fault for each in outlook.channels))
     ]
     return sorted(found, key=lambda action: URGENCY.index(action.state))
+
+
+def beside_advice(found: list[Action]) -> list[Action]:
+    """Return the actions as they stand beside advice to steer, when none may say to carry on."""
+    follow = Phrase("Follow the steering advice.")
+    return [replace(each, remedy=follow) if each.state == "clear" else each for each in found]
 
 
 def _lost_readings(outlook: Outlook) -> Iterator[Action]:

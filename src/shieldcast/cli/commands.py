@@ -197,13 +197,34 @@ def steer(
     drive: o.Drive,
     ring: Annotated[int | None, Option(help="As things stood at the end of this ring.")] = None,
     plan: o.Plan = None,
+    backtest: Annotated[
+        bool,
+        Option("--backtest", help="Replay the advice, beside the crews and a rule of thumb."),
+    ] = False,
+    from_ring: Annotated[
+        int | None, Option(help="Replay from this ring, instead of the last 100.")
+    ] = None,
+    to_ring: Annotated[int | None, Option(help="Replay up to this ring.")] = None,
     prior: o.Prior = None,
     json: o.Json = False,
 ) -> None:
     """Advise jack pressures for the next steps. With --plan, show where yours would lead."""
+    rings = from_ring, to_ring
+    if backtest and plan:
+        raise InputError("--backtest replays the advice, so it takes no --plan. Give one of them.")
+    if backtest and ring is not None:
+        raise InputError("--backtest takes no --ring. Choose with --from-ring and --to-ring.")
+    if not backtest and rings != (None, None):
+        raise InputError(
+            "--from-ring and --to-ring need --backtest. For the advice at one ring, give --ring."
+        )
     with progress() as tell:
-        result = shieldcast.steer(
-            drive, ring=ring, plan=o.pressures(plan), prior=prior or (), progress=tell
+        result = (
+            shieldcast.backtest_steering(drive, rings=rings, prior=prior or (), progress=tell)
+            if backtest
+            else shieldcast.steer(
+                drive, ring=ring, plan=o.pressures(plan), prior=prior or (), progress=tell
+            )
         )
     show(result, json)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shieldcast.analysis.answers import Analysis
+from shieldcast.channels import numbered
 from shieldcast.drive.journal import Journal
 from shieldcast.drive.store import Drive
 from shieldcast.errors import NotEnoughDataError, ShieldcastError
@@ -150,7 +151,8 @@ class Adviser:
 
     @property
     def offers_steering(self) -> bool:
-        return bool(self.review and self.review.steering and self.review.steering.groups)
+        """It is true if there is advice to follow, whether pressures or only a direction."""
+        return bool(self.review and self.review.steering and self.review.steering.answer != "none")
 
     def _is_overtaken(self, asked: Present, present: Present, settings: DriveSettings) -> bool:
         """Tell whether new advice is called for before the shield has driven a whole hold."""
@@ -180,13 +182,18 @@ class Adviser:
         return any(abs(advised - now) > most for _, advised, now in self._pressures(present))
 
     def _pressures(self, present: Present) -> list[tuple[float, float, float]]:
-        """Return each group's pressure in bar: when the advice was given, as advised, and now."""
-        groups = self.review.steering.groups if self.review and self.review.steering else []
-        found = (
-            (each.now, each.advised, present.working.get(f"jack_pressure_{each.group}", math.nan))
-            for each in groups
-        )
-        return [each for each in found if not math.isnan(each[2])]
+        """Return each group's pressure in bar: when the advice was given, as advised, and now.
+
+        A direction names no pressures, and holds for those that it was given at.
+        """
+        if not (self.answered and self.review and self.review.steering):
+            return []
+        then, groups = self.answered.present.working, self.review.steering.groups
+        given = {f"jack_pressure_{each.group}": (each.now, each.advised) for each in groups} or {
+            name: (then[name], then[name]) for name in numbered("jack_pressure", then)
+        }
+        found = ((*pair, present.working.get(name, math.nan)) for name, pair in given.items())
+        return [each for each in found if not math.isnan(sum(each))]
 
 
 def _holds_since(then: Present, now: Present, settings: DriveSettings) -> float:

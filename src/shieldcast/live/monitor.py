@@ -36,6 +36,7 @@ from shieldcast.sensing.drives import judged
 from shieldcast.sensing.layout import RING
 from shieldcast.sensing.present import State as Verdict
 from shieldcast.sensing.record import Ruled
+from shieldcast.steering.instructions import PanelUnit
 from shieldcast.steering.situation import unseen
 
 log = logging.getLogger("shieldcast")
@@ -363,6 +364,7 @@ class Monitor:
             review=self.adviser.number if self.adviser.review else 0,
             withheld=self._withheld(),
             model=self.models.record(),
+            panel=PanelUnit.of(settings, judging.jacks),
         )
 
     def _positions(self, outlook: Outlook | None, target: dict[str, float]) -> dict[str, Position]:

@@ -19,6 +19,7 @@ from shieldcast.sensing.layout import RING, TIME
 from shieldcast.sensing.present import Belief, Present
 from shieldcast.sensing.present import State as Verdict
 from shieldcast.settings.schema import Corridor, Tolerance
+from shieldcast.steering.instructions import PanelUnit
 from shieldcast.steering.situation import unseen
 from shieldcast.steering.track import NEEDED
 
@@ -157,6 +158,8 @@ class State:
     withheld: str | None
     """This says why the steering advice must not be followed now."""
     model: ModelRecord
+    panel: PanelUnit
+    """The screen shows jack pressures in this unit. Those in `readings` are in bar."""
 
 
 @dataclass(frozen=True)

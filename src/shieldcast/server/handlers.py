@@ -87,10 +87,11 @@ def why_uplift_page(folder: Path, screen: Screen, ring: int | None) -> str:
 
 def try_pressures_page(folder: Path, screen: Screen, typed: Mapping[str, str]) -> str:
     analysis = _analysis(folder)
-    now = analysis.pressures()
-    pressures = now | _numbers(typed, now)
+    now, panel = analysis.pressures(), analysis.panel
+    given = _numbers(typed, now, round(LARGEST_SETTING / panel.bar))
+    pressures = now | {name: pressure * panel.bar for name, pressure in given.items()}
     outcome = analysis.steering([list(pressures.values())]) if typed else None
-    return screens.what_if_steering(screen, now, typed, outcome)
+    return screens.what_if_steering(screen, now, typed, outcome, panel)
 
 
 def try_grouting_page(folder: Path, screen: Screen, typed: Mapping[str, str]) -> str:
@@ -100,7 +101,9 @@ def try_grouting_page(folder: Path, screen: Screen, typed: Mapping[str, str]) ->
     return screens.what_if_grouting(screen, now, typed, outcome)
 
 
-def _numbers(typed: Mapping[str, str], known: Iterable[str]) -> dict[str, float]:
+def _numbers(
+    typed: Mapping[str, str], known: Iterable[str], most: int = LARGEST_SETTING
+) -> dict[str, float]:
     """Return the fields of a form that were filled in."""
     if unknown := typed.keys() - set(known):
         raise InputError(Phrase("This drive has no setting “{name}”.", name=min(unknown)[:60]))
@@ -111,8 +114,8 @@ def _numbers(typed: Mapping[str, str], known: Iterable[str]) -> dict[str, float]
                 numbers[name] = float(text)
             except ValueError:
                 numbers[name] = math.nan
-            if not 0 <= numbers[name] <= LARGEST_SETTING:
-                values = {"name": label(name), "most": LARGEST_SETTING}
+            if not 0 <= numbers[name] <= most:
+                values = {"name": label(name), "most": most}
                 raise InputError(Phrase("{name}: give a number from 0 to {most}.", **values))
     return numbers
 

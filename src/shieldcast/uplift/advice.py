@@ -254,7 +254,7 @@ def _why_not(levers: list[Lever]) -> str:
     if held := [
         lever.held_by for lever in levers if lever.held_by and lever.verdict != "not shown"
     ]:
-        reasons.append(Phrase("going further would pass {limit}", limit=held[0]))
+        reasons.append(Phrase("going further would exceed {limit}", limit=held[0]))
     return Phrase("Leave the grouting as it is: {reasons}.", reasons=clauses(reasons))
 
 

@@ -29,6 +29,7 @@ from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.views import (
     attitude_figures,
     steering_figures,
+    steering_tables,
     studies,
     style,
     tables,
@@ -132,6 +133,7 @@ def _environment(language: Language) -> Environment:
         "as_json": partial(style.as_json, language=language),
         "say": wording,
         "tables": tables,
+        "steering_tables": steering_tables,
         "studies": studies,
         "plotly_js": plotly_js,
         "version": release(),

@@ -12,6 +12,7 @@ from shieldcast.phrases import Language, Phrase, sentences
 from shieldcast.sensing.record import Doubt, foremost
 from shieldcast.settings.target import OwnLine, change_in_words
 from shieldcast.steering.advice import SteeringAdvice
+from shieldcast.steering.instructions import WAYS, PanelUnit
 from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.grouting import WhatIf
 from shieldcast.views import attitude_figures, page, steering_figures, uplift_figures
@@ -69,7 +70,7 @@ class Screen:
 
 
 def operator(screen: Screen) -> str:
-    return screen.render("operator", levels=LEVELS, choices=CHOICES)
+    return screen.render("operator", levels=LEVELS, choices=CHOICES, ways=WAYS)
 
 
 def why_attitude(screen: Screen, explanation: Explanation, ring: int | None) -> str:
@@ -87,10 +88,17 @@ def what_if_steering(
     now: Mapping[str, float],
     typed: Mapping[str, str],
     outcome: SteeringAdvice | None,
+    panel: PanelUnit,
 ) -> str:
-    """Show a form of the jack pressures, and the outcome of any that were typed in it."""
-    figures = steering_figures.of_advice(outcome, proposed=True) if outcome else {}
-    fields = _fields(now, typed)
+    """Show a form of the jack pressures, and the outcome of any that were typed in it.
+
+    `now` is in bar, and the form is in the panel's unit.
+    """
+    figures = steering_figures.of_advice(outcome) if outcome else {}
+    fields = [
+        (name, say.heading(name, panel.unit), panel.figure(bar), typed.get(name, ""))
+        for name, bar in now.items()
+    ]
     return screen.render("what-if-steering", fields=fields, outcome=outcome, figures=figures)
 
 
@@ -98,15 +106,11 @@ def what_if_grouting(
     screen: Screen, now: Mapping[str, float], typed: Mapping[str, str], outcome: WhatIf | None
 ) -> str:
     """Show a form of the grout settings, and the outcome of any that were typed in it."""
-    return screen.render("what-if-grouting", fields=_fields(now, typed), outcome=outcome)
-
-
-def _fields(now: Mapping[str, float], typed: Mapping[str, str]) -> list[tuple[str, ...]]:
-    """Return each field's name, label, present value and typed text."""
-    return [
+    fields = [
         (name, say.heading(name, channel(name).unit), say.figure(value), typed.get(name, ""))
         for name, value in now.items()
     ]
+    return screen.render("what-if-grouting", fields=fields, outcome=outcome)
 
 
 def doubts(screen: Screen, every: list[Doubt]) -> str:

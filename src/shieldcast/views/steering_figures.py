@@ -1,12 +1,12 @@
-"""The figures of steering: the path ahead, the response to the jacks, and the heights so far."""
+"""The figures of steering: the path ahead, the response, the backtest and the heights so far."""
 
 import polars as pl
 
-from shieldcast.analysis.results import TailPath
+from shieldcast.analysis.results import SteeringSummary, TailPath
 from shieldcast.channels import PLANES, label
 from shieldcast.phrases import Phrase
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
-from shieldcast.views import style
+from shieldcast.views import steering_tables, style
 from shieldcast.views.style import Figure
 
 PATH_TITLES = {
@@ -15,20 +15,16 @@ PATH_TITLES = {
 }
 
 
-def of_advice(advice: SteeringAdvice, *, proposed: bool = False) -> dict[str, Figure]:
-    """Draw the tail's path in each plane, unless the advice is withheld.
-
-    With `proposed`, the pressures are the user's own, so their path is not called advised.
-    """
-    name = Phrase("if set") if proposed else Phrase("advised")
-    paths = {plane: _path(advice, plane, name) for plane in PLANES if advice.groups}
-    return style.grouped("path", paths)
+def of_advice(advice: SteeringAdvice) -> dict[str, Figure]:
+    """Draw the tail's path in each plane, if there are pressures that it follows from."""
+    return style.grouped("path", {plane: _path(advice, plane) for plane in PLANES if advice.groups})
 
 
-def _path(advice: SteeringAdvice, plane: str, name: str) -> Figure:
+def _path(advice: SteeringAdvice, plane: str) -> Figure:
     tail = advice.frame().filter(channel=f"tail_{plane}").to_dict(as_series=False)
-    metres = tail["metres"]
+    metres, name = tail["metres"], steering_tables.path_name(advice)
     traces = [
+        style.band(metres, tail["unchanged_lower"], tail["unchanged_upper"], style.FAINT),
         style.band(metres, tail["lower"], tail["upper"], style.GREEN),
         style.line(Phrase("target"), metres, tail["target"], style.PURPLE, dash="dot"),
         style.line(Phrase("unchanged"), metres, tail["unchanged"], style.FAINT, dash="dash"),
@@ -64,6 +60,44 @@ def of_response(response: LearnedResponse) -> dict[str, Figure]:
         yaxis=style.axis(Phrase("mm a ring")),
     )
     return {"response": drawn}
+
+
+def of_backtest(backtest: SteeringSummary) -> dict[str, Figure]:
+    """Draw the deviation and the pressure movement of each way of steering, by response."""
+    off, moved = Phrase("Replayed deviation from the target line"), Phrase("Replayed pressures")
+    movement = steering_tables.movement_heading(backtest)
+    drawn = {
+        "rms": _by_case(backtest, "rms", 1.0, off, steering_tables.RMS),
+        "movement": _by_case(backtest, "movement", backtest.panel.bar, moved, movement),
+    }
+    return style.grouped("backtest", drawn)
+
+
+def _by_case(backtest: SteeringSummary, score: str, unit: float, title: str, scale: str) -> Figure:
+    """Draw one of the fields of `SteeringScore`, divided by `unit`."""
+    cases = backtest.cases
+    names = [*map(steering_tables.case_name, cases)]
+    advice, rule, crews = (
+        [getattr(each, score) / unit for each in scores]
+        for scores in (
+            [case.advice for case in cases],
+            [case.rule_of_thumb for case in cases],
+            [backtest.crews for _ in cases],
+        )
+    )
+    traces = [
+        style.bars(names, advice, style.GREEN, name=steering_tables.ADVICE),
+        style.bars(names, rule, style.FAINT, name=steering_tables.RULE),
+        style.line(steering_tables.CREWS, names, crews, style.INK, dash="dash"),
+    ]
+    return style.figure(
+        traces,
+        title=title,
+        simulated=backtest.simulated,
+        height=260,
+        xaxis=style.axis(Phrase("response")),
+        yaxis=style.axis(scale),
+    )
 
 
 def of_heights(heights: TailPath, simulated: bool) -> dict[str, Figure]:

@@ -1,6 +1,5 @@
 """Results as tables and sentences, which the pages and the terminal both show."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,8 +13,6 @@ from shieldcast.attitude.tracker import ChannelOutlook, Outlook
 from shieldcast.channels import label
 from shieldcast.phrases import Phrase, listed, sentences
 from shieldcast.scoring.metrics import Score
-from shieldcast.steering.advice import SteeringAdvice
-from shieldcast.steering.response import PlaneResponse
 from shieldcast.uplift.advice import RingAdvice, UpliftAdvice
 from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import Contribution, UpliftExplanation
@@ -23,11 +20,6 @@ from shieldcast.uplift.forecast import RingUplift, UpliftOutlook
 from shieldcast.uplift.grouting import Lever, Setting
 
 MAE = Phrase("MAE")
-
-RESPONSE_KEY = Phrase(
-    "“mm a ring” is how head less tail changes with the thrust 0.1 radii to the right, or up. "
-    "Bias is where the thrust holds the line."
-)
 
 
 @dataclass(frozen=True)
@@ -303,57 +295,4 @@ def ranking(parts: Sequence[Contribution]) -> TextTable:
     return TextTable(
         (Phrase("feature"), Phrase("cause"), Phrase("mean value"), Phrase("mean |SHAP|, mm")),
         [(label(p.feature), label(p.cause), say.figure(p.value), f"{p.shap:.2f}") for p in parts],
-    )
-
-
-# Steering
-
-
-def pressures(advice: SteeringAdvice) -> TextTable:
-    groups = advice.groups
-    return TextTable(
-        (Phrase("jack group").inflected("group"), *(str(each.group) for each in groups)),
-        [
-            (Phrase("now, bar"), *(f"{each.now:.0f}" for each in groups)),
-            (Phrase("set to"), *(f"{each.advised:g}" for each in groups)),
-        ],
-    )
-
-
-def path_end(advice: SteeringAdvice) -> TextTable:
-    metres = advice.path[-1].metres
-    return TextTable.of(
-        {
-            Phrase("mm from the axis in {metres:.0f} m", metres=metres): label(each.channel),
-            Phrase("target"): f"{each.target:z.0f}",
-            Phrase("if unchanged"): f"{each.unchanged:z.0f}",
-            Phrase("if set"): f"{each.advised:z.0f}",
-            Phrase("band"): say.DASH if math.isnan(each.lower) else band(each.lower, each.upper),
-        }
-        for each in advice.path
-        if each.metres == metres
-    )
-
-
-def path_skill(advice: SteeringAdvice) -> str:
-    return Phrase(
-        "Given the pressures that were in fact used, such paths had a skill of {skill} over "
-        "persistence, on the rings learned from.",
-        skill=say.percent(advice.skill or 0.0),
-    )
-
-
-def response(planes: Sequence[PlaneResponse]) -> TextTable:
-    return TextTable.of(
-        {
-            Phrase("response"): label(each.plane),
-            Phrase("mm a ring"): f"{each.per_ring:+.2f}",
-            Phrase("gain"): say.or_dash(each.gain, ".2f"),
-            Phrase("error"): say.percent(each.error) if each.error < 1 else Phrase("over 100%"),
-            Phrase("lag, rings"): f"{each.lag:z.1f}" if each.pinned_down else say.DASH,
-            label("articulation"): say.or_dash(each.articulation, "z.0%"),
-            Phrase("bias"): f"{each.bias:+z.2f}" if each.pinned_down else say.DASH,
-            Phrase("usable"): Phrase("yes") if each.pinned_down else Phrase("no"),
-        }
-        for each in planes
     )

@@ -7,7 +7,7 @@ from functools import singledispatch
 from rich.cells import cell_len
 
 from shieldcast import wording as say
-from shieldcast.analysis.results import ImportSummary, Run, TargetSummary, Undone
+from shieldcast.analysis.results import ImportSummary, Run, SteeringSummary, TargetSummary, Undone
 from shieldcast.attitude import findings
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
@@ -29,7 +29,7 @@ from shieldcast.uplift.explanation import UpliftExplanation
 from shieldcast.uplift.forecast import UpliftOutlook, remarks
 from shieldcast.uplift.grouting import WhatIf
 from shieldcast.uplift.walk_forward import UpliftFit
-from shieldcast.views import studies, tables
+from shieldcast.views import steering_tables, studies, tables
 from shieldcast.views.tables import TextTable
 
 MOST_LISTED = 12
@@ -48,11 +48,12 @@ def _run(run: Run) -> Iterator[str]:
         yield from describe(run.imported)
         yield ""
     if assessment.outlook:
-        yield from _forecast(assessment.outlook)
+        yield from _forecast(assessment.outlook, assessment.actions)
     if assessment.uplift:
         yield from _uplift_summary(assessment.uplift)
     if advice := assessment.steering:
-        yield from _section(f"{_flag(advice.simulated)}Steering", [advice.sentence, *advice.notes])
+        lines = filter(None, [advice.sentence, steering_tables.thrust(advice), *advice.notes])
+        yield from _section(f"{_flag(advice.simulated)}Steering", lines)
     verdicts = [
         f"{group.capitalize()}: {each.sentence}" for group, each in assessment.trust.items()
     ]
@@ -64,13 +65,12 @@ def _run(run: Run) -> Iterator[str]:
     yield f"\nReport: {run.report}"
 
 
-def _forecast(outlook: Outlook) -> Iterator[str]:
+def _forecast(outlook: Outlook, actions: Sequence[findings.Action]) -> Iterator[str]:
     yield (
         f"{_flag(outlook.simulated)}Forecast from {tables.origin(outlook)}"
         + ", under the plan" * outlook.planned
     )
     yield from _table(tables.attitude_forecast(outlook))
-    actions = findings.actions(outlook)
     yield from _section(
         "What to do", [f"{each.state.upper()}: {each.finding} {each.remedy}" for each in actions]
     )
@@ -211,7 +211,7 @@ def _attitude_fit(fitted: Fitted) -> Iterator[str]:
 
 @describe.register
 def _attitude_outlook(outlook: Outlook) -> Iterator[str]:
-    yield from _forecast(outlook)
+    yield from _forecast(outlook, findings.actions(outlook))
     rows: list[tuple[str, ...]] = [
         (label(each.channel), say.percent(each.skill), say.percent(each.coverage))
         for each in outlook.channels
@@ -308,18 +308,31 @@ def _what_if(what_if: WhatIf) -> Iterator[str]:
 def _steering_advice(advice: SteeringAdvice) -> Iterator[str]:
     yield f"{_flag(advice.simulated)}{advice.sentence}"
     if advice.groups:
-        yield from _table(tables.pressures(advice))
-        yield from _table(tables.path_end(advice))
-        yield f"\n{tables.path_skill(advice)}"
-    yield from _table(tables.response(advice.response))
+        yield from _table(steering_tables.pressures(advice))
+        yield f"\n{steering_tables.thrust(advice)}"
+        yield from _table(steering_tables.path_end(advice))
+        yield f"\n{steering_tables.path_skill(advice)}"
+    yield from _table(steering_tables.response(advice.response))
     yield from _section("Check", advice.notes)
+
+
+@describe.register
+def _steering_backtest(backtest: SteeringSummary) -> Iterator[str]:
+    trust = backtest.trust
+    yield f"{_flag(backtest.simulated)}{steering_tables.replayed(backtest)}: {trust.verdict}."
+    yield trust.sentence
+    yield from _table(steering_tables.scores(backtest), words=2)
+    yield from ["", steering_tables.SCORES_KEY, steering_tables.answers(backtest)]
+    yield from ["", steering_tables.ASSUMPTIONS, steering_tables.CASES_KEY]
+    yield from _table(steering_tables.crew_moves(backtest))
+    yield from ["", steering_tables.NO_EXPERIMENT]
 
 
 @describe.register
 def _response(response: LearnedResponse) -> Iterator[str]:
     yield f"{_flag(response.simulated)}Learned from {response.rings:.0f} rings."
-    yield from _table(tables.response(response.planes))
-    yield f"\n{tables.RESPONSE_KEY}"
+    yield from _table(steering_tables.response(response.planes))
+    yield from ["", steering_tables.RESPONSE_KEY, "", response.layout.sentence]
 
 
 @describe.register

@@ -18,7 +18,7 @@ export function setText(element, text) {
 }
 
 /** Keep each number with its unit, and each group with its pressure. */
-export const nonBreaking = (text) => text.replace(/(group )?(\d+) (to |区调至 )(?=\d)|(\d) (?=mm|m |bar|环)/g, (all) => all.replaceAll(" ", "\u00a0"));
+export const nonBreaking = (text) => text.replace(/(group )?(\d+) (to |区调至 )(?=\d)|(\d) (?=mm|m |bar|[Mk]Pa|o'clock|环|点)/g, (all) => all.replaceAll(" ", "\u00a0"));
 
 const fitted = new WeakMap();
 
