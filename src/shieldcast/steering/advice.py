@@ -18,7 +18,7 @@ from shieldcast.steering.controller import Controller, Direction
 from shieldcast.steering.controls import Controls
 from shieldcast.steering.instructions import PanelUnit
 from shieldcast.steering.jack_layout import JackLayout
-from shieldcast.steering.planner import GAIN_DRIFT, Manoeuvre, Planner, line_ahead
+from shieldcast.steering.planner import Manoeuvre, Planner, line_ahead
 from shieldcast.steering.prediction import PathModel
 from shieldcast.steering.response import PlaneResponse
 from shieldcast.steering.situation import Situation
@@ -303,8 +303,8 @@ def _path(
     predictor: PathModel, manoeuvre: Manoeuvre, line: TargetLine, widths: Array
 ) -> list[PathPoint]:
     advised, unchanged = manoeuvre.advised, manoeuvre.unchanged
-    errors = np.hypot(GAIN_DRIFT, [2 * plane.error for plane in predictor.response.planes])
-    wider = np.hypot(widths, errors[:, None] * (advised - unchanged))
+    errors = 2 * predictor.response.uncertainty[:, None] * (advised - unchanged)
+    wider = np.hypot(widths, errors)
     target = line_ahead(predictor, line)[: len(advised)]
     bands = advised - wider, advised + wider, unchanged - widths, unchanged + widths
     points = np.stack((target, unchanged, advised, *bands), axis=-1)

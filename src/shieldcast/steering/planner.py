@@ -21,8 +21,6 @@ from shieldcast.steering.response import AXIS, JOINT
 from shieldcast.steering.track import MRAD
 from shieldcast.tunnel.alignment import TargetLine
 
-GAIN_DRIFT = 0.25
-"""The ground ahead may change the gain by this share."""
 DELAY_RINGS = 0.15
 """An operator is expected to take this long over setting the pressures."""
 HOLD_STARTS = (0, 1, 2, 3, 5, 8, 12, 18, 27)
@@ -92,8 +90,7 @@ class Planner:
     def hessian(self, move_cost: float) -> Array:
         """Return (planes, moves, moves). A gain's variance adds to the expected cost of a move."""
         response, gains = self.predictor.response, self._gains
-        errors = np.array([min(plane.error, 0.5) for plane in response.planes])
-        caution = (1 + GAIN_DRIFT**2 + errors**2)[:, None, None]
+        caution = 1 + response.uncertainty[:, None, None] ** 2
         turn = MOVE * np.sqrt(response.jacks.sum(axis=1).prod()) / response.spacing
         rings = self.blocks[1] * self.hold_rings
         penalty = np.diag(move_cost * turn**2 / rings / response.spacing)

@@ -115,10 +115,13 @@ class PathModel:
         _, covariance, _, volatility = (part[[*origins, -1], None] for part in self.estimates)
         carried = (output[1:] @ covariance * output[1:]).sum(axis=-1)
         expected = volatility[..., None] * np.sqrt(carried + added)
-        # Paths overlap, so a short log holds few separate errors, and it has been fitted to them.
-        inflation = 1 + 2.5 * ahead / len(origins)
+        # The model has been fitted to these errors. They overlap, so a short log holds few of them.
+        inflation = 1.1 + 2.5 * ahead / len(origins)
         multiple = np.nanquantile(errors / expected[:-1], coverage, axis=0)
-        return inflation * multiple * expected[-1], float(skill)
+        # The crews' own moves hid some of the ground's pull, by a gain that is not known exactly.
+        hidden = np.abs(self.effect(self.forced[later] - self.forced[origins, None]))
+        hidden = self.response.uncertainty[:, None] * np.quantile(hidden, coverage, axis=0)
+        return np.hypot(inflation * multiple * expected[-1], hidden), float(skill)
 
     @cached_property
     def _powers(self) -> Array:

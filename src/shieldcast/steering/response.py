@@ -40,6 +40,8 @@ SWING = (-0.6, -0.2)
 SIGNIFICANT = 4.0
 """A gain is pinned down at this many standard errors from zero: within about half, at worst."""
 
+GAIN_DRIFT = 0.25
+"""The ground ahead may change the gain by this share."""
 USUAL_GAIN, LEAST_GAIN = -60.0, -8.0
 """Shields turn by about this many mm of lead a ring for each radius, and by at least the second."""
 SPRING_BACK = 0.5
@@ -221,6 +223,12 @@ class Response:
             leak=float(self.dynamics[at, 0]) / self.spacing,
             sign="refuted" if refuted else "shown" if enough and peak + doubt < 0 else "open",
         )
+
+    @cached_property
+    def uncertainty(self) -> Array:
+        """By plane, the gain ahead has this standard deviation, as a share of it."""
+        errors: Array = np.hypot(GAIN_DRIFT, [min(plane.error, 0.5) for plane in self.planes])
+        return errors
 
     @cached_property
     def dynamics(self) -> Array:
