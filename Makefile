@@ -32,7 +32,9 @@ installs:
 benchmark: .venv/peers
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/uplift.py
+	$(BIN)/python benchmarks/real_ground.py
 	$(BIN)/python benchmarks/steering.py
+	$(BIN)/python benchmarks/jack_layout.py
 	$(BIN)/python benchmarks/campaign.py
 	$(BIN)/python benchmarks/campaign.py --sound
 	$(BIN)/python benchmarks/fleet.py

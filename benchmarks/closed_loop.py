@@ -38,7 +38,7 @@ IGNORED = 0.1  # share of the advice that goes unheeded
 RUNAWAY = 100.0  # mm from the axis
 JOINT_STEP = 1000 * np.radians(0.01)  # mm/m
 
-STEERING = {"pressure": [0.0, 350.0]}
+STEERING = {"pressure": [0.0, 350.0], "eccentricity": 0.35}
 """The site has set these under [steering], beside what every simulated drive has."""
 LIMITS = ("pressure", "head_to_tail", "stroke_difference", "tail_gap")
 ANSWERS = ("change", "leave it", "direction", "withheld")
@@ -210,7 +210,7 @@ class Advised(Obeying):
         except NotEnoughDataError:
             return "withheld"
         if not advice.groups:
-            return "direction" if getattr(advice, "direction", None) else "withheld"
+            return "direction" if advice.direction else "withheld"
         self.unmet += bool(advice.unmet)
         now, advised = np.array([(group.now, group.advised) for group in advice.groups]).T
         if joint := advice.articulation:

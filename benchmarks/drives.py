@@ -47,6 +47,12 @@ GROUTING = {
 }
 
 
+def steered(name):
+    """Return a slurry shield's rings, deviations and jack pressures, in channel names."""
+    table = pl.read_csv(path(name), infer_schema_length=None)
+    return table.select("ring", *SLURRY_SHIELD).rename(SLURRY_SHIELD)
+
+
 def surveyed():
     """Return the TSJY log in channel names, and its readings.
 

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from steering import real_log
+from drives import steered
 
 import shieldcast
 from shieldcast.analysis import changes
@@ -34,7 +34,7 @@ def unlike_drive(folder, seed, rings=300):
 def real(scratch, _options):
     folders = {name: scratch / name for name in ("zj_rings.csv", "tsjy_uplift_rings.csv")}
     for name, folder in folders.items():
-        shieldcast.import_files(folder, real_log(name))
+        shieldcast.import_files(folder, steered(name))
     for (name, folder), other in zip(folders.items(), reversed(folders.values()), strict=True):
         mirrored = scratch / f"mirrored {name}"
         flipped = {
@@ -42,7 +42,7 @@ def real(scratch, _options):
             for end in ("head", "tail")
             for plane in ("horizontal", "vertical")
         }
-        shieldcast.import_files(mirrored, real_log(other.name), columns=flipped)
+        shieldcast.import_files(mirrored, steered(other.name), columns=flipped)
         for kind, prior in {
             "alone": (),
             "prior": other,

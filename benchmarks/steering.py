@@ -21,11 +21,6 @@ from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.situation import Situation
 
 
-def real_log(name):
-    table = pl.read_csv(drives.path(name), infer_schema_length=None)
-    return table.select("ring", *drives.SLURRY_SHIELD).rename(drives.SLURRY_SHIELD)
-
-
 def responses(log, every):
     """Return (stretches, planes, 2): mm a ring, and whether pinned down, over each 200 rings."""
     starts = range(log["ring"].min(), log["ring"].max() - 198, every)
@@ -73,7 +68,7 @@ def what_if(seed):
 
 def real(_options):
     for name in ("zj_rings.csv", "tsjy_uplift_rings.csv"):
-        log = real_log(name)
+        log = drives.steered(name)
         for told in ({}, {"plan": True}, {"as_proposed": True}):
             found = shieldcast.backtest_attitude(log, **told).groups["position"].overall
             print(f"{name} {told}: skill {found.skill:.1%}, coverage {found.coverage:.1%}")

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from drives import steered
 from numpy.testing import assert_allclose, assert_equal
-from steering import real_log
 
 import shieldcast
 from shieldcast.analysis import changes
@@ -190,14 +190,14 @@ def test_a_prior_is_not_written_over_another_kind_of_file(fleet, tmp_path):
 
 @pytest.mark.usefixtures("real_drives")
 def test_on_the_public_drives_a_prior_helps_and_a_misleading_one_costs_little(tmp_path):
-    shieldcast.import_files(tmp_path / "tsjy", real_log("tsjy_uplift_rings.csv"))
+    shieldcast.import_files(tmp_path / "tsjy", steered("tsjy_uplift_rings.csv"))
     true = Prior.read(shieldcast.fit_fleet(tmp_path / "tsjy", out=tmp_path / "true").file)
     opposite = {
         name: part if "inputs" in name else np.column_stack((part[:, :-1], -part[:, -1]))
         for name, part in true["attitude"].items()
     }
     (tmp_path / "false").write_bytes(Prior({"attitude": opposite}, true.sources).as_bytes())
-    young = real_log("zj_rings.csv").head(310)
+    young = steered("zj_rings.csv").head(310)
     alone, helped, misled = (
         skill(shieldcast.backtest_attitude(young, from_ring=50, to_ring=300, prior=prior))
         for prior in ((), tmp_path / "true", tmp_path / "false")

@@ -39,7 +39,7 @@ def confirmed():
     """Makes a drive that is sized and confirmed, with more of drive.toml as keywords."""
 
     def make(*frames, machine=None, steering=None, **sections):
-        sections["machine"] = SIZES | (machine or {})
+        sections["machine"] = {key: each for key, each in (SIZES | (machine or {})).items() if each}
         sections["steering"] = {"confirmed": True} | (steering or {})
         return shieldcast.from_frames(*frames, settings=sections)
 

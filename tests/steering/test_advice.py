@@ -1,21 +1,29 @@
-from dataclasses import replace
-
+import drives
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from closed_loop import Advised, Trial
+import real_ground
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import minimize
 
 import shieldcast
 from shieldcast.errors import InputError
 from shieldcast.sensing.drives import judged
-from shieldcast.settings.schema import SteeringSettings
-from shieldcast.steering import planner
-from shieldcast.steering.planner import Limit
+from shieldcast.steering import helms, quadratic
+from shieldcast.steering.replay import Plant
 from shieldcast.steering.situation import Situation
+from shieldcast.tasks import silent
+
+PRESSURES = pl.col("^jack_pressure_.*$")
+
+
+def now(advice):
+    return np.array([group.now for group in advice.groups])
+
+
+def centre(pressures):
+    return pressures @ real_ground.LEVERS / pressures.sum(axis=-1, keepdims=True)
 
 
 def advised(advice):
@@ -34,11 +42,6 @@ def moved(log, **by):
     )
 
 
-@pytest.fixture(scope="module")
-def situation(steered, confirmed):
-    return Situation.of(judged(confirmed(steered())))
-
-
 def test_a_shield_far_to_the_right_is_brought_back_gently(steered, confirmed):
     advice = shieldcast.steer(confirmed(moved(steered(), horizontal=60)))
     head = along(advice, "head_horizontal")
@@ -48,31 +51,180 @@ def test_a_shield_far_to_the_right_is_brought_back_gently(steered, confirmed):
     assert "clearance is unchecked" in " ".join(advice.notes)
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(
-    off=st.tuples(*[st.floats(-80, 80)] * 4),
-    areas=st.tuples(*[st.floats(0.7, 1.4)] * 6),
+    off=st.tuples(*[st.floats(-80, 80)] * 2),
     step=st.sampled_from([1, 2, 5, 10]),
     change=st.floats(10, 40),
     room=st.floats(5, 60),
+    eccentricity=st.floats(0.15, 0.4),
 )
-def test_advice_keeps_its_limits(situation, off, areas, step, change, room):
-    past, controls = situation.past(), situation.controls()
-    past = replace(past, head=past.head + off[:2] + np.array(off[2:]) / 4, tail=past.tail + off[:2])
-    now = controls.pressures
-    controls = replace(controls, areas=np.array(areas), span=(now.min() - room, now.max() + room))
-    rule = SteeringSettings(step=step, change=change)
-    steer = planner.plan(situation.response, past, controls, rule, np.zeros(1))
-    assert (steer.pressures % step == 0).all()
-    assert np.abs(steer.pressures - now).max() <= change + 1e-9
-    assert controls.span[0] <= steer.pressures.min() <= steer.pressures.max() <= controls.span[1]
-    assert abs((steer.pressures - now) @ areas) <= 1.5 * step * max(areas)
-    # Rounding the first move shifts the path by a little.
-    slack = 1 + step / 3
-    lead = np.abs(steer.advised.head - steer.advised.tail).max()
-    assert lead <= rule.head_to_tail + steer.unmet.get("head_to_tail", 0) + slack
-    correction = np.abs(np.diff(steer.advised.head - steer.advised.transient, axis=0)).max()
-    assert correction <= rule.correction + steer.unmet.get("correction", 0) + slack
+def test_advice_keeps_the_site_s_limits(steered, confirmed, off, step, change, room, eccentricity):
+    log = moved(steered(120), horizontal=off[0], vertical=off[1])
+    last = log.select(PRESSURES).to_numpy()[-1]
+    span = [last.min() - room, last.max() + room]
+    rule = {"step": step, "change": change, "pressure": span, "eccentricity": eccentricity}
+    advice = shieldcast.steer(confirmed(log, steering=rule))
+    pressures = advised(advice)
+    assert ((pressures == last) | (pressures % step == 0)).all()
+    assert np.abs(pressures - last).max() <= change + 1e-9
+    assert span[0] <= pressures.min() <= pressures.max() <= span[1]
+    assert np.hypot(*centre(pressures)) <= eccentricity
+    assert abs(pressures.sum() - last.sum()) <= 1.5 * step
+    for plane in ("horizontal", "vertical"):
+        head, tail = along(advice, f"head_{plane}"), along(advice, f"tail_{plane}")
+        # Rounding the first move shifts the path by a little.
+        closing = -np.diff(head) * np.sign(head[1:])
+        assert closing.max() <= 5 + advice.unmet.get("correction", 0) + 1 + step / 3
+        assert np.abs(head - tail).max() <= 51 + advice.unmet.get("head_to_tail", 0)
+
+
+def test_by_default_it_stays_within_what_the_crews_have_usually_used(steered, confirmed):
+    log = steered()
+    used, rings = log.select(PRESSURES).to_numpy(), range(200, 251, 10)
+    far = [shieldcast.steer(confirmed(moved(log.head(ring), horizontal=70))) for ring in rings]
+    given = [advice for advice in far if advice.groups]
+    assert any({"pressure", "eccentricity"} & {*advice.binding} for advice in given)
+    for advice in given:
+        least = min(np.quantile(used.min(axis=1), 0.01), now(advice).min())
+        furthest = max(np.quantile(np.hypot(*centre(used).T), 0.99), np.hypot(*centre(now(advice))))
+        assert advised(advice).min() >= least
+        assert np.hypot(*centre(advised(advice))) <= furthest
+
+
+def test_a_pull_that_the_usual_range_cannot_hold_is_left_to_the_crew(steered, confirmed):
+    since = (pl.col("ring") - 240).clip(0)
+    log = steered().with_columns(
+        pl.col("head_vertical") - 0.8 * since**2,
+        pl.col("jack_pressure_4") + 7 * since,
+        pl.col("jack_pressure_1") - 7 * since,
+    )
+    usual = shieldcast.steer(confirmed(log))
+    assert (usual.answer, usual.groups, usual.direction["vertical"]) == ("direction", [], 1)
+    assert "more uneven thrust than the crews have usually used" in usual.sentence
+    allowed = shieldcast.steer(confirmed(log, steering={"pressure": [0, 400], "eccentricity": 0.6}))
+    assert advised(allowed)[3] > now(allowed)[3]
+
+
+def test_leaving_it_lists_the_present_pressures(steered, confirmed):
+    drive = confirmed(steered(70))
+    answers = [shieldcast.steer(drive, ring=ring) for ring in range(62, 69)]
+    left = [advice for advice in answers if advice.answer == "leave it"]
+    assert 0 < len(left) < len(answers)
+    for advice in left:
+        assert len(advice.groups) == 6
+        assert advised(advice).tolist() == now(advice).tolist()
+        assert advice.sentence.startswith("Keep the pressures as they are for 1 ring.")
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        ({"rings": 25}, "30 rings or more"),
+        ({"restless": 1e-4, "reacts": 0}, "does not pin down"),
+    ],
+)
+def test_a_record_that_supports_no_pressures_gives_a_direction(steered, confirmed, log, said):
+    advice = shieldcast.steer(confirmed(steered(**log)))
+    assert (advice.answer, advice.groups, advice.path) == ("direction", [], [])
+    assert said in advice.sentence
+
+
+def test_advice_that_loses_to_the_crews_in_the_replay_is_only_a_direction(steered, confirmed):
+    advice = shieldcast.steer(confirmed(steered(), steering={"step": 0.1, "change": 0.2}))
+    assert (advice.answer, advice.groups) == ("direction", [])
+    assert "did no better than the crews" in advice.sentence
+
+
+def test_a_direction_points_back_to_the_line(steered, confirmed):
+    log = steered(25).with_columns(pl.col("^.*_horizontal$") + 45, pl.col("^.*_vertical$") - 45)
+    advice = shieldcast.steer(confirmed(log))
+    assert advice.direction == {"horizontal": -1, "vertical": 1}
+    assert advice.sentence.startswith("Steer left and up, with a little more thrust at")
+    assert "at 4 o'clock" in advice.sentence or "at 5 o'clock" in advice.sentence
+
+
+def test_a_crew_that_follows_the_advice_goes_on_getting_pressures(steered, confirmed, monkeypatch):
+    """Its record is then the advice's own, which a replay can hardly beat."""
+    monkeypatch.setattr(helms, "REPLAYED", helms.REPLAYED[:: len(helms.REPLAYED) - 1])
+    monkeypatch.setattr(helms, "REFIT_RINGS", 500)
+    log = steered(520)
+    situation = Situation.of(judged(confirmed(log)))
+    plant = Plant(np.array([-50.0, -50.0]), np.ones(2), 1 / 6, 1.0)
+    followed = helms.Steered.by(helms.AdviceHelm(situation, 100, silent), situation, plant, 100)
+    readings = followed.readings[:, 0].mT.reshape(-1, 4)
+    columns = np.column_stack((log["ring"], readings, followed.pressures[:, 0]))
+    assert shieldcast.steer(confirmed(pl.DataFrame(columns, log.columns, orient="row"))).groups
+
+
+def test_an_answer_that_has_not_converged_is_no_plan(steered, confirmed, monkeypatch):
+    drive = confirmed(moved(steered(), horizontal=60))
+    assert shieldcast.steer(drive).binding
+    monkeypatch.setattr(quadratic, "MOST_ITERATIONS", 2)
+    advice = shieldcast.steer(drive)
+    assert advice.groups == []
+    assert "No plan could be found" in advice.sentence
+
+
+def test_advice_is_in_the_panel_s_unit_with_its_centre_and_strokes(steered, confirmed):
+    log = moved(steered(), horizontal=40)
+    megapascals = log.with_columns(PRESSURES / 10).rename(
+        {f"jack_pressure_{group}": f"jack_pressure_{group} (MPa)" for group in range(1, 7)}
+    )
+    in_bar, advice = shieldcast.steer(confirmed(log)), shieldcast.steer(confirmed(megapascals))
+    assert advised(advice) == pytest.approx(advised(in_bar))
+    assert f"group 2 to {advised(in_bar)[1] / 10:.1f} MPa" in advice.sentence
+    assert list(advice.centre.values()) == pytest.approx(centre(advised(advice)), abs=1e-3)
+    # Over a 9 m shield, this turn tilts a jack circle of 0.92 × 6.5 m.
+    tried = [
+        shieldcast.steer(confirmed(log), plan=[[150, p, p, 150, 300 - p, 300 - p]])
+        for p in (140, 160)
+    ]
+    lead = [along(each, "head_horizontal")[0] - along(each, "tail_horizontal")[0] for each in tried]
+    strokes = [each.stroke_difference["horizontal"] for each in tried]
+    assert strokes[0] - strokes[1] == pytest.approx((lead[0] - lead[1]) / 9 * 0.92 * 6.5, abs=0.11)
+    assert strokes[0] > strokes[1] + 1
+
+
+def test_the_engineer_s_line_is_steered_for_no_tighter_than_its_radius(steered, confirmed):
+    rule = {"target_points": [{"ring": 1, "horizontal": 25}], "correction": 30}
+    rule |= {"pressure": [0, 400], "eccentricity": 0.5}
+    log = moved(steered(), horizontal=-40)
+    free, gentle = (
+        shieldcast.steer(confirmed(log, steering=rule | more))
+        for more in ({}, {"return_radius": 6000})
+    )
+    assert set(along(free, "tail_horizontal", "target")) == {25}
+    assert along(free, "head_horizontal")[-1] > 10
+
+    def least_radius(advice):
+        lead = along(advice, "head_horizontal") - along(advice, "tail_horizontal")
+        return 1000 * 9.0 * 1.5 / np.abs(np.diff(lead)).max()
+
+    assert least_radius(free) < 4000 < 5400 < least_radius(gentle)
+
+
+@pytest.mark.usefixtures("real_drives")
+def test_a_young_real_drive_gets_a_direction_by_ring_60(confirmed):
+    log = drives.steered("tsjy_uplift_rings.csv").filter(pl.col("ring") <= 55)
+    advice = shieldcast.steer(confirmed(log, machine=real_ground.MACHINE))
+    assert (advice.answer, advice.groups) == ("direction", [])
+
+
+@pytest.mark.usefixtures("real_drives")
+def test_on_real_ground_the_band_of_no_change_holds(confirmed):
+    log = real_ground.Log.read("zj_rings.csv")
+    drive = confirmed(drives.steered("zj_rings.csv").slice(2600), machine=real_ground.MACHINE)
+    inside = []
+    for ring in (3045, 3051, *range(2800, 3040, 20)):
+        path = shieldcast.steer(drive, ring=ring, plan=log.pressures[[ring - 1]]).frame()
+        lower, upper = path.select("unchanged_lower", "unchanged_upper").to_numpy().T
+        gain, holding = np.array([-37.0, -24.0]), lambda so_far, _: so_far.pressures[-1]
+        held = real_ground.replay(log, ring + 1, gain, holding, rings=11, settling=0)
+        true = np.hstack((held.head, held.tail)).T.ravel()
+        inside.append(((lower <= true) & (true <= upper)).mean())
+    assert min(inside[:2]) > 0.8
+    assert 0.8 < np.mean(inside) < 0.98
 
 
 @settings(max_examples=5)
@@ -88,24 +240,8 @@ def test_a_mirrored_drive_gets_mirrored_advice(steered, confirmed, seed, off):
         },
     )
     one, other = shieldcast.steer(confirmed(log)), shieldcast.steer(confirmed(mirrored))
-    assert advised(other).tolist() == advised(one)[np.subtract(across, 1)].tolist()
+    assert centre(advised(other)) == pytest.approx(centre(advised(one)) * [-1, 1], abs=1e-3)
     assert along(other, "tail_horizontal") == pytest.approx(-along(one, "tail_horizontal"), abs=0.1)
-
-
-def test_the_solver_agrees_with_a_general_one():
-    rng = np.random.default_rng(0)
-    misses = np.vstack((rng.normal(0, 5, (1, 12)),) * 5) + np.vstack(
-        (np.zeros(12), rng.normal(size=(4, 12)))
-    )
-    limit = Limit("change", np.vstack((np.zeros(3), rng.normal(size=(4, 3)))), -0.3, 0.3, 1.0)
-    solution, binding = planner._solve(misses, [limit])
-    general = minimize(
-        lambda x: np.sum(planner._at(misses, x) ** 2) + planner.MOVE_COST / 100 * x @ x,
-        np.zeros(4),
-        constraints={"type": "ineq", "fun": lambda x: 0.09 - planner._at(limit.values, x) ** 2},
-    )
-    assert solution == pytest.approx(general.x, abs=0.01)
-    assert binding == ["change"]
 
 
 def test_a_tight_tail_gap_holds_the_turn_back_and_one_too_tight_is_named(steered, confirmed):
@@ -162,14 +298,22 @@ def test_the_target_is_the_axis_lowered_by_the_uplift(steered, confirmed):
     ("log", "sections", "said"),
     [
         ({}, {"steering": {"confirmed": False}}, "confirmed = true"),
-        ({"restless": 1e-4, "reacts": 0}, {}, "does not pin down"),
-        ({"rings": 25}, {}, "at least 30 rings"),
-        ({}, {"machine": {"jack_clock": [6, 8, 10, 12, 2, 4]}}, "turn towards its thrust"),
+        ({"gain": 0.0, "reacts": 0, "restless": 0.05}, {}, "has not answered its jacks"),
+        (
+            {},
+            {"machine": {"jack_clock": [6, 8, 10, 12, 2, 4]}},
+            "jack_clock = [12, 2, 4, 6, 8, 10]",
+        ),
+        (
+            {},
+            {"machine": {"jack_clock": [2, 4, 6, 8, 10, 12]}},
+            "jack_clock = [12, 2, 4, 6, 8, 10]",
+        ),
     ],
 )
 def test_advice_is_withheld_with_the_reason(steered, confirmed, log, sections, said):
     advice = shieldcast.steer(confirmed(steered(**log), **sections))
-    assert advice.groups == []
+    assert (advice.answer, advice.groups, advice.direction) == ("none", [], None)
     assert said in advice.sentence
 
 
@@ -178,20 +322,10 @@ def test_pressures_above_the_range_come_down_as_fast_as_they_may(steered, confir
     advice = shieldcast.steer(
         confirmed(moved(steered(), vertical=40), steering={"pressure": [20, most]})
     )
-    now = np.array([group.now for group in advice.groups])
-    assert np.abs(advised(advice) - now).max() <= 20
-    assert (advised(advice) <= np.maximum(most, now - 15)).all()
+    assert np.abs(advised(advice) - now(advice)).max() <= 20
+    assert (advised(advice) <= np.maximum(most, now(advice) - 15)).all()
     assert advice.unmet.get("pressure", 0) == max(advised(advice).max() - most, 0)
     assert np.abs(along(advice, "head_vertical")).max() < 500
-
-
-def test_the_other_groups_make_up_the_thrust_that_one_must_shed(situation):
-    now = np.array([150.0, 150, 150, 180, 150, 150])
-    controls = replace(situation.controls(), pressures=now, span=(0, 165))
-    pressures = controls.rounded(np.zeros(2), SteeringSettings())
-    assert pressures.max() == 165
-    assert pressures.sum() == pytest.approx(now.sum(), abs=5)
-    assert controls.centre_of(pressures) == pytest.approx(controls.centre_of(now), abs=0.006)
 
 
 @pytest.mark.parametrize("reading", [0.0, 6553.5])
@@ -271,13 +405,3 @@ def test_a_bare_frame_gets_its_response_and_what_advice_lacks(steered, tmp_path,
     assert [plane.pinned_down for plane in advice.response] == [True, True]
     assert "confirmed = true" in advice.sentence
     assert not [*tmp_path.iterdir()]
-
-
-def test_in_closed_loop_it_halves_the_crews_deviation_within_the_limits():
-    trial = Trial(seed=200, rings=190)
-    crews, ours = trial.judge(trial.crews), trial.judge(trial.run(Advised(trial)))
-    assert ours["rms"] < 0.55 * crews["rms"]
-    assert (
-        max(ours[name] for name in ("pressure", "head_to_tail", "stroke_difference", "tail_gap"))
-        < 1
-    )

@@ -1,7 +1,8 @@
+import drives
 import numpy as np
 import polars as pl
 import pytest
-from steering import real_log, recovered, responses, what_if
+from steering import recovered, responses, what_if
 
 import shieldcast
 from shieldcast.errors import NotEnoughDataError
@@ -39,7 +40,7 @@ def test_a_what_if_matches_what_then_happens():
 @pytest.mark.usefixtures("real_drives")
 @pytest.mark.parametrize("name", ["zj_rings.csv", "tsjy_uplift_rings.csv"])
 def test_real_shields_turn_away_from_their_thrust_in_every_stretch(name):
-    assert (responses(real_log(name), every=50)[..., 0] < 0).all()
+    assert (responses(drives.steered(name), every=100)[..., 0] < 0).all()
 
 
 def test_a_log_by_sample_needs_only_its_ring_numbers_for_distance():

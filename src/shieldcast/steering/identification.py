@@ -56,10 +56,12 @@ class ArxModel:
         for _ in range(MOST_ITERATIONS):
             innovations, before = table - earlier @ autoregression, coefficients
             coefficients, covariance, rows = huber(
-                innovations[:, :-1], innovations[:, -1], prior, weights
+                innovations[:, :-1], innovations[:, -1], prior, weights, start=coefficients
             )
             residual = np.append(-coefficients, 1.0)
-            autoregression, *_ = huber(residual @ earlier, table @ residual, AUTOREGRESSION_PRIOR)
+            autoregression, *_ = huber(
+                residual @ earlier, table @ residual, AUTOREGRESSION_PRIOR, start=autoregression
+            )
             if (np.abs(coefficients - before) < 0.01 * np.sqrt(np.diag(covariance))).all():
                 break
         return cls(coefficients, covariance, rows)
@@ -83,16 +85,23 @@ def _lagged(values: Array) -> Array:
 
 
 def huber(
-    inputs: Array, output: Array, prior: Array, weights: Array | float = 1.0
+    inputs: Array,
+    output: Array,
+    prior: Array,
+    weights: Array | float = 1.0,
+    start: Array | None = None,
 ) -> tuple[Array, Array, int]:
-    """Return the coefficients, their covariance and the rows used, by reweighted least squares."""
+    """Return the coefficients, their covariance and the rows used, by reweighted least squares.
+
+    From a `start`, as within an outer iteration, it makes only two passes.
+    """
     known = np.isfinite(inputs.sum(axis=1) + output)
     weights = np.broadcast_to(weights, output.shape)[known]
     inputs, output, (mean, std) = inputs[known], output[known], prior
-    coefficients, covariance = mean, np.diag(std**2)
+    coefficients, covariance = mean if start is None else start, np.diag(std**2)
     # A few rows can be fitted exactly, so the scale allows for the degrees of freedom.
     least = 0.5 * np.abs(output).sum() / max(len(output), 1) ** 2 * len(mean)
-    for _ in range(6 if len(output) else 0):
+    for _ in range((6 if start is None else 2) * bool(len(output))):
         errors = np.abs(output - inputs @ coefficients)
         # On a display of whole millimetres, most errors can be exactly zero.
         scale = np.hypot(max(1.48 * np.median(errors), 0.6 * errors.mean(), 1e-3), least)

@@ -165,21 +165,13 @@ def _whittle(residuals: Array, response: Array) -> Array:
 
     `response` is (frequencies, ..., 2, disturbances): what each does to the two `residuals`.
     """
-    known = np.isfinite(residuals)
-    count = np.maximum(known.sum(axis=0), 1)
-    centred = np.where(known, residuals - np.nansum(residuals, axis=0) / count, 0.0)
-    # A gap is bridged, since zeros in a wandering series would look like steps.
-    for series, mask in zip(
-        *(each.reshape(len(known), -1).T for each in (centred, known)), strict=True
-    ):
-        if mask.any():
-            series[~mask] = np.interp(np.flatnonzero(~mask), np.flatnonzero(mask), series[mask])
+    series = np.apply_along_axis(_bridged, 0, residuals)
     # Station moves and lurches are not among these disturbances, so they are cut down.
-    neighbours = np.concatenate((centred[:1], centred, centred[-1:]))
-    level = np.median([neighbours[:-2], centred, neighbours[2:]], axis=0)
-    spread = np.abs(np.diff(centred, axis=0)).mean(axis=0) + READING_NOISE
-    centred = level + np.clip(centred - level, -OUTLIER * spread, OUTLIER * spread)
-    spectrum = np.fft.rfft(centred, axis=0, norm="ortho")[1:]
+    neighbours = np.concatenate((series[:1], series, series[-1:]))
+    level = np.median([neighbours[:-2], series, neighbours[2:]], axis=0)
+    spread = np.abs(np.diff(series, axis=0)).mean(axis=0) + READING_NOISE
+    series = level + np.clip(series - level, -OUTLIER * spread, OUTLIER * spread)
+    spectrum = np.fft.rfft(series, axis=0, norm="ortho")[1:]
 
     prior = (np.array([*DISTURBANCES.values()]) * spread[..., :1]) ** 2
     variances: Array = prior
@@ -192,6 +184,16 @@ def _whittle(residuals: Array, response: Array) -> Array:
         weight = PRIOR_STATIONS / 2 / variances
         variances = variances * (seen + weight * prior / variances) / (expected + weight)
     return variances
+
+
+def _bridged(series: Array) -> Array:
+    """Return a series with straight lines across its gaps, where zeros would look like steps."""
+    known = np.flatnonzero(np.isfinite(series))
+    return (
+        np.interp(np.arange(len(series)), known, series[known])
+        if len(known)
+        else np.zeros(len(series))
+    )
 
 
 def _precision(covariance: Array) -> Array:
