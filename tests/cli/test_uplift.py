@@ -94,3 +94,18 @@ def test_steering_commands_speak_and_give_json(shell, drive):
     assert "your pressures" in shell("steer --plan 90,100,110,120,110,100", drive).out
     assert "one pressure for each" in shell("steer --plan high", drive).err
     assert "mm a ring" in shell("response --rings 20:90", drive).out
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--backtest --plan 90,100,110,120,110,100", "takes no --plan"),
+        ("--backtest --ring 0", "takes no --ring"),
+        ("--from-ring 0", "need --backtest"),
+        ("--to-ring 80", "need --backtest"),
+        ("--backtest --from-ring 80 --to-ring 70", "no such rings"),
+    ],
+)
+def test_a_steering_backtest_refuses_options_that_do_not_fit(shell, drive, options, said):
+    outcome = shell(f"steer {options}", drive)
+    assert (outcome.status, said in outcome.err) == (2, True)

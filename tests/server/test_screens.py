@@ -160,6 +160,58 @@ def test_withheld_advice_gives_way_to_the_reason(page, site):
     expect(page.locator("#decide-steering")).to_be_visible()
 
 
+RECORD_DIAL = """
+const { clearRect, fillText } = CanvasRenderingContext2D.prototype;
+Object.assign(CanvasRenderingContext2D.prototype, {
+  clearRect(...given) { this.canvas.dataset.drawn = ""; clearRect.apply(this, given); },
+  fillText(...given) { this.canvas.dataset.drawn += `${given[0]}|`; fillText.apply(this, given); },
+});
+"""
+
+
+def test_the_dial_shows_each_kind_of_answer_in_the_panel_s_unit(browser, site):
+    served, _ = site
+    state = ask(served, "GET", "/api/state").json()
+    state |= {"withheld": None, "panel": {"unit": "MPa", "bar": 10}}
+    state["readings"] |= {"jack_pressure_1": 124.6, "advance_speed": 30}
+    state["jack_bearings"] = {f"jack_pressure_{n}": 90 * (n - 1) for n in (1, 2, 3, 4)}
+    shared = {"hold": 0.5, "direction": {"horizontal": -1, "vertical": 1}}
+    pressures = {
+        "groups": [{"group": 1, "now": 124.6, "advised": 140}],
+        "centre": {"horizontal": -0.173, "vertical": -0.1},
+        "stroke_difference": {"horizontal": 6.2, "vertical": -2.9},
+    }
+    with browsing(browser, served) as (page, problems):
+        events = {"state": state}
+
+        def stream(route):
+            """Each stream ends at once, so the page keeps asking for the latest events."""
+            body = "".join(f"event: {k}\ndata: {json.dumps(v)}\n\n" for k, v in events.items())
+            route.fulfill(body=f"retry: 100\n\n{body}", content_type="text/event-stream")
+
+        page.add_init_script(RECORD_DIAL)
+        page.route("**/api/events", stream)
+        page.goto("/")
+
+        def dial(**steering):
+            steering |= shared | {"sentence": steering["answer"]}
+            events["advice"] = {"steering": steering, "remarks": []}
+            expect(page.locator("#advice")).to_have_text(steering["answer"])
+            expect(page.locator("#decide-steering")).to_be_visible()
+            expect(page.locator("#steering.withheld")).to_have_count(0)
+            return page.locator("#jacks").get_attribute("data-drawn")
+
+        assert "Group 1|12.5|▲14.0|" in dial(answer="change", **pressures)
+        expect(page.locator("#jacks-title")).to_have_text("Jack pressures, MPa")
+        expect(page.locator("#thrust")).to_have_text(
+            "Centre of thrust: 0.20 radii towards 8 o'clock. "
+            "Stroke in the next ring: 6 mm more on the left, 3 mm more at the crown."
+        )
+        assert not set("▲▼→") & set(dial(answer="leave it", **pressures))
+        assert "|left, up|" in dial(answer="direction", groups=[])
+    assert problems == []
+
+
 def test_a_survey_is_uploaded_or_refused(browser, site):
     def upload(name, text):
         file = {"name": name, "mimeType": "text/csv", "buffer": text.encode()}

@@ -48,6 +48,7 @@ def results(floating, drive, uplift_study, study, attitude_explanation, tmp_path
         "uplift what-if": shieldcast.what_if_uplift(frames, {"grout_volume_1": 2}),
         "uplift study": uplift_study,
         "steering advice": assessment.steering,
+        "steering backtest": assessment.steering_backtest,
         "steering response": shieldcast.steering_response(frames),
         "fleet backtest": fleet,
     }

@@ -64,7 +64,7 @@ def of_response(response: LearnedResponse) -> dict[str, Figure]:
 
 def of_backtest(backtest: SteeringSummary) -> dict[str, Figure]:
     """Draw the deviation and the pressure movement of each way of steering, by response."""
-    off, moved = Phrase("Replayed deviation from the target line"), Phrase("Replayed pressures")
+    off, moved = Phrase("Replayed deviation"), Phrase("Replayed pressures")
     movement = steering_tables.movement_heading(backtest)
     drawn = {
         "rms": _by_case(backtest, "rms", 1.0, off, steering_tables.RMS),

@@ -22,6 +22,8 @@ export function showSteering({ state, advice, lost }) {
   return usable;
 }
 
+const listed = (items) => items.reduce((first, rest) => word("list", first, rest));
+
 /** Say where the thrust acts and what the strokes should do, as the report does. */
 function thrust({ centre: { horizontal, vertical }, stroke_difference }) {
   const radii = Math.hypot(horizontal, vertical).toFixed(2);
@@ -29,7 +31,7 @@ function thrust({ centre: { horizontal, vertical }, stroke_difference }) {
   const gains = Object.entries(stroke_difference)
     .filter(([, by]) => Math.abs(by) >= 0.5)
     .map(([plane, by]) => word(`${plane} stroke ${Math.sign(by)}`, Math.round(Math.abs(by))));
-  const strokes = gains.length > 1 ? word("list", ...gains) : (gains[0] ?? word("even"));
+  const strokes = gains.length ? listed(gains) : word("even");
   return `${Number(radii) ? word("centre", radii, hour) : word("centred")} ${word("strokes", strokes)}`;
 }
 
@@ -94,6 +96,6 @@ function drawTurn(canvas, cx, cy, outer, direction) {
   const arrow = outline.map(([across, along]) => [cx + outer * (along * sin + across * cos), cy - outer * (0.08 + along * cos - across * sin)]);
   canvas.area(arrow, "head", 1);
   const ways = Object.entries(direction).filter(([, by]) => by).map(([plane, by]) => word(`${plane} turn ${by}`));
-  canvas.text(ways.join(" "), cx, cy + 0.19 * outer, { colour: "head", size: 0.09 * outer, weight: 800 });
-  canvas.arc(cx, cy, 0.975 * outer, bearing + 0.75 * Math.PI, bearing + 1.25 * Math.PI, "head", 0.05 * outer);
+  canvas.text(listed(ways), cx, cy + 0.19 * outer, { colour: "head", size: 0.09 * outer, weight: 800 });
+  canvas.arc(cx, cy, 0.985 * outer, bearing + 0.75 * Math.PI, bearing + 1.25 * Math.PI, "head", 0.035 * outer);
 }
