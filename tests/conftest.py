@@ -75,6 +75,12 @@ def few_forecasts(monkeypatch):
     monkeypatch.setattr("shieldcast.attitude.explanation.FORECASTS", 4)
 
 
+@pytest.fixture
+def short_replay(monkeypatch):
+    """Replay a report's steering over 32 rings instead of 100, where its figures do not matter."""
+    monkeypatch.setattr("shieldcast.analysis.answers.REPLAYED_RINGS", 32)
+
+
 @pytest.fixture(scope="session")
 def study(tmp_path_factory, running_worker, configure):
     """The least study of a simulated drive that still has a spread. It explains two forecasts.

@@ -67,6 +67,7 @@ def test_true_gaps_shuffled_rows_and_files_out_of_order_raise_no_doubt(drive, ri
 
 
 @pytest.mark.parametrize("in_one_file", [True, False])
+@pytest.mark.usefixtures("short_replay")
 def test_a_reset_counter_overwrites_nothing_and_can_be_counted_on(drive, ring_log, in_one_file):
     early, later = ring_log.head(200), ring_log[200:204].with_columns(pl.col("head_vertical") + 130)
     tables = [early, renumbered(later, 1)]

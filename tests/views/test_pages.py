@@ -166,6 +166,7 @@ def test_the_explanation_s_page_leads_with_its_sentence(attitude_explanation, vi
     ("command", "options"),
     [("report", {}), ("explain_attitude", {"ring": 10}), ("explain_uplift", {})],
 )
+@pytest.mark.usefixtures("short_replay")
 def test_a_chinese_page_has_no_english_left(chinese_drive, visit, command, options):
     page = visit(getattr(shieldcast, command)(chinese_drive, **options).report)
     assert page.get_attribute("html", "lang") == "zh-Hans"
