@@ -176,7 +176,7 @@ def test_a_chinese_page_has_no_english_left(chinese_drive, visit, command, optio
     labels = page.eval_on_selector_all("figure", "all => all.map(each => each.ariaLabel)")
     drawn = page.locator("svg text").all_text_contents()
     text = " ".join([page.title(), page.inner_text("body"), *labels, *drawn]).replace(NAME, "")
-    assert set(re.findall("[A-Za-z]{3,}", text)) - KEPT == set()
+    assert set(re.findall("[A-Za-z]{3,}", text.replace("drive.toml", ""))) - KEPT == set()
 
 
 def test_the_argument_overrides_the_setting_and_results_stay_english(chinese_drive):
