@@ -101,7 +101,8 @@ def steering_response(drive: DriveLike, *, rings: Rings = (None, None)) -> Learn
     drive : path, DataFrame or list of DataFrame
         As for `steer`.
     rings : pair of int, optional
-        The first and last ring to learn from, of which at most the last 400 are used.
+        The first and last ring to learn from. At most the last 400 are used, or 1,500 of a log by
+        ring.
 
     Returns
     -------
