@@ -15,7 +15,6 @@ import polars as pl
 from shieldcast.analysis.results import (
     Assessment,
     RingTarget,
-    SteeringSummary,
     TailPath,
     TargetSummary,
 )
@@ -29,7 +28,7 @@ from shieldcast.attitude.problem import ForecastProblem
 from shieldcast.attitude.tracker import Tracker
 from shieldcast.channels import PLANES
 from shieldcast.drive.store import Drive
-from shieldcast.errors import InputError, NotEnoughDataError
+from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase
 from shieldcast.scoring.metrics import Trust
 from shieldcast.sensing.drives import judged, review, row_count
@@ -208,28 +207,14 @@ class Analysis:
         return SteeringAdvice.of(situation, self.target, plan, simulated=self.tunnel.simulated)
 
     @cached_property
-    def steering_backtest(self) -> SteeringSummary:
+    def steering_backtest(self) -> SteeringBacktest:
         """The advice is replayed over the chosen rings, or else over the last hundred."""
         first, last = self.rings
-        if first is not None:
-            self._require_rings()
-        elif self.present.ring is not None:
+        if first is None and self.present.ring is not None:
             first = self.present.ring - REPLAYED_RINGS + 1
-        situation = Situation.of(self.tunnel, (None, last), self.drive.prior, since=first)
+        situation = Situation.of(self.tunnel, (first, last), self.drive.prior, with_past=True)
         situation = situation.aimed(self._past_target)
-        found = SteeringBacktest.of(
-            situation, first, self.progress, simulated=self.tunnel.simulated
-        )
-        return SteeringSummary(**vars(found), panel=self.panel)
-
-    def _require_rings(self) -> None:
-        tunnel = self.tunnel
-        if "ring" not in tunnel.log.columns:
-            raise InputError(f"{tunnel.name} has no ring numbers, so rings cannot be chosen.")
-        if within((held := tunnel.log["ring"]).to_frame(), self.rings).is_empty():
-            raise InputError(
-                f"The log has no such rings. It runs from {held.min()!s} to {held.max()!s}."
-            )
+        return SteeringBacktest.of(situation, first, self.progress, simulated=self.tunnel.simulated)
 
     def _past_target(self, rings: Array) -> Array:
         """Return the target line at some rings, in mm right and up. It holds where they are NaN."""

@@ -15,7 +15,6 @@ from shieldcast.settings.schema import Corridor
 from shieldcast.settings.target import OwnLine, TargetChange
 from shieldcast.steering.advice import SteeringAdvice
 from shieldcast.steering.backtest import SteeringBacktest
-from shieldcast.steering.instructions import PanelUnit
 from shieldcast.steering.jack_layout import JackLayout
 from shieldcast.tunnel.rings import Rings
 from shieldcast.uplift.advice import UpliftSummary
@@ -189,19 +188,6 @@ class TailPath:
 
 
 @dataclass(frozen=True)
-class SteeringSummary(SteeringBacktest):
-    """A `SteeringBacktest`, with the unit in which its pressures are shown.
-
-    Attributes
-    ----------
-    panel : PanelUnit
-        The unit of the logged pressures. The scores themselves stay in bar.
-    """
-
-    panel: PanelUnit
-
-
-@dataclass(frozen=True)
 class Assessment:
     """A drive's forecasts, what to do about them, and how far to trust them.
 
@@ -261,7 +247,7 @@ class Assessment:
     steering: SteeringAdvice | None = None
     heights: TailPath | None = field(default=None, repr=False, compare=False)
     offsets: TailPath | None = field(default=None, repr=False, compare=False)
-    steering_backtest: SteeringSummary | None = None
+    steering_backtest: SteeringBacktest | None = None
     jack_layout: JackLayout | None = None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from shieldcast.analysis.results import Assessment, Run, SteeringSummary
+from shieldcast.analysis.results import Assessment, Run
 from shieldcast.api.arguments import checked_language
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
@@ -16,6 +16,7 @@ from shieldcast.phrases import to_json
 from shieldcast.research.attitude_scores import Study
 from shieldcast.research.uplift_study import UpliftStudy
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
+from shieldcast.steering.backtest import SteeringBacktest
 from shieldcast.uplift.advice import UpliftAdvice
 from shieldcast.uplift.backtest import UpliftBacktest
 from shieldcast.uplift.explanation import UpliftExplanation
@@ -38,7 +39,7 @@ DRAWN_BY: dict[type, Callable[[Any], dict[str, Figure]]] = {
     WhatIf: uplift_figures.of_what_if,
     UpliftStudy: studies.of_uplift,
     SteeringAdvice: steering_figures.of_advice,
-    SteeringSummary: steering_figures.of_backtest,
+    SteeringBacktest: steering_figures.of_backtest,
     LearnedResponse: steering_figures.of_response,
     FleetBacktest: studies.of_fleet,
 }

@@ -263,7 +263,9 @@ def target(
 @app.command()
 def response(
     drive: o.Drive,
-    rings: Annotated[str | None, Option(metavar="A:B", help="Default: the last 400.")] = None,
+    rings: Annotated[
+        str | None, Option(metavar="A:B", help="Default: the last 400, or 1,500 by ring.")
+    ] = None,
     json: o.Json = False,
 ) -> None:
     """Show how the shield answers its jacks, as learned from the log."""

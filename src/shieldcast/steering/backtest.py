@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from shieldcast import wording as say
 from shieldcast.arrays import Array
 from shieldcast.channels import PLANES
 from shieldcast.errors import NotEnoughDataError
 from shieldcast.phrases import Phrase, sentences
 from shieldcast.scoring.metrics import Trust, block_bootstrap
 from shieldcast.steering.helms import AdviceHelm, RuleOfThumb, Steered
+from shieldcast.steering.instructions import PanelUnit
 from shieldcast.steering.replay import CASES, SETTLING_RINGS, Plant
 from shieldcast.steering.response import FEWEST_RINGS
 from shieldcast.steering.situation import Situation
@@ -121,6 +123,8 @@ class SteeringBacktest:
         What followed where the crew moved the thrust as the advice would have, and the other way.
     trust : Trust
         Whether the advice beat both the crews and the rule of thumb, beyond luck.
+    panel : PanelUnit
+        The unit in which the machine shows its pressures. The scores are in bar.
 
     Examples
     --------
@@ -140,6 +144,7 @@ class SteeringBacktest:
     as_advised: CrewMoves
     opposite: CrewMoves
     trust: Trust
+    panel: PanelUnit
 
     @classmethod
     def of(
@@ -148,19 +153,7 @@ class SteeringBacktest:
         """Replay from the ring `first`, or from as soon after it as advice could begin."""
         stations, spacing = situation.stations, situation.spacing
         start, scored = _span(situation, first)
-        plant = Plant.fit(stations, situation.response)
-        if not plant.is_plausible:
-            raise NotEnoughDataError(
-                sentences(
-                    Phrase(
-                        "Steering cannot be replayed, since the log does not show the shield "
-                        "turning away from its thrust."
-                    ),
-                    situation.jack_layout.sentence
-                    if situation.jack_layout.probability < 0.5
-                    else None,
-                )
-            )
+        plant = _plant(situation)
         adviser = AdviceHelm(situation, start, progress)
         drives = (
             Steered.as_recorded(stations, 1),
@@ -175,6 +168,7 @@ class SteeringBacktest:
             ReplayedCase(*case, advice, rule)
             for case, advice, rule in zip(CASES, by_advice, by_rule, strict=False)
         ]
+        answers = {name: count / adviser.answers.total() for name, count in adviser.answers.items()}
         alike, outcomes = _crews_moves(situation, adviser.called)
         return cls(
             simulated,
@@ -183,12 +177,11 @@ class SteeringBacktest:
             per_ring=dict(zip(PLANES, (0.1 * plant.gain / spacing).tolist(), strict=True)),
             crews=by_crews,
             cases=cases,
-            answers={
-                name: count / adviser.answers.total() for name, count in adviser.answers.items()
-            },
+            answers=answers,
             as_advised=CrewMoves.of(outcomes[alike > ALIKE]),
             opposite=CrewMoves.of(outcomes[alike < -ALIKE]),
-            trust=_trust(by_crews, cases, squares, spacing),
+            trust=_trust(by_crews, cases, squares, spacing, answers),
+            panel=PanelUnit.of(situation.settings, situation.jacks),
         )
 
     def frame(self) -> pl.DataFrame:
@@ -234,6 +227,23 @@ def _span(situation: Situation, first: int | None) -> tuple[int, int]:
     return start, scored
 
 
+def _plant(situation: Situation) -> Plant:
+    plant, layout = Plant.fit(situation.stations, situation.response), situation.jack_layout
+    if layout.state == "disagrees":
+        raise NotEnoughDataError(
+            Phrase("Steering cannot be replayed. {reason}", reason=layout.sentence)
+        )
+    if not plant.is_plausible:
+        unseen = Phrase(
+            "Steering cannot be replayed, since the log does not show the shield "
+            "turning away from its thrust."
+        )
+        raise NotEnoughDataError(
+            sentences(unseen, layout.sentence if layout.probability < 0.5 else None)
+        )
+    return plant
+
+
 def _crews_moves(situation: Situation, called: Array) -> tuple[Array, Array]:
     """Return the cosine between each crew's move and the one called for, and what followed it."""
     stations, later = situation.stations, round(OUTCOME_RINGS / situation.spacing)
@@ -264,9 +274,22 @@ def _score(steered: Steered, stations: Track, spacing: float, first: int) -> lis
 
 
 def _trust(
-    crews: SteeringScore, cases: list[ReplayedCase], squares: Array, spacing: float
+    crews: SteeringScore,
+    cases: list[ReplayedCase],
+    squares: Array,
+    spacing: float,
+    answers: dict[str, float],
 ) -> Trust:
     """`squares` has the central case of the crews, the rule of thumb and the advice as columns."""
+    if (advised := answers["change"] + answers["leave it"]) < 0.5:
+        return Trust(
+            "unproven",
+            Phrase(
+                "Replayed on this drive's own ground, the advice gave pressures only {share} of "
+                "the time, which is too seldom to judge it.",
+                share=say.percent(advised),
+            ),
+        )
     advice, rule = cases[0].advice, cases[0].rule_of_thumb
     every = [case.advice.rms for case in cases]
     said = Phrase(

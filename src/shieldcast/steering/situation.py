@@ -65,11 +65,12 @@ class Situation:
         tunnel: JudgedTunnel,
         rings: Rings = (None, None),
         prior: Prior | None = None,
-        since: int | None = None,
+        *,
+        with_past: bool = False,
     ) -> Self:
         """Return the situation at the last of `rings`, with the response fitted from the first.
 
-        It reaches back far enough to be wound back to the ring `since`, if that is given.
+        `with_past` adds the rings that were known at the first, so that it can be wound back.
         """
         lacking = [label(name).inflected(name) for name in NEEDED if name not in tunnel.log.columns]
         if len(jacks := jack_groups(tunnel.log)) < 3:
@@ -82,7 +83,7 @@ class Situation:
         strays = set(numbered("jack_pressure", judged.layout.columns)) - set(jacks)
         columns = tuple(name for name in judged.layout.columns if name not in strays)
         layout = StepLayout.of(replace(judged.layout, columns=columns), tunnel.settings)
-        rows, kept = _fitted_rows(judged, rings[0], since), judged.layout.find(columns)
+        rows, kept = _fitted_rows(judged, rings[0], with_past), judged.layout.find(columns)
         if strays:
             rows = replace(rows, rows=rows.rows[:, kept], fault=rows.fault[:, kept])
         steps = Preparation(layout).push(rows)
@@ -239,10 +240,12 @@ def _last_ring(tunnel: JudgedTunnel, rings: Rings) -> int | None:
     return rings[1]
 
 
-def _fitted_rows(judged: JudgedLog, first: int | None, since: int | None) -> Judgement:
+def _fitted_rows(judged: JudgedLog, first: int | None, with_past: bool) -> Judgement:
     steps = judged.steps
     if (last := judged.present.ring) is None:
         return steps
     fitted = FITTED_STATIONS if judged.layout.cadence == "ring" else SAMPLED_RINGS
-    earliest = min(last, last if since is None else since) - fitted + 1
-    return steps[steps.rows[:, RING] >= (earliest if first is None else max(earliest, first))]
+    earliest = last - fitted + 1
+    if first is not None:
+        earliest = first - fitted if with_past else max(earliest, first)
+    return steps[steps.rows[:, RING] >= earliest]

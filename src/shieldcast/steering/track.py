@@ -145,7 +145,7 @@ def _driven(rows: Array, layout: StepLayout, ring_width: float | None) -> Array:
         # A longer leap is a station equation or a glitch, unless the rings show a gap in the log.
         skipped = np.clip(np.diff(ring, prepend=np.nan), 0, LONGEST_GAP) * ring_width
         gap = (skipped > ring_width) & (unknown | (advance >= ring_width))
-        advance = np.where(advance < ring_width, advance, np.nan)
+        advance = np.where(advance < 1.5 * ring_width, advance, np.nan)
         metres: Array = np.nancumsum(np.where(gap, skipped, advance))
         return metres / ring_width
     if np.isnan(ring).all():

@@ -90,18 +90,19 @@ class FeedbackLaw:
 def tuned(predictor: PathModel, controls: Controls) -> tuple[Planner, Record | None]:
     """Return the planner that steers best within the crews' movement, and its record."""
     response, stations = predictor.response, predictor.stations
-    planner, plant = Planner(predictor, controls.rule), Plant.fit(response.stations, response)
-    first, settled = (round(rings / response.spacing) for rings in (WARM_UP_RINGS, SETTLING_RINGS))
-    if not (response.pinned_down and plant.is_plausible):
+    planner, first = Planner(predictor, controls.rule), round(WARM_UP_RINGS / response.spacing)
+    settled = min(round(SETTLING_RINGS / response.spacing), len(stations) // 4)
+    if not (response.pinned_down and stations[first + 1 + settled :].sound.any()):
         law = FeedbackLaw.of(planner, np.array([USUAL_MOVE_COST]))
         return replace(planner, move_cost=USUAL_MOVE_COST, deadband=law.deadband[0]), None
+    # The replay's own regression takes no prior, so a young drive may be too short for it.
+    if not (plant := Plant.fit(response.stations, response)).is_plausible:
+        plant = replace(plant, gain=response.jacks.sum(axis=1))
 
     law = FeedbackLaw.of(planner, MOVE_COSTS)
     readings, centres = _replayed(law, planner, controls, plant, first)
     off = (readings - stations.target[first + 1 :, None, None, :, None])[settled:]
     recorded = (stations.readings - stations.target[..., None])[first + 1 + settled :]
-    if not np.isfinite(recorded).any():
-        return planner, None
     rms = np.sqrt(np.nanmean(off**2, axis=(0, 3, 4)))
     # Where the crews' thrust is not known, neither is their movement.
     moves = np.diff(stations.centre, axis=0)[first:]

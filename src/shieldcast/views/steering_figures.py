@@ -2,10 +2,11 @@
 
 import polars as pl
 
-from shieldcast.analysis.results import SteeringSummary, TailPath
+from shieldcast.analysis.results import TailPath
 from shieldcast.channels import PLANES, label
 from shieldcast.phrases import Phrase
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
+from shieldcast.steering.backtest import SteeringBacktest
 from shieldcast.views import steering_tables, style
 from shieldcast.views.style import Figure
 
@@ -62,7 +63,7 @@ def of_response(response: LearnedResponse) -> dict[str, Figure]:
     return {"response": drawn}
 
 
-def of_backtest(backtest: SteeringSummary) -> dict[str, Figure]:
+def of_backtest(backtest: SteeringBacktest) -> dict[str, Figure]:
     """Draw the deviation and the pressure movement of each way of steering, by response."""
     off, moved = Phrase("Replayed deviation"), Phrase("Replayed pressures")
     movement = steering_tables.movement_heading(backtest)
@@ -73,7 +74,7 @@ def of_backtest(backtest: SteeringSummary) -> dict[str, Figure]:
     return style.grouped("backtest", drawn)
 
 
-def _by_case(backtest: SteeringSummary, score: str, unit: float, title: str, scale: str) -> Figure:
+def _by_case(backtest: SteeringBacktest, score: str, unit: float, title: str, scale: str) -> Figure:
     """Draw one of the fields of `SteeringScore`, divided by `unit`."""
     cases = backtest.cases
     names = [*map(steering_tables.case_name, cases)]

@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 
 from shieldcast import wording as say
-from shieldcast.analysis.results import SteeringSummary
 from shieldcast.channels import PLANES, label
 from shieldcast.phrases import Phrase, listed, sentences
 from shieldcast.steering.advice import SteeringAdvice
@@ -158,18 +157,18 @@ def case_name(case: ReplayedCase) -> str:
     return Phrase("gain ×{gain:g}, leak {leak:g}", gain=case.gain, leak=case.leak)
 
 
-def movement_heading(backtest: SteeringSummary) -> str:
+def movement_heading(backtest: SteeringBacktest) -> str:
     return Phrase("movement, {unit} a ring", unit=backtest.panel.unit)
 
 
-def central_scores(backtest: SteeringSummary) -> TextTable:
+def central_scores(backtest: SteeringBacktest) -> TextTable:
     """Set the advice beside its rivals, under the central response alone."""
     case = backtest.cases[0]
     scores = {CREWS: backtest.crews, ADVICE: case.advice, RULE: case.rule_of_thumb}
     return TextTable.of(_score_cells(backtest, *each) for each in scores.items())
 
 
-def scores(backtest: SteeringSummary) -> TextTable:
+def scores(backtest: SteeringBacktest) -> TextTable:
     """Set the advice beside its rivals, under each plausible response."""
     named: list[tuple[str, str, SteeringScore]] = [(Phrase("as recorded"), CREWS, backtest.crews)]
     for case in backtest.cases:
@@ -180,7 +179,7 @@ def scores(backtest: SteeringSummary) -> TextTable:
     )
 
 
-def _score_cells(backtest: SteeringSummary, who: str, score: SteeringScore) -> dict[str, str]:
+def _score_cells(backtest: SteeringBacktest, who: str, score: SteeringScore) -> dict[str, str]:
     return {
         Phrase("steered by"): who,
         RMS: f"{score.rms:.1f}",

@@ -7,7 +7,7 @@ from functools import singledispatch
 from rich.cells import cell_len
 
 from shieldcast import wording as say
-from shieldcast.analysis.results import ImportSummary, Run, SteeringSummary, TargetSummary, Undone
+from shieldcast.analysis.results import ImportSummary, Run, TargetSummary, Undone
 from shieldcast.attitude import findings
 from shieldcast.attitude.backtest import Backtest
 from shieldcast.attitude.explanation import Explanation
@@ -22,6 +22,7 @@ from shieldcast.research.uplift_study import UpliftStudy
 from shieldcast.sensing.record import Doubts, Ruled
 from shieldcast.settings.target import change_in_words
 from shieldcast.steering.advice import LearnedResponse, SteeringAdvice
+from shieldcast.steering.backtest import SteeringBacktest
 from shieldcast.tunnel.alignment import AxisPoint
 from shieldcast.uplift.advice import UpliftAdvice, UpliftSummary
 from shieldcast.uplift.backtest import UpliftBacktest, trust
@@ -317,7 +318,7 @@ def _steering_advice(advice: SteeringAdvice) -> Iterator[str]:
 
 
 @describe.register
-def _steering_backtest(backtest: SteeringSummary) -> Iterator[str]:
+def _steering_backtest(backtest: SteeringBacktest) -> Iterator[str]:
     trust = backtest.trust
     yield f"{_flag(backtest.simulated)}{steering_tables.replayed(backtest)}: {trust.verdict}."
     yield trust.sentence
