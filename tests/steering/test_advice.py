@@ -328,6 +328,17 @@ def test_pressures_above_the_range_come_down_as_fast_as_they_may(steered, confir
     assert np.abs(along(advice, "head_vertical")).max() < 500
 
 
+def test_a_thrust_that_is_too_far_out_comes_back_as_fast_as_it_may(steered, confirmed):
+    since = (pl.col("ring") - 230).clip(0)
+    log = steered().with_columns(
+        pl.col("jack_pressure_4") + 6 * since, pl.col("jack_pressure_1") - 6 * since
+    )
+    advice = shieldcast.steer(confirmed(log, steering={"eccentricity": 0.05}))
+    before, after = (np.hypot(*centre(each)) for each in (now(advice), advised(advice)))
+    assert after < before - 0.06
+    assert advice.unmet["eccentricity"] == pytest.approx(after - 0.05)
+
+
 @pytest.mark.parametrize("reading", [0.0, 6553.5])
 def test_a_glitch_of_a_jack_withholds_advice(steered, confirmed, reading):
     glitch = pl.when(ring=250).then(reading).otherwise("jack_pressure_4")

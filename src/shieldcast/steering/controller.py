@@ -80,9 +80,8 @@ class Controller:
         if not (held_by := [key for key in usual if key in plan.binding]):
             return None
         wanted = self.planner.wanted(origin, controls.centre, target)
-        if (
-            controls.centre_of(plan.pressures) - controls.centre
-        ) @ wanted >= BLOCKED * wanted @ wanted:
+        made = controls.centre_of(plan.pressures) - controls.centre
+        if made @ wanted >= BLOCKED * (wanted @ wanted):
             return None
         line = line_ahead(self.planner.predictor, target)[: len(plan.advised)]
         off = np.abs(plan.advised - line).max(axis=-1)

@@ -22,11 +22,12 @@ from numpy.typing import ArrayLike
 from shieldcast.arrays import Array, Mask, shortest_turn
 from shieldcast.geometry.cross_section import even_bearings, jack_levers
 from shieldcast.phrases import Phrase, sentences
+from shieldcast.steering.identification import HUBER
+from shieldcast.steering.track import delayed
 
 FEWEST_RINGS = 15
 SLOW_RINGS = 15
 """The slow means are taken over this many rings."""
-HUBER = 1.345
 LEAP = 8.0
 """A turn of more than this many times the upper quartile is left out."""
 DISCREPANCY = 0.05
@@ -153,7 +154,7 @@ def _regress(
     """
     head = np.where(_leaps(head - tail)[:, None], np.nan, head)
     lead = head - tail
-    turn, moves = lead - _before(lead), shares - _before(shares)
+    turn, moves = lead - delayed(lead), shares - delayed(shares)
     rows = np.isfinite(turn).all(axis=1) & np.isfinite(moves).all(axis=1)
     if rows.sum() * spacing < FEWEST_RINGS:
         return None
@@ -166,14 +167,14 @@ def _regress(
     patterns = shares @ np.linalg.eigh(moves[rows].T @ moves[rows])[1][:, -2:]
     levels = np.hstack((lead, head, patterns))
     slow = _trailing_mean(levels, round(SLOW_RINGS / spacing))
-    earlier = _before(np.hstack((turn, patterns, slow)))
-    controls = _before(np.hstack((turn, head - _before(head), lead, head, earlier)))
+    earlier = delayed(np.hstack((turn, patterns, slow)))
+    controls = delayed(np.hstack((turn, head - delayed(head), lead, head, earlier)))
     if known is not None:
         causes = known.reshape(len(known), -1)
-        controls = np.hstack((controls, causes, _before(causes)))
+        controls = np.hstack((controls, causes, delayed(causes)))
     # On these scales, every control's coefficient can have a standard normal prior.
     controls, turn = _standardised(controls[rows]), _standardised(turn[rows])
-    now, before = (_centred(each[rows]) / move.mean() for each in (shares, _before(shares)))
+    now, before = (_centred(each[rows]) / move.mean() for each in (shares, delayed(shares)))
 
     # A pressure gauge's glitch would have great leverage, so Mallows's weights bound it.
     usual = 3 * move.mean()
@@ -189,7 +190,7 @@ def _regress(
 
 def _leaps(lead: Array) -> Mask:
     """Mark the stations that are reached by a turn so large that it must be a glitch."""
-    sizes = np.linalg.norm(lead - _before(lead), axis=1)
+    sizes = np.linalg.norm(lead - delayed(lead), axis=1)
     known = np.sort(sizes[np.isfinite(sizes)])
     leaps: Mask = sizes > (LEAP * known[len(known) * 3 // 4] if len(known) else np.inf)
     return leaps
@@ -225,10 +226,6 @@ def _partial(inputs: Array, turn: Array, weights: Array, groups: int) -> tuple[A
     explained = np.linalg.solve(rest[..., groups:-1] + np.eye(rest.shape[1]), rest)
     left = own - own[..., groups:-1] @ explained
     return left[..., :groups], left[..., -1]
-
-
-def _before(values: Array) -> Array:
-    return np.vstack((np.full_like(values[:1], np.nan, dtype=float), values[:-1]))
 
 
 def _trailing_mean(values: Array, span: int) -> Array:

@@ -105,11 +105,8 @@ class Planner:
     @cached_property
     def _joint_hessian(self) -> Array:
         """Both planes' moves are in one row, by move and then by plane."""
-        size = 2 * len(self.effects)
-        hessian: Array = np.einsum("pij,pq->ipjq", self.hessian(self.move_cost), np.eye(2)).reshape(
-            size, size
-        )
-        return hessian
+        blocks: Array = np.einsum("pij,pq->ipjq", self.hessian(self.move_cost), np.eye(2))
+        return blocks.reshape(2 * len(self.effects), -1)
 
     def wanted(self, origin: PathOrigin, centre: Array, target: TargetLine) -> Array:
         """Return the first move in radii that is best with no limits, or zero if it is slight."""
@@ -161,10 +158,8 @@ class Planner:
         joint, _ = self._articulation(origin)
         joint = joint - joint[0] + origin.articulation  # The crew goes on fitting it as they have.
         path = self._path(origin, controls.centre_of(pressures)[hold], joint)
-        unmoved, line = (
-            self._path(origin, controls.centre, joint),
-            line_ahead(self.predictor, target),
-        )
+        unmoved = self._path(origin, controls.centre, joint)
+        line = line_ahead(self.predictor, target)
         soft, turns = self._path_limits(origin, controls, path[None], unmoved, line)
         change = np.abs(np.diff(pressures, axis=0, prepend=controls.pressures[None]))
         limits = [Limit("change", change[None], self.rule.change, np.inf), *soft]
@@ -230,9 +225,8 @@ class Planner:
         strokes = controls.strokes
         opposite = (strokes.levers @ strokes.levers.T).argmin(axis=1)
         pairs = {(min(pair), max(pair)) for pair in enumerate(opposite.tolist())}
-        one, other = np.transpose(
-            [*sorted(pairs), (strokes.values.argmin(), strokes.values.argmax())]
-        )
+        extremes = strokes.values.argmin(), strokes.values.argmax()
+        one, other = np.transpose([*sorted(pairs), extremes])
         skew = _skewed(strokes, turns)
         differences = _both_ways(skew[..., one] - skew[..., other])
         limits.append(Limit("stroke_difference", differences, rule.stroke_difference, 3.0))
@@ -256,20 +250,20 @@ def _jack_limits(controls: Controls, moves: Array) -> Iterator[Limit]:
     yield Limit("change", each[:, :4], reach / MOVE, np.inf)
     first = controls.reach(*(end - now for end in controls.next_span))
     yield Limit("pressure", each[:, 0], np.where(first < reach, first, np.inf) / MOVE, np.inf)
-    yield Limit("pressure", total, controls.reach(low - now, high - now) / MOVE, np.inf)
-    # A thrust that is too far out comes back as fast as it may.
-    room = controls.eccentricity - DIRECTIONS @ controls.centre
-    back = -0.8 * np.roll(first, len(first) // 2).min()
-    yield Limit("eccentricity", total, np.maximum(room, back) / MOVE, np.inf)
+    span = controls.reach(low - now, high - now)
+    yield Limit("pressure", total, span / MOVE, np.inf)
+    # A thrust that is too far out comes back nearly as fast as those limits allow.
+    out, radius = DIRECTIONS @ controls.centre, np.hypot(*controls.centre)
+    inwards = np.min(np.minimum(first, span)[out < 0] / -out[out < 0], initial=1.0)
+    room = max(controls.eccentricity, radius * (1 - 0.9 * inwards)) - out
+    yield Limit("eccentricity", total, room / MOVE, np.inf)
 
 
 def _beyond(controls: Controls, pressures: Array) -> dict[str, float]:
     """Return the limits on the jacks that some pressures exceed, and by how much."""
     low, high = controls.span
     outside = float(np.maximum(low - pressures, pressures - high).max())
-    off = float(
-        np.linalg.norm(controls.centre_of(pressures), axis=-1).max() - controls.eccentricity
-    )
+    off = float(np.hypot(*controls.centre_of(pressures).T).max() - controls.eccentricity)
     found = {"pressure": outside} if outside > TOLERANCE else {}
     return found | ({"eccentricity": off} if off > MOVE * TOLERANCE else {})
 

@@ -75,10 +75,8 @@ class FeedbackLaw:
         called = np.einsum("cps,nps->ncp", on_state[:, 0], estimates.state[1:] - predicted)
         sizes = np.linalg.norm(called, axis=-1)[estimates.gain[1:].any(axis=(1, 2, 3))]
         deadband = DEADBAND * np.sqrt(planner.hold) * np.median(sizes, axis=0)
-        on_centre, on_last_move = (
-            on_turn.sum(axis=-1) * jacks.sum(axis=1),
-            -on_turn[..., 0] * jacks[:, -1],
-        )
+        on_centre = on_turn.sum(axis=-1) * jacks.sum(axis=1)
+        on_last_move = -on_turn[..., 0] * jacks[:, -1]
         return cls(on_state, on_centre, on_last_move, offset, deadband)
 
     def move(self, station: int | slice, state: Array, centre: Array, before: Array) -> Array:
@@ -109,6 +107,7 @@ def tuned(predictor: PathModel, controls: Controls) -> tuple[Planner, Record | N
     known = np.isfinite(moves).all(axis=1)
     movement = np.abs(np.diff(centres[:, :, 0], axis=0))[known].sum(axis=(0, 2))
     excess = (movement / np.abs(moves[known]).sum() - MOVEMENT).clip(min=0)
+    # Movement beyond the crews' outweighs any gain, unless every cost has it.
     best = int(np.argmin(np.log(rms).mean(axis=1) + 10 * excess))
 
     used = held(stations.centre)
