@@ -205,7 +205,7 @@ def test_the_dial_shows_each_kind_of_answer_in_the_panel_s_unit(browser, site):
         expect(page.locator("#jacks-title")).to_have_text("Jack pressures, MPa")
         expect(page.locator("#thrust")).to_have_text(
             "Centre of thrust: 0.20 radii towards 8 o'clock. "
-            "Stroke in the next ring: 6 mm more on the left, 3 mm more at the crown."
+            "Stroke to expect in the next ring: 6 mm more on the left, 3 mm more at the crown."
         )
         assert not set("▲▼→") & set(dial(answer="leave it", **pressures))
         assert "|left, up|" in dial(answer="direction", groups=[])

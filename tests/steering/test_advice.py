@@ -136,6 +136,22 @@ def test_advice_that_loses_to_the_crews_in_the_replay_is_only_a_direction(steere
     assert "did no better than the crews" in advice.sentence
 
 
+def test_a_gauge_that_has_never_moved_gets_only_a_direction(steered, confirmed):
+    advice = shieldcast.steer(confirmed(steered().with_columns(jack_pressure_4=150.0)))
+    assert advice.answer == "direction"
+    assert "never been any change in jack pressure 4" in advice.sentence
+
+
+def test_a_direction_does_not_worsen_a_limit_that_is_exceeded(steered, confirmed):
+    log = steered(25).with_columns(pl.col("head_vertical") - 5, pl.col("tail_vertical") - 35)
+    free, held = (
+        shieldcast.steer(confirmed(log, steering={"head_to_tail": most, "correction": 50}))
+        for most in (200, 10)
+    )
+    assert free.direction["vertical"] >= 0
+    assert held.direction["vertical"] == -1
+
+
 def test_a_direction_points_back_to_the_line(steered, confirmed):
     log = steered(25).with_columns(pl.col("^.*_horizontal$") + 45, pl.col("^.*_vertical$") - 45)
     advice = shieldcast.steer(confirmed(log))
@@ -298,6 +314,8 @@ def test_the_target_is_the_axis_lowered_by_the_uplift(steered, confirmed):
     ("log", "sections", "said"),
     [
         ({}, {"steering": {"confirmed": False}}, "confirmed = true"),
+        ({}, {"machine": {"face_to_tail": 9000}}, "Give it in metres"),
+        ({}, {"steering": {"pressure": [10, 20]}}, "Give it in bar"),
         ({"gain": 0.0, "reacts": 0, "restless": 0.05}, {}, "has not answered its jacks"),
         (
             {},
@@ -393,6 +411,8 @@ def test_proposed_pressures_are_followed_and_checked(steered, confirmed):
         < along(advice, "head_horizontal", "unchanged")[-1] - 50
     )
     assert {"change", "correction"} <= advice.unmet.keys()
+    assert "exceeds the tolerance of head horizontal" in advice.notes[0]
+    assert "Give them in bar" in shieldcast.steer(drive, plan=[[15] * 6]).notes[0]
     with pytest.raises(InputError, match="takes 6 pressures"):
         shieldcast.steer(drive, plan=[[100, 100]])
 

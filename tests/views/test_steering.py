@@ -139,5 +139,5 @@ def test_the_centre_of_thrust_is_an_hour_and_the_stroke_has_its_sides(run):
     )
     assert steering_tables.thrust(advice) == (
         "Centre of thrust: 0.20 radii towards 8 o'clock. "
-        "Stroke in the next ring: 6 mm more on the left, 3 mm more at the crown."
+        "Stroke to expect in the next ring: 6 mm more on the left, 3 mm more at the crown."
     )

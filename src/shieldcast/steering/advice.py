@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from shieldcast.arrays import Array
-from shieldcast.channels import PLANES, number, numbered
+from shieldcast.channels import PLANES, label, number, numbered
 from shieldcast.errors import NotEnoughDataError
-from shieldcast.phrases import Phrase
+from shieldcast.phrases import Phrase, listed
 from shieldcast.sensing.layout import Pressures, checked_pressures
 from shieldcast.steering import instructions
 from shieldcast.steering.controller import Controller, Direction
@@ -20,6 +20,7 @@ from shieldcast.steering.instructions import PanelUnit
 from shieldcast.steering.jack_layout import JackLayout
 from shieldcast.steering.planner import Manoeuvre, Planner, line_ahead
 from shieldcast.steering.prediction import PathModel
+from shieldcast.steering.quadratic import UnsolvedError
 from shieldcast.steering.response import PlaneResponse
 from shieldcast.steering.situation import Situation
 from shieldcast.steering.track import MRAD
@@ -203,20 +204,27 @@ class SteeringAdvice:
         by_hold = checked_pressures(proposed, situation.jacks)
         try:
             controller = Controller.learn(situation, controls)
+            planner, origin = controller.planner, controller.planner.predictor.origin
+            if not proposed:
+                answer = controller.advise(origin, controls, line)
+            elif situation.response.pinned_down and not situation.jacks_in_doubt:
+                answer = planner.follow(origin, controls, line, by_hold)
+            else:
+                return found._withheld(controller.why_no_pressures or "")
         except NotEnoughDataError as lack:
             return found._withheld(lack.args[0])
-
-        planner, origin = controller.planner, controller.planner.predictor.origin
-        if not proposed:
-            answer = controller.advise(origin, controls, line)
-        elif situation.response.pinned_down and situation.jack_layout.probability >= 0.5:
-            answer = planner.follow(origin, controls, line, by_hold)
-        else:
-            return found._withheld(controller.why_no_pressures or "")
+        except UnsolvedError:
+            return found._withheld(
+                Phrase("No plan could be found within the limits in drive.toml.")
+            )
         if isinstance(answer, Direction):
             return found._pointing(answer, planner)
         found = found._setting(situation, planner, controls, answer, line, proposed=bool(proposed))
-        notes = [*_notes(situation, controls, target, found.skill or 0.0)]
+        notes = [*_notes(found, situation, controls, target)]
+        if proposed and situation.is_far_from_usual(by_hold.min(), by_hold.max()):
+            notes.insert(
+                0, Phrase("These pressures are far from any in the log. Give them in bar.")
+            )
         if len(proposed) > (holds := math.ceil(planner.predictor.ahead / planner.hold)):
             notes.append(
                 Phrase(
@@ -317,10 +325,25 @@ def _path(
 
 
 def _notes(
-    situation: Situation, controls: Controls, target: TargetLine | None, skill: float
+    advice: SteeringAdvice, situation: Situation, controls: Controls, target: TargetLine | None
 ) -> Iterator[str]:
     columns, gaps = situation.layout.columns, controls.gaps
-    if skill <= 0:
+    tolerance = situation.settings.tolerance
+    outside = (
+        label(point.channel)
+        for point in advice.path
+        if tolerance.plane(point.channel.partition("_")[2]).exceeded_by(point.advised)
+    )
+    if names := listed(dict.fromkeys(outside)):
+        yield Phrase("This path exceeds the tolerance of {names}.", names=names)
+    rule = controls.rule
+    for key in ("pressure", "eccentricity"):
+        if key in [*advice.binding, *advice.unmet] and not getattr(rule, key):
+            yield Phrase(
+                "Until steering.{key} is set in drive.toml, its limit is the crews' usual range.",
+                key=key,
+            )
+    if (advice.skill or 0.0) <= 0:
         yield Phrase("On this drive such paths have done no better than assuming no change.")
     if gaps is None:
         yield Phrase("There are no tail gap readings, so the tail's clearance is unchecked.")

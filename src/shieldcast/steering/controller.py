@@ -13,7 +13,6 @@ from shieldcast.settings.schema import Tolerance
 from shieldcast.steering.controls import Controls
 from shieldcast.steering.planner import Manoeuvre, Planner, line_ahead
 from shieldcast.steering.prediction import PathModel, PathOrigin
-from shieldcast.steering.quadratic import UnsolvedError
 from shieldcast.steering.response import PlaneResponse
 from shieldcast.steering.situation import Situation
 from shieldcast.steering.tuning import Record, tuned
@@ -57,20 +56,21 @@ class Controller:
                 raise NotEnoughDataError(_no_response(plane))
         planner, record = tuned(PathModel.fit(response), controls)
         # A direction is given by the clock, so it holds even if the groups are numbered wrongly.
-        doubt = layout.sentence if layout.probability < 0.5 else _why_no_pressures(record)
-        return cls(planner, doubt, situation.settings.tolerance)
+        return cls(
+            planner,
+            situation.jacks_in_doubt or _why_no_pressures(record),
+            situation.settings.tolerance,
+        )
 
     def advise(
         self, origin: PathOrigin, controls: Controls, target: TargetLine
     ) -> Manoeuvre | Direction:
+        """Advise, or raise `UnsolvedError` if the solver does not converge."""
         if not (reason := self.why_no_pressures):
-            try:
-                manoeuvre = self.planner.plan(origin, controls, target)
-                if not (reason := self._why_out_of_reach(manoeuvre, origin, controls, target)):
-                    return manoeuvre
-            except UnsolvedError:
-                reason = Phrase("No plan could be found within the limits in drive.toml.")
-        return Direction(self.planner.wanted(origin, controls.centre, target), reason)
+            manoeuvre = self.planner.plan(origin, controls, target)
+            if not (reason := self._why_out_of_reach(manoeuvre, origin, controls, target)):
+                return manoeuvre
+        return Direction(self.planner.wanted(origin, controls, target), reason)
 
     def _why_out_of_reach(
         self, plan: Manoeuvre, origin: PathOrigin, controls: Controls, target: TargetLine
@@ -79,14 +79,14 @@ class Controller:
         usual = [key for key in ("pressure", "eccentricity") if not getattr(controls.rule, key)]
         if not (held_by := [key for key in usual if key in plan.binding]):
             return None
-        wanted = self.planner.wanted(origin, controls.centre, target)
-        made = controls.centre_of(plan.pressures) - controls.centre
-        if made @ wanted >= BLOCKED * (wanted @ wanted):
-            return None
         line = line_ahead(self.planner.predictor, target)[: len(plan.advised)]
         off = np.abs(plan.advised - line).max(axis=-1)
         cautions = [self.tolerance.plane(plane).cautions for plane in PLANES]
         if not (off[-1] > np.maximum(off[0], np.abs(cautions).min(axis=1))).any():
+            return None
+        wanted = self.planner.wanted(origin, controls, target)
+        made = controls.centre_of(plan.pressures) - controls.centre
+        if made @ wanted >= BLOCKED * (wanted @ wanted):
             return None
         return Phrase(
             "Holding the line takes a more uneven thrust than the crews have usually used. If that "

@@ -1,7 +1,7 @@
 """The jacks as the operator has them: their limits, and the pressures that shift the thrust."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -73,6 +73,12 @@ class Controls:
     @cached_property
     def centre(self) -> Array:
         return self.centre_of(self.pressures)
+
+    @property
+    def unusual(self) -> Self:
+        """These are the same jacks, with only the limits that the site has set."""
+        least, most = self.rule.pressure or (0.0, float(self.pressures.sum()))
+        return replace(self, limits=JackLimits(least, most, 1.0))
 
     @cached_property
     def span(self) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ from shieldcast.steering.controller import Controller, Direction
 from shieldcast.steering.controls import Controls
 from shieldcast.steering.kalman import Estimate
 from shieldcast.steering.prediction import FILTERED_STATIONS, PathOrigin
+from shieldcast.steering.quadratic import UnsolvedError
 from shieldcast.steering.replay import CASES, Counterfactual, Plant, Scenario
 from shieldcast.steering.response import JACK_LAGS
 from shieldcast.steering.situation import Situation
@@ -134,7 +135,11 @@ class AdviceHelm:
         for case, pressures in enumerate(now):
             jacks = replace(controls, pressures=pressures)
             own = origin._replace(state=origin.state[case], centres=origin.centres[:, case])
-            answer = controller.advise(own, jacks, target)
+            try:
+                answer = controller.advise(own, jacks, target)
+            except UnsolvedError:
+                self.answers["none"] += case == 0
+                continue
             if isinstance(answer, Direction):
                 kind, self.called[station] = "direction", answer.move
             else:

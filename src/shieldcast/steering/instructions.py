@@ -172,7 +172,10 @@ def _limits(advice: "SteeringAdvice") -> Iterator[str]:
         if unit == "bar":
             by, unit = by / advice.panel.bar, advice.panel.unit
         excess = Phrase(
-            "the limit on {limit}, by {by:g} {unit}", limit=limit, by=float(f"{by:.2g}"), unit=unit
+            "the limit on {limit}, by {by:g} {unit}",
+            limit=limit,
+            by=round(by) if by >= 10 else float(f"{by:.2g}"),
+            unit=unit,
         )
         if advice.answer == "proposed":
             yield Phrase("They exceed {limit}.", limit=excess)

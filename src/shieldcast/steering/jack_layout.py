@@ -420,4 +420,7 @@ def _disagreement(cause: str, clock: tuple[float, ...] | None, singled_out: bool
         line=f"jack_clock = [{', '.join(f'{hours:g}' for hours in clock)}]",
     )
     doubt = None if singled_out else Phrase("Other layouts fit the log nearly as well.")
-    return sentences(finding, cause, doubt, remedy)
+    lacking = Phrase(
+        "A group that is missing from the log, or a swap of head and tail, can look the same."
+    )
+    return sentences(finding, cause, doubt, lacking, remedy)

@@ -46,6 +46,16 @@ class Manoeuvre(NamedTuple):
     """These limits are kept, and hold the plan back."""
 
 
+class _Solution(NamedTuple):
+    """The best moves. The last three are under no move and under each unit move."""
+
+    moves: Array
+    binding: list[str]
+    paths: Array
+    path_limits: list[Limit]
+    turns: Array
+
+
 @dataclass(frozen=True)
 class Planner:
     """The cost is the squares of the four deviations, summed by ring, plus that of the moves."""
@@ -108,25 +118,16 @@ class Planner:
         blocks: Array = np.einsum("pij,pq->ipjq", self.hessian(self.move_cost), np.eye(2))
         return blocks.reshape(2 * len(self.effects), -1)
 
-    def wanted(self, origin: PathOrigin, centre: Array, target: TargetLine) -> Array:
-        """Return the first move in radii that is best with no limits, or zero if it is slight."""
-        joint, _ = self._articulation(origin)
-        errors = self._path(origin, centre, joint) - line_ahead(self.predictor, target)
-        move: Array = (self.feedback(self.move_cost) * errors).sum(axis=(0, 2))
+    def wanted(self, origin: PathOrigin, controls: Controls, target: TargetLine) -> Array:
+        """Return the first move in radii, if the crews' usual range were no limit, or else zero."""
+        move: Array = MOVE * self._solved(origin, controls.unusual, target).moves[:2]
         return move if np.hypot(*move) > self.deadband else np.zeros(2)
 
     def plan(self, origin: PathOrigin, controls: Controls, target: TargetLine) -> Manoeuvre:
         """Return the best plan. It raises `UnsolvedError` if the solver does not converge."""
         joint, short = self._articulation(origin)
-        path, count = self._path(origin, controls.centre, joint), 2 * len(self.effects)
-        # Everything is linear in the moves, so no move and each unit move tell all.
-        moves = np.eye(count + 1, count, -1).reshape(count + 1, -1, 2)
-        paths = path + np.einsum("amp,mnpo->anpo", moves, self.effects)
-        line = line_ahead(self.predictor, target)
-        gradient = np.einsum("mnpo,npo->mp", self.effects, path - line).ravel()
-        soft, turns = self._path_limits(origin, controls, paths, path, line)
-        limits = [*_jack_limits(controls, moves), *soft]
-        solution, binding = solve(self._joint_hessian, gradient, limits)
+        solution, binding, paths, soft, turns = self._solved(origin, controls, target)
+        count = len(solution)
 
         def begun_with(pressures: Array) -> Array:
             """Return the moves, with the second making up for what the first leaves out."""
@@ -139,6 +140,8 @@ class Planner:
             pressures = controls.shifted(move)
         solution = begun_with(pressures)
         unmet |= _beyond(controls, pressures)
+        # The limit on change that a later move meets does not hold back pressures that stay.
+        ignored = [*unmet, *["change"] * np.array_equal(pressures, controls.pressures)]
         unmet |= {"articulation": short} if short > 0.005 else {}
         return Manoeuvre(
             pressures=pressures,
@@ -147,7 +150,7 @@ class Planner:
             unchanged=self._unchanged(origin, controls),
             turn=at(turns, solution)[0],
             unmet=unmet,
-            binding=[name for name in binding if name not in unmet],
+            binding=[name for name in binding if name not in ignored],
         )
 
     def follow(
@@ -168,6 +171,17 @@ class Planner:
         return Manoeuvre(
             pressures[0], None, path[: len(unchanged)], unchanged, turns[0, 0], unmet, []
         )
+
+    def _solved(self, origin: PathOrigin, controls: Controls, target: TargetLine) -> _Solution:
+        path = self._path(origin, controls.centre, self._articulation(origin)[0])
+        line, count = line_ahead(self.predictor, target), 2 * len(self.effects)
+        # Everything is linear in the moves, so no move and each unit move tell all.
+        moves = np.eye(count + 1, count, -1).reshape(count + 1, -1, 2)
+        paths = path + np.einsum("amp,mnpo->anpo", moves, self.effects)
+        gradient = np.einsum("mnpo,npo->mp", self.effects, path - line).ravel()
+        soft, turns = self._path_limits(origin, controls, paths, path, line)
+        limits = [*_jack_limits(controls, moves), *soft]
+        return _Solution(*solve(self._joint_hessian, gradient, limits), paths, soft, turns)
 
     def _path(self, origin: PathOrigin, centres: Array, joint: Array) -> Array:
         predictor, shape = self.predictor, (len(self.predictor.metres), 2)

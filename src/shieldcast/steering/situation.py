@@ -28,7 +28,10 @@ from shieldcast.steering.track import NEEDED, Track
 from shieldcast.tunnel.alignment import DesignAxis
 from shieldcast.tunnel.rings import Rings, within
 
-MACHINE_SIZES = ("diameter", "ring_width", "face_to_tail")
+MACHINE_SIZES = {"diameter": (0.3, 25.0), "ring_width": (0.3, 8.0), "face_to_tail": (1.0, 40.0)}
+"""Every shield's sizes lie within these, in m."""
+WRONG_UNIT = 4.0
+"""Pressures that are this many times too high or too low have been typed in another unit."""
 FEWEST_STEPS = 20
 SAMPLED_RINGS = 400
 """Of a log by sample, only this many of the last rings are read."""
@@ -129,11 +132,45 @@ class Situation:
             *track, layout.jack_bearings, layout.jack_areas, self.spacing, known
         )
 
+    @cached_property
+    def jacks_in_doubt(self) -> str | None:
+        """This says why the log's centre of thrust may be wrong, if it may."""
+        pressures = self.response.stations.pressures[self.response.stations.sound]
+        still = (pressures == pressures[:1]).all(axis=0)
+        if still.any() and not still.all():
+            names = listed(
+                label(name) for name, stuck in zip(self.jacks, still, strict=True) if stuck
+            )
+            return Phrase(
+                "There has never been any change in {names}. Check the gauge.", names=names
+            )
+        return self.jack_layout.sentence if self.jack_layout.probability < 0.5 else None
+
+    def is_far_from_usual(self, least: float, most: float) -> bool:
+        """Tell whether a range of pressures cannot be in bar."""
+        usual = self.stations.pressures[self.stations.sound]
+        return len(usual) > 0 and not least / WRONG_UNIT < usual.mean() < most * WRONG_UNIT
+
     def why_unfit(self) -> str | None:
-        """Say which of the machine's sizes or jack groups are lacking, if any is."""
+        """Say which of the machine's sizes, limits or jack groups is lacking or impossible."""
         machine = self.settings.machine
         if unset := [key for key in MACHINE_SIZES if not getattr(machine, key)]:
             return Phrase("Set {keys} under [machine] in drive.toml.", keys=listed(unset))
+        for key, (least, most) in MACHINE_SIZES.items():
+            if not least <= (size := getattr(machine, key)) <= most:
+                return Phrase(
+                    "machine.{key} is {size:g} in drive.toml, which no shield has. Give it in "
+                    "metres.",
+                    key=key,
+                    size=size,
+                )
+        if (span := self.settings.steering.pressure) and self.is_far_from_usual(*span):
+            return Phrase(
+                "steering.pressure is {least:g} to {most:g} in drive.toml, far from every pressure "
+                "in the log. Give it in bar.",
+                least=span[0],
+                most=span[1],
+            )
         groups = [*map(number, self.jacks)]
         stroked = map(number, numbered("jack_stroke", self.layout.columns))
         stated = len(machine.jack_clock or machine.jack_area or ()) or max(stroked, default=0)
@@ -232,6 +269,8 @@ def _last_ring(tunnel: JudgedTunnel, rings: Rings) -> int | None:
         return None
     if "ring" not in tunnel.log.columns:
         raise InputError(f"{tunnel.name} has no ring numbers, so rings cannot be chosen.")
+    if rings[0] is not None and rings[1] is not None and rings[0] > rings[1]:
+        raise InputError(f"Ring {rings[0]} comes after ring {rings[1]}. Give the earlier first.")
     held = tunnel.log["ring"]
     if within(held.to_frame(), rings).is_empty():
         raise InputError(

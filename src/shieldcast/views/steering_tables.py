@@ -84,7 +84,10 @@ def thrust(advice: SteeringAdvice) -> str:
         for plane, by in advice.stroke_difference.items()
         if abs(by) >= 0.5
     )
-    strokes = Phrase("Stroke in the next ring: {gains}.", gains=gains or Phrase("even all round"))
+    strokes = Phrase(
+        "Stroke to expect in the next ring: {gains}.",
+        gains=gains or Phrase("even all round"),
+    )
     return sentences(place, strokes)
 
 
@@ -127,8 +130,8 @@ def response(planes: Sequence[PlaneResponse]) -> TextTable:
     return TextTable.of(
         {
             Phrase("response"): label(each.plane),
-            Phrase("mm a ring"): f"{each.per_ring:+.2f}",
-            Phrase("gain"): say.or_dash(each.gain, ".2f"),
+            Phrase("mm a ring"): f"{each.per_ring:+z.2f}",
+            Phrase("gain"): say.or_dash(each.gain, "z.2f"),
             Phrase("error"): say.percent(each.error) if each.error < 1 else Phrase("over 100%"),
             Phrase("lag, rings"): f"{each.lag:z.1f}" if each.pinned_down else say.DASH,
             label("articulation"): say.or_dash(each.articulation, "z.0%"),
