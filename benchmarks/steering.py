@@ -1,6 +1,6 @@
 """Steering: the response on the public drives, and advice in the simulator's closed loop.
 
-Simulator seeds below 100 were used in development. Those reported start at 100.
+Simulator seeds below 120 were used in development. Those reported start at 120.
 """
 
 import argparse
@@ -72,7 +72,7 @@ def real(_options):
         for told in ({}, {"plan": True}, {"as_proposed": True}):
             found = shieldcast.backtest_attitude(log, **told).groups["position"].overall
             print(f"{name} {told}: skill {found.skill:.1%}, coverage {found.coverage:.1%}")
-        found = responses(log, every=1)
+        found = responses(log, every=10)
         print(
             f"{name}: of {len(found)} stretches, right sign in {(found[..., 0] < 0).sum(axis=0)}, "
             f"pinned down in {found[..., 1].sum(axis=0)}; median {np.median(found[..., 0], 0)}"
@@ -110,7 +110,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (real, learning, loop)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=120)
     parser.add_argument("--seeds", type=int, default=20, help="how many")
     parser.add_argument("--workers", type=int, default=1, help="processes for the loop")
     parser.add_argument(

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import shieldcast
 from shieldcast.errors import InputError
 from shieldcast.sensing.drives import judged
+from shieldcast.simulator import simulate
 from shieldcast.steering import helms, quadratic
 from shieldcast.steering.replay import Plant
 from shieldcast.steering.situation import Situation
@@ -277,6 +278,23 @@ def test_a_tight_tail_gap_holds_the_turn_back_and_one_too_tight_is_named(steered
     assert along(tight, "head_horizontal")[0] > along(free, "head_horizontal")[0]
     assert "tail_gap" in binding.unmet
     assert "the limit on the least tail gap" in binding.sentence
+
+
+def test_a_gap_that_is_tight_as_a_ring_ends_does_not_hold_the_next_ring_back(confirmed):
+    log = simulate(60, seed=5, faults=False).log
+    log = log.with_columns(pl.col("^(head|tail)_horizontal$") + (pl.col("chainage") - 70).clip(0))
+    gaps = {f"tail_gap_{gauge}": mm for gauge, mm in enumerate((40.0, 10.5, 40.0, 69.5), 1)}
+    machine = {"diameter": 6.5, "ring_width": 1.6, "face_to_tail": 10.0}
+    begun, ended = (
+        shieldcast.steer(
+            confirmed(
+                log.filter(pl.col("chainage") < 1.6 * rings).with_columns(**gaps), machine=machine
+            )
+        )
+        for rings in (59.05, 59.99)
+    )
+    assert "tail_gap" in begun.binding
+    assert "tail_gap" not in [*ended.binding, *ended.unmet]
 
 
 def test_a_curve_ahead_is_turned_into_before_it_begins(steered, confirmed):

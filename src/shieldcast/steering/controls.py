@@ -65,6 +65,8 @@ class Controls:
     strokes: Gauges
     """The strokes are zeros where the log has none."""
     gaps: Gauges | None
+    ring_left: float = 1.0
+    """The gauges were read with this share of the ring still to be driven."""
 
     def centre_of(self, pressures: Array) -> Array:
         centres = thrust_centre(np.atleast_2d(pressures), self.areas, self.levers)

@@ -241,11 +241,12 @@ class Planner:
         pairs = {(min(pair), max(pair)) for pair in enumerate(opposite.tolist())}
         extremes = strokes.values.argmin(), strokes.values.argmax()
         one, other = np.transpose([*sorted(pairs), extremes])
-        skew = _skewed(strokes, turns)
+        skew = _skewed(strokes, turns, controls.ring_left)
         differences = _both_ways(skew[..., one] - skew[..., other])
         limits.append(Limit("stroke_difference", differences, rule.stroke_difference, 3.0))
         if controls.gaps:
-            limits.append(Limit("tail_gap", -_skewed(controls.gaps, turns), -rule.tail_gap, 30.0))
+            gaps = _skewed(controls.gaps, turns, controls.ring_left)
+            limits.append(Limit("tail_gap", -gaps, -rule.tail_gap, 30.0))
         return limits, turns
 
 
@@ -286,9 +287,10 @@ def _both_ways(values: Array) -> Array:
     return np.stack((values, -values), axis=-1)
 
 
-def _skewed(gauges: Gauges, turns: Array) -> Array:
-    """Return (plans, rings, gauges). The first ring starts as read, and later ones even."""
-    start = np.full((turns.shape[1], len(gauges.values)), gauges.values.mean())
-    start[0] = gauges.values
-    skewed: Array = start + gauges.per_mrad * turns @ gauges.levers.T
-    return skewed
+def _skewed(gauges: Gauges, turns: Array, left: float) -> Array:
+    """Return (plans, rings, gauges), as each ring ends.
+
+    The ring being driven starts as read, with a share `left` to go. Later ones start even.
+    """
+    change = gauges.per_mrad * turns @ gauges.levers.T
+    return np.hstack((gauges.values + left * change[:, :1], gauges.values.mean() + change))

@@ -54,6 +54,8 @@ class Situation:
     stations: Track
     spacing: float
     """The stations are this many rings apart."""
+    ring_left: float
+    """This share of the last ring is still to be driven."""
     layout: StepLayout
     settings: DriveSettings
     route: DesignAxis | None
@@ -101,7 +103,15 @@ class Situation:
         spacing, learned = track.spacing, prior["steering"] if prior else {}
         stations, settings = track.stations(spacing), tunnel.settings
         return cls(
-            stations, spacing, layout, settings, tunnel.route, learned, judged.present, jacks
+            stations,
+            spacing,
+            track.ring_left,
+            layout,
+            settings,
+            tunnel.route,
+            learned,
+            judged.present,
+            jacks,
         )
 
     def aimed(self, line: Callable[[Array], Array]) -> Self:
@@ -219,7 +229,7 @@ class Situation:
         strokes = self._latest([name.replace("pressure", "stroke") for name in self.jacks])
         if not np.isnan(strokes).any():
             controls = replace(controls, strokes=controls.strokes._replace(values=strokes))
-        return replace(controls, gaps=self._gaps(self.settings.machine))
+        return replace(controls, gaps=self._gaps(self.settings.machine), ring_left=self.ring_left)
 
     def controls_at(self, pressures: Array) -> Controls:
         """Return the jacks at some pressures, with even strokes and no tail gap gauges."""

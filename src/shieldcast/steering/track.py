@@ -96,6 +96,16 @@ class Track:
         """This track can support stations this many rings apart."""
         return 0.5 if len(self) >= STEPS_TO_HALVE * np.ptp(self.driven) else 1.0
 
+    @property
+    def ring_left(self) -> float:
+        """This share of the last ring is still to be driven, or 1 if the steps cannot tell."""
+        earlier = self.driven[self.ring != self.ring[-1]]
+        if self.spacing == 1 or np.isnan(self.ring[-1]) or not len(earlier):
+            return 1.0
+        # A counter that has stuck says nothing of where the ring began.
+        done = float(self.driven[-1] - earlier[-1])
+        return max(1 - done, 0.0) if done < 1.25 else 1.0
+
     def stations(self, spacing: float) -> Self:
         """Return the means over stretches of `spacing` rings, counted back from the last step."""
         back = np.floor((self.driven[-1] - self.driven) / spacing + 1e-6).astype(int)
