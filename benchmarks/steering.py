@@ -47,7 +47,10 @@ class Holding:
 
 
 def what_if(seed):
-    """Return two opposite plans' paths, (plans, channels, stations): low, forecast, high, true."""
+    """Return two opposite plans' paths, (plans, channels, stations): low, forecast, high, true.
+
+    It is None if the what-if is withheld.
+    """
     trial = Trial(seed, HANDOVER + 15)
     situation = Situation.of(judged(drive_of(trial.crews)), (None, HANDOVER - 1))
     controls = situation.controls()
@@ -55,6 +58,8 @@ def what_if(seed):
     found = []
     for pressures in (controls.pressures + shift, controls.pressures - shift):
         path = SteeringAdvice.of(situation, None, [pressures.tolist()], simulated=True).frame()
+        if path.is_empty():
+            return None
         made = trial.run(Holding(pressures))
         middles = (HANDOVER - 1) * trial.machine.ring_width - situation.response.step / 2
         true = [
@@ -85,14 +90,15 @@ def learning(options):
         f"Gain over the planted one: {shares.mean():.2f}, {shares.min():.2f} to {shares.max():.2f}"
     )
     rows = []
-    for seed in options.seeds:
-        low, forecast, high, true = what_if(seed)
+    for low, forecast, high, true in (
+        each for each in map(what_if, options.seeds) if each is not None
+    ):
         effect, real = (paths[0, :2, -1] - paths[1, :2, -1] for paths in (forecast, true))
         covered = ((low <= true) & (true <= high)).mean()
         rows.append((*effect / real, np.abs(real).mean(), np.abs(forecast - true).mean(), covered))
     rows = np.array(rows)
     print(
-        f"What-if: forecast effect over the true one {rows[:, :2].mean():.2f} "
+        f"What-if on {len(rows)}: forecast effect over the true one {rows[:, :2].mean():.2f} "
         f"({rows[:, :2].min():.2f} to {rows[:, :2].max():.2f}); true effect, MAE, coverage:",
         rows[:, 2:].mean(axis=0).round(2),
     )
