@@ -414,6 +414,13 @@ def test_advice_outlasts_one_missing_ring_and_waits_after_two(steered, confirmed
     assert (two.groups, two.waiting) == ([], True)
 
 
+def test_rings_that_were_driven_blind_do_not_count_against_the_advice(steered, confirmed):
+    seen = ~pl.col("ring").is_between(40, 64)
+    logs = (steered(70, seed=seed, reacts=1.5) for seed in range(4))
+    blind = (log.with_columns(pl.when(seen).then(pl.col("^(head|tail)_.*$"))) for log in logs)
+    assert all(shieldcast.steer(confirmed(log)).groups for log in blind)
+
+
 def test_advice_as_of_a_ring_ignores_what_follows(steered, confirmed):
     log = steered()
     assert shieldcast.steer(confirmed(log), ring=200) == shieldcast.steer(confirmed(log.head(200)))

@@ -85,6 +85,10 @@ class Counterfactual:
         self.gain, self.kept = plant.gain * factor, (1 - leak) ** plant.spacing
         self.share, self.earlier = plant.share, 0.5 * (plant.spacing < 1)
         self.recorded, self.centres = stations.readings, held(stations.centre)
+        self.restart()
+
+    def restart(self) -> None:
+        """Put the shield back where it was recorded."""
         self.lead = self.tail = self.difference = np.zeros(2)
 
     def drive(self, station: int, centre: Array) -> Array:

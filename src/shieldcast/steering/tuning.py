@@ -127,18 +127,25 @@ def _replayed(
 ) -> tuple[Array, Array]:
     """Return the readings after station `first`, and the thrust from it on, by cost and case.
 
-    The filter keeps the gains that it had on the recorded drive, whose lurches are the same.
+    The filter keeps the gains that it had on the recorded drive, whose lurches are the same. Where
+    readings were lost the crews would have steered, so the replay begins again from the record.
     """
     predictor, jacks = planner.predictor, planner.predictor.response.jacks.T
     model, (states, _, gains, _) = predictor.filter, predictor.estimates
     replay, state = Counterfactual(predictor.stations, plant, CASES), states[first]
-    shape = (len(law.deadband), len(CASES), 2)
-    centres = [np.broadcast_to(each, shape) for each in replay.centres[first - 1 : first + 1]]
+    recorded = replay.centres[:, None, None] + np.zeros((len(law.deadband), len(CASES), 2))
+    centres = [*recorded[first - 1 : first + 1]]
     geometry = predictor.forced - predictor.response.by_jacks(replay.centres)
     deadband, reach = law.deadband[:, None, None], np.median(controls.move_reach)
-    readings = []
+    readings, sound = [], predictor.stations.sound
     for station in range(first + 1, len(states)):
         before, centre = centres[-2:]
+        if not sound[station - 1 : station + 1].any():
+            replay.restart()
+            readings.append(replay.drive(station, recorded[station]))
+            centres.append(recorded[station])
+            state = states[station]
+            continue
         if (station - first - 1) % planner.hold == 0:
             move = law.move(station - 1, state, centre, before)
             size = np.hypot(move[..., :1], move[..., 1:])
