@@ -103,7 +103,7 @@ def test_steering_commands_speak_and_give_json(shell, drive):
         ("--backtest --ring 0", "takes no --ring"),
         ("--from-ring 0", "need --backtest"),
         ("--to-ring 80", "need --backtest"),
-        ("--backtest --from-ring 80 --to-ring 70", "no such rings"),
+        ("--backtest --from-ring 80 --to-ring 70", "Give the earlier first"),
     ],
 )
 def test_a_steering_backtest_refuses_options_that_do_not_fit(shell, drive, options, said):
